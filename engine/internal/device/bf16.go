@@ -1,0 +1,43 @@
+package device
+
+import "math"
+
+// ToBF16 rounds to the nearest bfloat16, ties to even.
+func ToBF16(x float32) uint16 {
+	bits := math.Float32bits(x)
+	if math.IsNaN(float64(x)) {
+		return uint16(bits>>16) | 0x40
+	}
+	return uint16((bits + 0x7fff + (bits>>16)&1) >> 16)
+}
+
+// FromBF16 widens a bfloat16, exactly.
+func FromBF16(x uint16) float32 { return math.Float32frombits(uint32(x) << 16) }
+
+// UploadFloats writes values to an F32 or BF16 tensor.
+func UploadFloats(d Memory, t Tensor, values []float32) {
+	if t.Type == F32 {
+		d.Upload(t, Bytes(values))
+		return
+	}
+	narrow := make([]uint16, len(values))
+	for i, x := range values {
+		narrow[i] = ToBF16(x)
+	}
+	d.Upload(t, Bytes(narrow))
+}
+
+// DownloadFloats reads an F32 or BF16 tensor.
+func DownloadFloats(d Memory, t Tensor) []float32 {
+	values := make([]float32, t.Len())
+	if t.Type == F32 {
+		d.Download(Bytes(values), t)
+		return values
+	}
+	narrow := make([]uint16, len(values))
+	d.Download(Bytes(narrow), t)
+	for i, x := range narrow {
+		values[i] = FromBF16(x)
+	}
+	return values
+}

@@ -1,0 +1,144 @@
+// Package device is the border between the model, which is written once, and
+// the hardware that runs it.
+//
+// Operations work on packed tokens, one a row, and always accumulate in
+// float32. In the shapes below, "op" is the device's operand type
+// (Info.Operand); T counts tokens, D is the model's width and V its vocabulary.
+// An output is overwritten unless its comment says "+=", and may hold any bits
+// beforehand. No operation is given a tensor of zero rows.
+package device
+
+import "errors"
+
+// ErrOutOfMemory is wrapped by the error of an allocation that did not fit.
+var ErrOutOfMemory = errors.New("out of device memory")
+
+// Info describes an open device.
+type Info struct {
+	Name     string // "cpu" or "cuda:0"
+	Hardware string // for people: the card, or the kernel path and threads
+	Operand  Type   // F32 or BF16
+	Free     int64  // bytes that could be allocated when it was opened
+	// PieceTokens is how many packed tokens keep the device busy; more only cost memory.
+	PieceTokens int
+	// DecodeBatches lists, ascending, the batch sizes that decode steps are
+	// padded to, so that few are recorded. Empty means any size.
+	DecodeBatches []int
+}
+
+// A Device queues operations and runs them in order. Info, Size, Run and Close
+// may be called from anywhere; all else only inside Run.
+type Device interface {
+	Info() Info
+	// Run calls work on the device's own thread, waits for what it queued and
+	// returns the first failure, after which work's other operations did nothing.
+	Run(work func()) error
+	// Replay queues what step queues. A device may record it under key, a
+	// comparable value, and replay it without calling step again, until the next
+	// Free. So step only queues operations and Zero, the same ones for one key.
+	Replay(key any, step func())
+	// Close frees all that the device holds.
+	Close() error
+
+	Memory
+	Layers
+	Attention
+	Learning
+}
+
+// Memory allocates and moves tensors.
+type Memory interface {
+	// Size is how many bytes a tensor of t's type, layout and shape takes.
+	Size(t Tensor) int64
+	// Alloc returns zeroed memory at a multiple of Alignment. Its error does not fail Run.
+	Alloc(bytes int64) (uintptr, error)
+	Free(addr uintptr)
+	// Allocated is how many bytes are held now and the most ever held, the device's own scratch included.
+	Allocated() (now, peak int64)
+	// Upload copies row-major elements of t's type. The caller may reuse src at once.
+	Upload(t Tensor, src []byte)
+	// Download waits for queued work, then copies out row-major elements of t's type.
+	Download(dst []byte, t Tensor)
+	Zero(t Tensor)
+}
+
+// Layers are the operations that treat each token alone.
+type Layers interface {
+	// Embed sets out[t] = table[ids[t]], or adds it.
+	// out F32 [T, D]; table Weight [V, D], F32 or BF16; ids I32 [T, 1].
+	Embed(out, table, ids Tensor, add bool)
+	// EmbedBackward does dTable[ids[t]] += dOut[t]. Both are F32; ids repeat.
+	EmbedBackward(dTable, dOut, ids Tensor)
+
+	// AddNorm sets sum = x + delta and out = norm(sum). delta may be absent, and sum may be x.
+	// out, delta op [T, D]; sum, x F32 [T, D].
+	AddNorm(out, sum, x, delta Tensor, norm Norm)
+	// AddNormBackward does dSum += the gradient through norm, then copies dSum to dDelta.
+	// dSum, sum F32 [T, D]; dDelta, dOut op [T, D]. dDelta may be dOut.
+	AddNormBackward(dSum, dDelta, dOut, sum Tensor, norm Norm)
+
+	// Linear sets out = x·weightᵀ + bias, or adds that, rounding once.
+	// out op or F32 [T, O]; x op [T, I]; weight Weight [O, I]; bias F32 [1, O] or absent.
+	// A weight is op, or BF16 when frozen on a device whose operands are F32.
+	Linear(out, x, weight, bias Tensor, add bool)
+	// LinearBackwardInput sets dX = dOut·weight, or adds that. dX, dOut are op.
+	LinearBackwardInput(dX, dOut, weight Tensor, add bool)
+	// LinearBackwardWeight does dWeight += dOutᵀ·x, and dBias += dOut's column sums if present.
+	// dWeight F32 Weight [O, I]; dOut, x op.
+	LinearBackwardWeight(dWeight, dBias, dOut, x Tensor)
+
+	// Activate applies an MLP's non-linearity. out op [T, F]; x op [T, F], or [T, 2F] if gated.
+	Activate(out, x Tensor, kind Activation)
+	// ActivateBackward sets dX, which has x's shape.
+	ActivateBackward(dX, dOut, x Tensor, kind Activation)
+}
+
+// Attention mixes tokens. A row of qkv, op [T, (Query + 2·KV)·Size], holds the
+// query heads, then the key heads, then the value heads. Scores are scaled by 1/√Size.
+type Attention interface {
+	// NormHeads RMS-normalises each query and key head, and copies the values.
+	// The gains are F32 [1, Size]; out has qkv's shape.
+	NormHeads(out, qkv Tensor, query, key Norm, heads Heads)
+	// NormHeadsBackward turns dQKV, in place, from out's gradient into qkv's.
+	NormHeadsBackward(dQKV, qkv Tensor, query, key Norm, heads Heads)
+
+	// Rotate applies RoPE in place to the queries and keys, pairing element i with
+	// i + Size/2; its backward is the inverse. positions I32 [T, 1]; a row of
+	// angles, F32 [positions, Size], holds Size/2 cosines, then the sines.
+	Rotate(qkv, positions, angles Tensor, heads Heads, inverse bool)
+
+	// Attend lets each row attend to its segment's ancestors and, causally, to
+	// its segment. The segments, I32 [S, SegmentFields], are never empty and tile
+	// the rows in order. out op [T, Query·Size]; logSums F32 [T, Query] receives
+	// the log of each softmax's denominator.
+	Attend(out, logSums, qkv, segments Tensor, heads Heads)
+	// AttendBackward sets dQKV. scratch has logSums' shape.
+	AttendBackward(dQKV, dOut, out, logSums, scratch, qkv, segments Tensor, heads Heads)
+
+	// Remember stores row t's keys and values in cache row slots[t], unless that is negative.
+	// keys, values op Cache; slots I32 [T, 1].
+	Remember(keys, values, qkv, slots Tensor, heads Heads)
+	// AttendCached lets row t attend to the cache rows that sequences[t] lists,
+	// its own among them. A row that lists none is padding, and gets zeros.
+	// sequences I32 [T, SequenceFields].
+	AttendCached(out, qkv, keys, values, sequences Tensor, heads Heads)
+}
+
+// Learning turns logits into tokens and gradients, and gradients into weights.
+type Learning interface {
+	// Sample picks from softmax(logits / temperature) the token at which the
+	// cumulative probability, in some fixed order, passes draws[t] ∈ [0, 1), and gives
+	// its log-probability. Temperature 0 picks the first largest logit, and scores
+	// it at temperature 1. Whatever the logits hold, the token is in range.
+	// tokens I32 [T, 1]; logProbs, draws F32 [T, 1]; logits F32 [T, V], which it may overwrite.
+	Sample(tokens, logProbs, logits, draws Tensor, temperature float32)
+	// LogProbs sets logProbs[t] = log softmax(logits[t] / temperature)[targets[t]].
+	// If dLogits, op [T, V], is present it receives the gradient of −Σ weights[t]·logProbs[t].
+	// logProbs, weights F32 [T, 1]; targets I32 [T, 1]; logits F32 [T, V], which it may overwrite.
+	LogProbs(logProbs, dLogits, logits, targets, weights Tensor, temperature float32)
+
+	// SumSquares does total += Σ x². total F32 [1, 1]; x F32, RowMajor or Weight.
+	SumSquares(total, x Tensor)
+	// AdamW takes one step, refreshes p.Value and zeroes p.Grad.
+	AdamW(p Parameter, step Step)
+}
