@@ -1,0 +1,128 @@
+package rollouts
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+)
+
+const (
+	replayWindow = 1 << 16
+	replayMagic  = "starling replay "
+	replayHeader = replayMagic + "1\n"
+	keySize      = len(RepeatKey{})
+)
+
+// A ReplaySet remembers the last 65,536 keys added to it, and at most twice as
+// many, across restarts. It is not safe for concurrent use.
+//
+// Keys fill one generation, an append-only file. When that is full it is
+// renamed over the generation before it, which is thereby forgotten.
+type ReplaySet struct {
+	path              string
+	current, previous map[RepeatKey]struct{}
+	unsaved           []RepeatKey
+	saved             int  // keys of current that are in the file
+	rotated           bool // the file still holds the generation before current
+}
+
+// OpenReplaySet reads the set kept at path and path+".old", which need not
+// exist. With an empty path the set lives in memory alone.
+func OpenReplaySet(path string) (*ReplaySet, error) {
+	// Both generations get their full size now, so that memory does not grow later.
+	s := &ReplaySet{
+		path:     path,
+		current:  make(map[RepeatKey]struct{}, replayWindow),
+		previous: make(map[RepeatKey]struct{}, replayWindow),
+	}
+	if path == "" {
+		return s, nil
+	}
+	if _, err := readKeys(path+".old", s.previous); err != nil {
+		return nil, err
+	}
+	var err error
+	if s.saved, err = readKeys(path, s.current); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// readKeys adds a file's keys to set and returns their number. What a crash
+// left unfinished, be it the last key or the header, is passed over.
+func readKeys(path string, set map[RepeatKey]struct{}) (int, error) {
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	keys, ok := bytes.CutPrefix(data, []byte(replayHeader))
+	if !ok {
+		if len(data) >= len(replayHeader) && bytes.HasPrefix(data, []byte(replayMagic)) {
+			return 0, fmt.Errorf("%s was written by a later version of Starling: upgrade, or delete the file", path)
+		}
+		return 0, nil
+	}
+	n := len(keys) / keySize
+	for key := range slices.Chunk(keys[:n*keySize], keySize) {
+		set[RepeatKey(key)] = struct{}{}
+	}
+	return n, nil
+}
+
+// Has reports whether key is remembered.
+func (s *ReplaySet) Has(key RepeatKey) bool {
+	_, current := s.current[key]
+	_, previous := s.previous[key]
+	return current || previous
+}
+
+// Add remembers the keys, and has written them when it returns. If writing
+// fails they are still remembered, and the next call tries again.
+func (s *ReplaySet) Add(keys ...RepeatKey) error {
+	for _, key := range keys {
+		if _, ok := s.current[key]; ok {
+			continue
+		}
+		if len(s.current) >= replayWindow {
+			_ = s.save() // a lasting failure is met again below
+			s.current, s.previous = s.previous, s.current
+			clear(s.current)
+			s.unsaved, s.saved, s.rotated = s.unsaved[:0], 0, true
+		}
+		s.current[key] = struct{}{}
+		s.unsaved = append(s.unsaved, key)
+	}
+	return s.save()
+}
+
+func (s *ReplaySet) save() error {
+	if s.path == "" || len(s.unsaved) == 0 {
+		s.unsaved = s.unsaved[:0]
+		return nil
+	}
+	if s.rotated {
+		if err := os.Rename(s.path, s.path+".old"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		s.rotated = false
+	}
+	data := make([]byte, 0, len(s.unsaved)*keySize)
+	for _, key := range s.unsaved {
+		data = append(data, key[:]...)
+	}
+	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	// Writing at offsets covers a torn key, and mends a lost header.
+	_, headerErr := file.WriteAt([]byte(replayHeader), 0)
+	_, keysErr := file.WriteAt(data, int64(len(replayHeader)+s.saved*keySize))
+	if err := errors.Join(headerErr, keysErr, file.Close()); err != nil {
+		return err
+	}
+	s.saved, s.unsaved = s.saved+len(s.unsaved), s.unsaved[:0]
+	return nil
+}

@@ -1,0 +1,106 @@
+package rollouts
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/ipfs/go-cid"
+	"github.com/multiformats/go-multihash"
+
+	"starling/identity"
+)
+
+const (
+	version = 1
+	// domain starts every signed message, so that nothing else a key signs,
+	// a group of another version included, can pass for a group.
+	domain = "starling/group/1\n"
+)
+
+// A Signed is a group as it travels and is stored. It must not be changed.
+type Signed struct {
+	CID    cid.Cid     `json:"cid"` // version 1, DAG-CBOR, sha2-256 of Block
+	Author identity.ID `json:"author"`
+	Group
+	Block []byte `json:"-"`
+}
+
+// Sign encodes g with key's owner as its author. Bytes that are not UTF-8,
+// which models do emit, become U+FFFD.
+func Sign(g Group, key *identity.Key) (*Signed, error) {
+	if err := g.validate(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	body := toWire(g, key.ID())
+	encoded, err := encoder.Marshal(body)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	block, err := encoder.Marshal(envelope{version, encoded, key.Sign(signedMessage(encoded))})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	if len(block) > MaxSize {
+		return nil, tooLarge(block)
+	}
+	return &Signed{address(block), key.ID(), body.group(), block}, nil
+}
+
+// Decode reads a block and verifies its signature. It accepts only the bytes
+// that Sign would write, so one group has one CID. The result keeps block.
+func Decode(block []byte) (*Signed, error) {
+	if len(block) > MaxSize {
+		return nil, tooLarge(block)
+	}
+	// The version is read alone and first: later formats may change all the rest.
+	var head struct {
+		Version uint64 `cbor:"version"`
+	}
+	if err := peeker.Unmarshal(block, &head); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	if head.Version > version {
+		return nil, fmt.Errorf("%w: it has version %d and this Starling reads version %d; upgrade to read it", ErrVersion, head.Version, version)
+	}
+
+	var outer envelope
+	var body wireGroup
+	if err := decoder.Unmarshal(block, &outer); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	if err := decoder.Unmarshal(outer.Body, &body); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	g := body.group()
+	if err := g.validate(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	if !isCanonical(block, toWire(g, body.Author), outer.Signature) {
+		return nil, fmt.Errorf("%w: its encoding is not canonical", ErrMalformed)
+	}
+	if !identity.ID(body.Author).Verify(signedMessage(outer.Body), outer.Signature) {
+		return nil, ErrSignature
+	}
+	return &Signed{address(block), body.Author, g, block}, nil
+}
+
+func isCanonical(block []byte, body wireGroup, signature []byte) bool {
+	encoded, err := encoder.Marshal(body)
+	if err != nil {
+		return false
+	}
+	again, err := encoder.Marshal(envelope{version, encoded, signature})
+	return err == nil && bytes.Equal(again, block)
+}
+
+func signedMessage(body []byte) []byte { return append([]byte(domain), body...) }
+
+func address(block []byte) cid.Cid {
+	sum := sha256.Sum256(block)
+	return cid.NewCidV1(cid.DagCBOR, append(multihash.Multihash{multihash.SHA2_256, sha256.Size}, sum[:]...))
+}
+
+func tooLarge(block []byte) error {
+	return fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, len(block), MaxSize)
+}
