@@ -1,0 +1,65 @@
+// Package builtin generates the built-in tasks' problems.
+//
+// A problem is a pure function of (task, version, level, seed) on every platform
+// and Go release. Peers rely on that, so any change to what a seed gives needs a
+// new Version. The golden test notices.
+package builtin
+
+import (
+	"fmt"
+
+	"starling/rollouts/tasks/internal/verify"
+)
+
+// A Task is a kind of problem, at levels from easy to hard.
+type Task struct {
+	Name    string
+	Version int
+	Summary string
+	Short   bool // small enough for the starter model
+	Levels  []Level
+}
+
+// A Level generates problems of one difficulty and says how to ask them.
+type Level struct {
+	About       string
+	Instruction string
+	Examples    int  // worked examples shown before the question
+	Reasoned    bool // a chat model is asked to think before it answers
+	MaxTokens   int  // room for a completion
+	generate    func(*random) Problem
+}
+
+// A Problem is one question with its answer.
+type Problem struct {
+	Key      string // the problem itself, whatever its wording or level
+	Text     string
+	Compact  string // the starter's prompt, if it differs from Text + "="
+	Answer   string
+	Verifier verify.Verifier
+}
+
+// All lists the tasks: the short ones, then the paper's.
+var All = []*Task{
+	&addition, &maximum, &reverse, &sortDigits, &countLetter, &successor,
+}
+
+// Find returns the named task, or nil.
+func Find(name string) *Task {
+	for _, task := range All {
+		if task.Name == name {
+			return task
+		}
+	}
+	return nil
+}
+
+// Generate returns the problem that a seed names. Levels count from 1.
+func (t *Task) Generate(level int, seed uint64) Problem {
+	return t.Levels[level-1].generate(newRandom(fmt.Sprintf("%s/%d", t.Name, level), seed))
+}
+
+// direct makes a level that is answered at once, after worked examples.
+func direct(about, instruction string, examples, maxTokens int, generate func(*random) Problem) Level {
+	return Level{About: about, Instruction: instruction, Examples: examples, MaxTokens: maxTokens, generate: generate}
+}

@@ -1,0 +1,68 @@
+package verify
+
+import (
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// Text accepts the wanted text, whatever its letter case, spacing and decoration.
+func Text(want string) Verifier {
+	return func(answer string) bool { return fold(answer) == fold(want) }
+}
+
+// Regexp accepts an answer that the pattern matches as a whole.
+func Regexp(pattern string) (Verifier, error) {
+	if _, err := regexp.Compile(pattern); err != nil {
+		return nil, err
+	}
+	whole, err := regexp.Compile(`^(?:` + pattern + `)$`)
+	if err != nil {
+		return nil, err
+	}
+	return func(answer string) bool { return whole.MatchString(answer) || whole.MatchString(Plain(answer)) }, nil
+}
+
+func fold(text string) string {
+	return strings.ToLower(strings.Join(strings.Fields(Plain(text)), " "))
+}
+
+var leadIn = regexp.MustCompile(`(?i)^(?:so,? |thus,? |therefore,? )?(?:the |my )?(?:final |correct )?answer(?: is\b:?|\**:\**)\s*`)
+
+var wrappers = [][2]string{
+	{"**", "**"}, {"`", "`"}, {`"`, `"`}, {"'", "'"}, {"“", "”"}, {"$", "$"}, {`\(`, `\)`}, {`\[`, `\]`},
+	{`\boxed{`, "}"}, {`\text{`, "}"}, {`\textbf{`, "}"}, {`\mathrm{`, "}"},
+}
+
+// Plain strips what decorates an answer: "The answer is", a full stop, quotes,
+// Markdown and LaTeX wrappers.
+func Plain(answer string) string {
+	const maxLayers = 8
+	answer = strings.TrimSpace(norm.NFC.String(answer))
+	for range maxLayers {
+		inner := strings.TrimSpace(unwrap(answer))
+		if inner == answer || inner == "" {
+			break
+		}
+		answer = inner
+	}
+	return answer
+}
+
+func unwrap(answer string) string {
+	if inner, ok := strings.CutSuffix(answer, "."); ok {
+		return inner
+	}
+	for _, w := range wrappers {
+		inner, opened := strings.CutPrefix(answer, w[0])
+		inner, closed := strings.CutSuffix(inner, w[1])
+		if opened && closed && (w[1] != "}" || closingBrace(inner+"}") == len(inner)) {
+			return inner
+		}
+	}
+	if len(answer) > len("answer") {
+		return answer[len(leadIn.FindString(answer)):]
+	}
+	return answer
+}

@@ -1,0 +1,186 @@
+package tasks
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"strings"
+
+	"starling/rollouts/tasks/internal/verify"
+)
+
+// ErrSkip is returned by [Question.Score] when the reward command declines to
+// judge a completion.
+var ErrSkip = errors.New("the reward command skipped this completion")
+
+// A Split says what a question may be used for.
+type Split int
+
+// A hash of the problem itself holds out 5% for validation and 5% for test.
+const (
+	Train      Split = iota
+	Validation       // curves and the best checkpoint
+	Test             // final figures
+)
+
+func (s Split) String() string {
+	switch s {
+	case Validation:
+		return "validation"
+	case Test:
+		return "test"
+	}
+	return "train"
+}
+
+func splitOf(problem string) Split {
+	sum := sha256.Sum256([]byte("starling split 1\x00" + problem))
+	switch binary.BigEndian.Uint64(sum[:]) % 20 {
+	case 0:
+		return Validation
+	case 1:
+		return Test
+	}
+	return Train
+}
+
+// A Style is a way of putting a question to a model.
+type Style int
+
+// Every style puts what a source's questions share ahead of the question.
+const (
+	Chat    Style = iota // [Question.Messages], for a model with a chat template
+	Plain                // [Question.Plain], for a base model
+	Compact              // [Question.Compact], for the byte-level starter
+)
+
+// A Message is one turn of a chat.
+type Message struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
+
+// A Question is a prompt and the means to score its completions. It is
+// immutable and safe for concurrent use.
+type Question struct {
+	Ref    string // lets any node rebuild it: ASCII, 80 bytes at most
+	Source Source
+	Split  Split
+	Answer string // the final answer; may be empty where a reward command judges
+
+	framing  *framing
+	turns    []Message // the question proper
+	compact  string
+	verifier verify.Verifier
+	command  func(ctx context.Context, completion string) (float64, error)
+}
+
+// framing is the text that all of a source's questions share.
+type framing struct {
+	instruction string
+	examples    []example
+	reasoned    bool // chat models may think first, so they get no bare-answer examples
+}
+
+type example struct{ question, answer string }
+
+// Text returns the question alone, without instruction or examples.
+func (q Question) Text() string { return flatten(q.turns) }
+
+// Messages returns the prompt for a model with a chat template.
+func (q Question) Messages() []Message {
+	var messages []Message
+	if instruction := q.framing.chatInstruction(); instruction != "" && q.turns[0].Role != "system" {
+		messages = append(messages, Message{"system", instruction})
+	}
+	if !q.framing.reasoned {
+		for _, e := range q.framing.examples {
+			messages = append(messages, Message{"user", e.question}, Message{"assistant", e.answer})
+		}
+	}
+	return append(messages, q.turns...)
+}
+
+func (f *framing) chatInstruction() string {
+	if !f.reasoned {
+		return f.instruction
+	}
+	return strings.TrimSpace(f.instruction + " Think briefly, then put the final answer between <answer> and </answer>.")
+}
+
+// Plain returns a prompt with a few worked examples, for a model without a chat
+// template. A line break ends its completion.
+func (q Question) Plain() string {
+	var b strings.Builder
+	if q.framing.instruction != "" {
+		b.WriteString(q.framing.instruction + "\n\n")
+	}
+	for _, e := range q.framing.examples {
+		b.WriteString("Q: " + e.question + "\nA: " + e.answer + "\n")
+	}
+	b.WriteString("Q: " + q.Text() + "\nA:")
+	return b.String()
+}
+
+// Compact returns the shortest prompt, for the byte-level starter model.
+func (q Question) Compact() string {
+	if q.compact != "" {
+		return q.compact
+	}
+	return q.Text() + "="
+}
+
+// Target returns the known answer as a completion of the prompt in the given
+// style, for supervised steps. The caller adds the end token or line break.
+// It is empty if no answer is known.
+func (q Question) Target(style Style) string {
+	switch {
+	case q.Answer == "":
+		return ""
+	case style == Plain:
+		return " " + q.Answer
+	case style == Chat && q.framing.reasoned:
+		return "<answer>" + q.Answer + "</answer>"
+	}
+	return q.Answer
+}
+
+// Score returns a completion's reward: 0 or 1, unless a reward command says
+// otherwise. A completion that did not end by itself earns 0.
+//
+// Only a reward command can fail or return [ErrSkip]. The completion then has
+// no reward and must be left out, never counted as 0.
+func (q Question) Score(ctx context.Context, completion string, ended bool) (float64, error) {
+	switch {
+	case !ended:
+		return 0, nil
+	case q.command != nil:
+		return q.command(ctx, completion)
+	case verify.Strict(q.verifier, completion):
+		return 1, nil
+	}
+	return 0, nil
+}
+
+// Lenient reports whether a completion gives the right answer in any format,
+// even if it was cut off. Set beside Score, it tells learning a task from
+// learning its format. It is never a reward, and never runs a reward command.
+func (q Question) Lenient(completion string) bool {
+	return q.verifier != nil && verify.Lenient(q.verifier, completion)
+}
+
+// RunsCommand reports whether Score hands completions to the user's program.
+func (q Question) RunsCommand() bool { return q.command != nil }
+
+// flatten writes a conversation as plain text. A lone turn is its content.
+func flatten(turns []Message) string {
+	if len(turns) == 1 {
+		return turns[0].Content
+	}
+	lines := make([]string, len(turns))
+	for i, turn := range turns {
+		lines[i] = turn.Role + ": " + turn.Content
+	}
+	return strings.Join(lines, "\n")
+}

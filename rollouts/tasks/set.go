@@ -1,0 +1,192 @@
+// Package tasks makes questions and scores their completions. A question comes
+// from a built-in task or from a row of the user's own file, and has a short
+// reference from which any other node can rebuild it, so that no peer can forge
+// a question or its answer.
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Reasons why [Set.Rebuild] gives no question. Only ErrBadRef proves the sender wrong.
+var (
+	ErrBadRef      = errors.New("malformed question reference")
+	ErrUnknownTask = errors.New("unknown task, version or level")
+	ErrAbsentRow   = errors.New("the row is not in this node's data")
+	ErrHeldOut     = errors.New("the question is held out")
+)
+
+// Config says which questions a [Set] holds. It needs a task or a file.
+type Config struct {
+	Tasks    []string // "name", "name:level", or the families "short" and "paper"
+	Data     []string // files of the user's own questions
+	EvalData []string // files whose rows are the test questions and are never trained on
+
+	// Prompt and Answer pick columns by name, by 1-based number or by a template
+	// such as "{Body} {Question}". They are guessed if empty.
+	Prompt, Answer string
+	System         string // replaces the instruction
+	Verifier       string // "number", "text", "choice" or "regex"; guessed if empty
+
+	RewardCommand string        // a shell command that scores completions of the files' rows
+	RewardTimeout time.Duration // for each completion; 10 s if zero
+
+	Log *slog.Logger // told how files were read; may be nil
+}
+
+// A Source is something to draw questions from: a task at a level, or a file.
+type Source struct {
+	Task  string // a built-in task's name, or a file's base name
+	Level int    // from 1; 0 for a file
+}
+
+// IsData reports whether the source is the user's data and not a built-in task.
+func (s Source) IsData() bool { return s.Level == 0 }
+
+func (s Source) String() string {
+	if s.IsData() {
+		return s.Task
+	}
+	return fmt.Sprintf("%s:%d", s.Task, s.Level)
+}
+
+// A Set is a node's questions. It is safe for concurrent use.
+type Set struct {
+	sources   []Source
+	unpinned  map[Source]bool // named without a level
+	generator *generator
+	data      *data
+}
+
+// Open checks the configuration and reads its files. Close the set after use.
+func Open(ctx context.Context, c Config) (*Set, error) {
+	if len(c.Tasks)+len(c.Data)+len(c.EvalData) == 0 {
+		return nil, errors.New("no questions: give --tasks or --data")
+	}
+	s := &Set{unpinned: map[Source]bool{}, generator: newGenerator(c.System)}
+	for _, spec := range c.Tasks {
+		sources, pinned, err := parseSpec(spec)
+		if err != nil {
+			return nil, err
+		}
+		for _, source := range sources {
+			if !slices.Contains(s.sources, source) {
+				s.sources = append(s.sources, source)
+				s.unpinned[source] = !pinned
+			}
+		}
+	}
+	var err error
+	if s.data, err = openData(ctx, c); err != nil {
+		return nil, err
+	}
+	s.sources = append(s.sources, s.data.sources()...)
+	return s, nil
+}
+
+// Close stops the reward command, if there is one.
+func (s *Set) Close() error { return s.data.close() }
+
+// Sources returns what to train on, in the order given. A task named without a
+// level is at level 1. The list is empty if the set has only EvalData.
+func (s *Set) Sources() []Source { return slices.Clone(s.sources) }
+
+// Levels returns the sources that a curriculum may put in place of one of
+// [Set.Sources], easiest first: every level of a task that was named without
+// one, else the source alone.
+func (s *Set) Levels(source Source) []Source {
+	if !s.unpinned[source] {
+		return []Source{source}
+	}
+	var levels []Source
+	for level := 1; levelOf(Source{source.Task, level}) != nil; level++ {
+		levels = append(levels, Source{source.Task, level})
+	}
+	return levels
+}
+
+// MaxTokens suggests a limit on a completion's tokens that leaves room for the
+// answers to a source's questions.
+func (s *Set) MaxTokens(source Source) int {
+	if level := levelOf(source); level != nil {
+		return level.MaxTokens
+	}
+	return s.data.maxTokens(source)
+}
+
+// Draw returns a training question, a pure function of the source and the seed.
+// The source is one of the set's files, or any built-in task and level.
+func (s *Set) Draw(source Source, seed uint64) (Question, error) {
+	if source.IsData() {
+		return s.data.draw(source, seed)
+	}
+	if levelOf(source) == nil {
+		return Question{}, fmt.Errorf("%w: %s", ErrUnknownTask, source)
+	}
+	return s.generator.draw(source, seed), nil
+}
+
+// HeldOut returns up to n distinct questions of the Validation or Test split,
+// dealt from the sources in turn. They depend on the configuration alone, and a
+// shorter list is a prefix of a longer one. A small file may have none.
+func (s *Set) HeldOut(split Split, n int) []Question {
+	var lists [][]Question
+	for _, source := range s.sources {
+		if !source.IsData() {
+			lists = append(lists, s.generator.heldOut(source, split, n))
+		}
+	}
+	lists = append(lists, s.data.heldOut(split, n)...)
+
+	var questions []Question
+	for turn, more := 0, true; more; turn++ {
+		more = false
+		for _, list := range lists {
+			if turn < len(list) && len(questions) < n {
+				questions, more = append(questions, list[turn]), true
+			}
+		}
+	}
+	return questions
+}
+
+// Rebuild returns the training question that a peer's reference names: any
+// built-in question, whether or not its task is among the sources, or a row of
+// this set's files. Its errors wrap [ErrBadRef], [ErrUnknownTask],
+// [ErrAbsentRow] or [ErrHeldOut].
+func (s *Set) Rebuild(ref string) (Question, error) {
+	rebuild := s.generator.rebuild
+	if IsRow(ref) {
+		rebuild = s.data.rebuild
+	}
+	return trainable(rebuild(ref))
+}
+
+// Adopt is Rebuild for a node that trusts its peers' questions and answers.
+// If the row is absent it makes the question from the peer's [Question.Messages]
+// and [Question.Answer], which must hash to the reference. Its source is the
+// file "peers". Held-out problems are still refused, and an adopted question is
+// never scored by a reward command.
+func (s *Set) Adopt(ref string, messages []Message, answer string) (Question, error) {
+	q, err := s.Rebuild(ref)
+	if !errors.Is(err, ErrAbsentRow) {
+		return q, err
+	}
+	return trainable(s.data.adopt(ref, messages, answer))
+}
+
+// IsRow reports whether a reference names a row of a user's data.
+func IsRow(ref string) bool { return strings.HasPrefix(ref, rowPrefix) }
+
+func trainable(q Question, err error) (Question, error) {
+	if err == nil && q.Split != Train {
+		return Question{}, ErrHeldOut
+	}
+	return q, err
+}
