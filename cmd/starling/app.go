@@ -1,0 +1,55 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"starling/cmd/starling/internal/terminal"
+)
+
+// app is what every command is given: its streams, its log and the flags common to all.
+type app struct {
+	stdin  io.Reader
+	stdout io.Writer        // results
+	stderr *terminal.Screen // logs and progress
+	log    *slog.Logger     // set before a command runs
+	json   bool             // --json: stdout holds only JSON
+
+	started   bool  // the command line was sound, and its command began
+	outputErr error // the first failure of printf
+}
+
+// printf writes a result. If that fails, so does the command, once it returns.
+func (a *app) printf(format string, args ...any) {
+	if _, err := fmt.Fprintf(a.stdout, format, args...); err != nil && a.outputErr == nil {
+		a.outputErr = err
+	}
+}
+
+// printJSON writes a result as one line of JSON.
+func (a *app) printJSON(result any) error {
+	encoder := json.NewEncoder(terminal.JSON(a.stdout))
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+// report writes result under --json, and text otherwise.
+func (a *app) report(result any, text string) error {
+	if a.json {
+		return a.printJSON(result)
+	}
+	_, err := io.WriteString(a.stdout, terminal.Text(text))
+	return err
+}
+
+// notef tells the user something that is not a result, whatever the log's level.
+func (a *app) notef(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.stderr, terminal.Text(fmt.Sprintf(format, args...))) // there is nowhere else to say it
+}
+
+// downloads shows the progress of a model's download.
+func (a *app) downloads() func(file string, done, total int64) {
+	return terminal.Downloads(a.stderr, a.log)
+}

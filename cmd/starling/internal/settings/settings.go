@@ -1,0 +1,164 @@
+// Package settings fills in the flags that the command line left out: first from STARLING_*
+// variables, then from a TOML file. Every flag is a setting under its own name, so the three
+// cannot drift apart.
+package settings
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const (
+	configFlag = "config"
+
+	// Annotations on a flag.
+	originKey = "starling-origin"
+	ownKey    = "starling-own"
+)
+
+// Apply sets cmd's flags from the environment and from the file that its --config flag names.
+// A flag that it sets counts as changed.
+func Apply(cmd *cobra.Command) error {
+	flags := cmd.Flags()
+	if err := applyVariables(flags); err != nil {
+		return err
+	}
+	path := flags.Lookup(configFlag).Value.String()
+	if path == "" {
+		return nil
+	}
+	entries, err := readFile(path)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if err := checkName(cmd.Root(), e); err != nil {
+			return err
+		}
+	}
+	// A command's own table beats the top level.
+	for _, table := range []string{tableOf(cmd), ""} {
+		for _, e := range entries {
+			flag := flags.Lookup(e.name)
+			if e.table != table || flag == nil || flag.Changed || (table == "" && isOwn(flag)) {
+				continue
+			}
+			if err := set(flag, e.place, e.key, e.values); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// OnCommandLine reports whether the user typed the flag, as opposed to keeping it in a variable or the file.
+func OnCommandLine(flags *pflag.FlagSet, name string) bool {
+	return flags.Changed(name) && flags.Lookup(name).Annotations[originKey] == nil
+}
+
+// Own marks flags whose names mean something else to other commands, such as bench's --rounds.
+// The file sets them only in their command's table.
+func Own(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		annotate(flags.Lookup(name), ownKey, "true")
+	}
+}
+
+func isOwn(flag *pflag.Flag) bool { return flag.Annotations[ownKey] != nil }
+
+func annotate(flag *pflag.Flag, key, text string) {
+	if flag.Annotations == nil {
+		flag.Annotations = map[string][]string{}
+	}
+	flag.Annotations[key] = []string{text}
+}
+
+func applyVariables(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "STARLING_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		text := os.Getenv(name)
+		if err != nil || text == "" || flag.Changed || flag.Name == "help" || flag.Name == "version" {
+			return
+		}
+		values := []string{text}
+		if isList(flag) {
+			values = strings.Split(text, ",")
+		}
+		err = set(flag, "environment", name, values)
+	})
+	return err
+}
+
+func isList(flag *pflag.Flag) bool {
+	_, ok := flag.Value.(pflag.SliceValue)
+	return ok
+}
+
+// set gives a flag the values written under key at place.
+func set(flag *pflag.Flag, place, key string, values []string) error {
+	if len(values) != 1 && !isList(flag) {
+		return fmt.Errorf("%s: %s takes one value, not a list", place, key)
+	}
+	for _, text := range values {
+		if isList(flag) {
+			text = strings.TrimSpace(text)
+		}
+		if err := flag.Value.Set(text); err != nil {
+			if flag.Value.Type() == "bool" {
+				return fmt.Errorf("%s: %s is %q but must be true or false", place, key, text)
+			}
+			return fmt.Errorf("%s: %s is %q but %w", place, key, text, err)
+		}
+	}
+	flag.Changed = true
+	annotate(flag, originKey, place)
+	return nil
+}
+
+// tableOf names the table that belongs to cmd: "rollouts" for `starling rollouts list`.
+func tableOf(cmd *cobra.Command) string {
+	for cmd.HasParent() && cmd.Parent().HasParent() {
+		cmd = cmd.Parent()
+	}
+	return cmd.Name()
+}
+
+// checkName refuses an entry that no command would ever read.
+func checkName(root *cobra.Command, e entry) error {
+	scope := root
+	if e.table != "" {
+		var names []string
+		for _, cmd := range root.Commands() {
+			names = append(names, cmd.Name())
+		}
+		i := slices.Index(names, e.table)
+		if i < 0 {
+			return fmt.Errorf("%s: [%s] is not a command%s", e.tablePlace, e.table, Hint(e.table, names, "", "; tables are named after commands, such as [node]"))
+		}
+		scope = root.Commands()[i]
+	}
+	if names := flagNames(scope); !slices.Contains(names, e.name) {
+		return fmt.Errorf("%s: unknown key %q%s", e.place, e.key, Hint(e.name, names, "", "; keys are the flags in `"+scope.CommandPath()+" --help`"))
+	}
+	return nil
+}
+
+// flagNames lists the flags that the file may set for cmd and the commands under it.
+func flagNames(cmd *cobra.Command) (names []string) {
+	add := func(flag *pflag.Flag) {
+		if flag.Name != configFlag && flag.Name != "help" && flag.Name != "version" {
+			names = append(names, flag.Name)
+		}
+	}
+	cmd.LocalFlags().VisitAll(add)
+	cmd.InheritedFlags().VisitAll(add)
+	for _, child := range cmd.Commands() {
+		names = append(names, flagNames(child)...)
+	}
+	return names
+}

@@ -1,0 +1,58 @@
+// Starling post-trains language models with reinforcement learning on a swarm of peers.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"starling/cmd/starling/internal/terminal"
+)
+
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean stop. A second has its usual effect.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// run carries out one command line and returns its exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: terminal.NewScreen(stderr)}
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
+	err := root.ExecuteContext(ctx)
+	a.stderr.Show("")
+	if err == nil {
+		err = a.outputErr
+	}
+	if err == nil {
+		return exitDone
+	}
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	_, _ = fmt.Fprintln(a.stderr, "starling:", terminal.Text(err.Error()))
+	if !a.started || errors.As(err, new(usageError)) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// usageError is a mistake in how a command was called, found only once it had started.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+// usagef is fmt.Errorf for an error that ends in exit status 2.
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
