@@ -1,0 +1,131 @@
+package chat
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/ardanlabs/jinja"
+
+	"starling/engine/internal/jsonfile"
+	"starling/engine/internal/tokenizer"
+)
+
+// The Jinja library recurses without a limit, and Go cannot recover from a full stack. These bound its parser's depth
+// and its macros'.
+const (
+	maxSource     = 64 << 10
+	maxMacroCalls = 10_000
+)
+
+var (
+	macroTag      = regexp.MustCompile(`(?s)(\{%[-+]?\s*(?:macro|call)\b.*?)([-+]?%\})`)
+	callInDefault = regexp.MustCompile(`\{%[-+]?\s*macro\b[^%(]*\([^%)]*\(`)
+	generationTag = regexp.MustCompile(`(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})`)
+)
+
+// Template is a model's chat template. It is safe for concurrent use.
+type Template struct {
+	source    string
+	compiled  *jinja.Template
+	tokenizer *tokenizer.Tokenizer
+}
+
+// Load reads the chat template of a model folder. It returns nil, nil for a model without one.
+func Load(dir string, t *tokenizer.Tokenizer) (*Template, error) {
+	source, err := readSource(dir)
+	if source == "" || err != nil {
+		return nil, err
+	}
+	compiled, err := compile(source)
+	if err != nil {
+		return nil, fmt.Errorf("the chat template in %s is not supported (%w): put a simpler one in chat_template.jinja there", dir, err)
+	}
+	return &Template{source, compiled, t}, nil
+}
+
+// Source returns the template's Jinja text.
+func (t *Template) Source() string { return t.source }
+
+func readSource(dir string) (string, error) {
+	text, err := jsonfile.ReadText(filepath.Join(dir, "chat_template.jinja"))
+	if !errors.Is(err, os.ErrNotExist) {
+		return string(text), err
+	}
+	var config struct {
+		Template json.RawMessage `json:"chat_template"`
+	}
+	path := filepath.Join(dir, "tokenizer_config.json")
+	if err := jsonfile.ReadOptional(path, &config); err != nil || config.Template == nil {
+		return "", err
+	}
+	var source string
+	if json.Unmarshal(config.Template, &source) == nil {
+		return source, nil
+	}
+	var named []struct{ Name, Template string }
+	if json.Unmarshal(config.Template, &named) == nil {
+		for _, entry := range named {
+			if entry.Name == "default" {
+				return entry.Template, nil
+			}
+		}
+	}
+	return "", fmt.Errorf(`%s: chat_template must be a string, or a list with a template named "default"`, path)
+}
+
+func compile(source string) (compiled *jinja.Template, err error) {
+	defer recoverInto(&err)
+	if len(source) > maxSource {
+		return nil, fmt.Errorf("it is longer than %d bytes", maxSource)
+	}
+	if callInDefault.MatchString(source) { // it would run ahead of the count below
+		return nil, errors.New("a macro's default argument makes a call")
+	}
+	// Jinja reads every line end as \n and drops the last.
+	source = strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
+	// transformers' own tag only marks the assistant's text.
+	source = generationTag.ReplaceAllStringFunc(source, func(tag string) string {
+		return strings.NewReplacer("endgeneration", "endif", "generation", "if true").Replace(tag)
+	})
+	return jinja.Compile(macroTag.ReplaceAllString(source, "${1}%}{% set _ = _count_call() ${2}"))
+}
+
+// execute runs the template with the variables that transformers gives it.
+func (t *Template) execute(messages []Message, generationPrompt bool) (text string, err error) {
+	defer recoverInto(&err)
+	turns := make([]jinja.Value, len(messages))
+	for i, m := range messages {
+		turns[i] = jinja.NewDict()
+		turns[i].AsDict().Set("role", jinja.NewString(m.Role))
+		turns[i].AsDict().Set("content", jinja.NewString(m.Content))
+	}
+	calls := 0
+	variables := map[string]jinja.Value{
+		"messages":              jinja.NewList(turns),
+		"add_generation_prompt": jinja.NewBool(generationPrompt),
+		"tools":                 jinja.None(),
+		"documents":             jinja.None(),
+		"_count_call": jinja.NewCallable("_count_call", func([]jinja.Value, map[string]jinja.Value) (jinja.Value, error) {
+			if calls++; calls > maxMacroCalls {
+				return jinja.None(), errors.New("its macros recurse without end")
+			}
+			return jinja.None(), nil
+		}),
+	}
+	for role, token := range t.tokenizer.Definition().Named {
+		variables[role] = jinja.NewString(token)
+	}
+	return t.compiled.RenderValues(variables)
+}
+
+// recoverInto turns the library's panics, on values of an unexpected type, into errors.
+func recoverInto(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%v", cause)
+	}
+}

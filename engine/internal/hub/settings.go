@@ -1,0 +1,74 @@
+package hub
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// settings holds what the environment says, read as huggingface_hub reads it.
+type settings struct {
+	cache, endpoint, token string
+	offline                bool
+	lookupTimeout          time.Duration // for a file's metadata
+	stallTimeout           time.Duration // for the next bytes of a download
+	retryDelay             time.Duration
+}
+
+func settingsFromEnvironment() (settings, error) {
+	home := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache"), "huggingface"))
+	cache, err := expandHome(cmp.Or(os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub")))
+	if err != nil {
+		return settings{}, fmt.Errorf("there is nowhere to keep models (%w): set HF_HOME", err)
+	}
+	return settings{
+		cache:         cache,
+		endpoint:      strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
+		token:         token(home),
+		offline:       isSet("HF_HUB_OFFLINE") || isSet("TRANSFORMERS_OFFLINE"),
+		lookupTimeout: seconds("HF_HUB_ETAG_TIMEOUT", 10),
+		stallTimeout:  seconds("HF_HUB_DOWNLOAD_TIMEOUT", 30),
+		retryDelay:    time.Second,
+	}, nil
+}
+
+// token is HF_TOKEN, or else what `hf auth login` stored.
+func token(home string) string {
+	if isSet("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
+		return ""
+	}
+	if token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
+		return token
+	}
+	path, err := expandHome(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token")))
+	if err != nil {
+		return ""
+	}
+	stored, _ := os.ReadFile(path) // most users have none
+	return strings.TrimSpace(string(stored))
+}
+
+func expandHome(path string) (string, error) {
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, path[1:]), err
+}
+
+func isSet(variable string) bool {
+	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv(variable)))
+}
+
+func seconds(variable string, fallback int64) time.Duration {
+	n, err := strconv.ParseInt(os.Getenv(variable), 10, 32)
+	if err != nil || n <= 0 {
+		n = fallback
+	}
+	return time.Duration(n) * time.Second
+}

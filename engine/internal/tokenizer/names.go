@@ -1,0 +1,123 @@
+package tokenizer
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"starling/engine/internal/jsonfile"
+)
+
+// turnEnds are the tokens that close a turn in the supported families' chat templates.
+var turnEnds = []string{"<|im_end|>", "<|eot_id|>"}
+
+// tokenName is a token as the configuration files name it: a string, or an object with its content.
+type tokenName string
+
+func (n *tokenName) UnmarshalJSON(data []byte) error {
+	var object struct{ Content string }
+	if json.Unmarshal(data, &object) == nil {
+		*n = tokenName(object.Content)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(n))
+}
+
+// idList is one token id or several.
+type idList []int32
+
+func (l *idList) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*[]int32)(l)) == nil {
+		return nil
+	}
+	*l = idList{0}
+	return json.Unmarshal(data, &(*l)[0])
+}
+
+// readNames takes the tokens that tokenizer_config.json adds or names. A named token is a control token.
+func (t *Tokenizer) readNames(dir string) error {
+	var config struct {
+		Start   tokenName            `json:"bos_token"`
+		End     tokenName            `json:"eos_token"`
+		Unknown tokenName            `json:"unk_token"`
+		Padding tokenName            `json:"pad_token"`
+		Added   map[int32]AddedToken `json:"added_tokens_decoder"`
+	}
+	for _, file := range []string{"special_tokens_map.json", "tokenizer_config.json"} {
+		if err := jsonfile.ReadOptional(filepath.Join(dir, file), &config); err != nil {
+			return err
+		}
+	}
+	d := &t.definition
+	for _, id := range slices.Sorted(maps.Keys(config.Added)) {
+		if token := config.Added[id]; d.added(token.Content) == nil {
+			token.ID = id
+			d.Added = append(d.Added, token)
+		}
+	}
+	d.Named = map[string]string{}
+	for role, name := range map[string]tokenName{"bos_token": config.Start, "eos_token": config.End, "unk_token": config.Unknown, "pad_token": config.Padding} {
+		id, ok := d.ID(string(name))
+		if !ok {
+			continue
+		}
+		d.Named[role] = string(name)
+		if token := d.added(string(name)); token != nil {
+			token.Control = true
+		} else {
+			d.Added = append(d.Added, AddedToken{ID: id, Content: string(name), Control: true})
+		}
+	}
+	return nil
+}
+
+// readEnds gathers the end tokens, which no one file lists in full.
+func (t *Tokenizer) readEnds(dir string) error {
+	add := func(id int32) {
+		if id >= 0 && int(id) < t.Size() && !slices.Contains(t.ends, id) {
+			t.ends = append(t.ends, id)
+		}
+	}
+	if id, ok := t.definition.ID(t.definition.Named["eos_token"]); ok {
+		add(id)
+	}
+	for _, file := range []string{"generation_config.json", "config.json"} {
+		var config struct {
+			Ends idList `json:"eos_token_id"`
+		}
+		if err := jsonfile.ReadOptional(filepath.Join(dir, file), &config); err != nil {
+			return err
+		}
+		for _, id := range config.Ends {
+			add(id)
+		}
+	}
+	if t.ends == nil {
+		return fmt.Errorf("%s names no end token of its vocabulary: set eos_token in tokenizer_config.json", dir)
+	}
+	// Some chat models, Llama 3 Instruct among them, have named the end of a document as their eos_token.
+	for _, name := range turnEnds {
+		if id, ok := t.definition.ID(name); ok && slices.Contains(t.ends, id) {
+			t.ends = slices.Insert(slices.DeleteFunc(t.ends, func(end int32) bool { return end == id }), 0, id)
+		}
+	}
+	return nil
+}
+
+// ID looks up an added token or a vocabulary entry.
+func (d Definition) ID(content string) (int32, bool) {
+	if token := d.added(content); token != nil {
+		return token.ID, true
+	}
+	id, ok := d.Vocabulary[content]
+	return id, ok
+}
+
+func (d Definition) added(content string) *AddedToken {
+	if i := slices.IndexFunc(d.Added, func(token AddedToken) bool { return token.Content == content }); i >= 0 {
+		return &d.Added[i]
+	}
+	return nil
+}
