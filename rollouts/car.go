@@ -80,15 +80,19 @@ func (b carBlock) decode() (*Signed, error) {
 
 func carBlocks(r io.Reader) iter.Seq2[carBlock, error] {
 	return func(yield func(carBlock, error) bool) {
+		in := bufio.NewReader(r)
 		// The library would give up at a block that does not match its CID; decode checks that instead.
-		reader, err := car.NewBlockReader(bufio.NewReader(r), car.WithTrustedCAR(true))
+		reader, err := car.NewBlockReader(in, car.WithTrustedCAR(true))
 		if err != nil {
 			yield(carBlock{}, fmt.Errorf("not a CAR file: %w", err))
 			return
 		}
 		for n := 0; ; n++ {
+			// Next also says EOF if the file ends just after a block's length.
+			// Only in version 2 may something, an index, follow the last block.
+			_, end := in.Peek(1)
 			b, err := reader.Next()
-			if err == io.EOF {
+			if err == io.EOF && (end != nil || reader.Version == 2) {
 				return
 			}
 			if err != nil {

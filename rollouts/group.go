@@ -99,7 +99,7 @@ type RepeatKey [8]byte
 // RepeatKey hashes the question's reference and the completions' texts, in any order.
 func (g *Group) RepeatKey() RepeatKey {
 	texts := make([]string, 0, 1+len(g.Completions))
-	texts = append(texts, g.Question.Ref)
+	texts = append(texts, validText(g.Question.Ref))
 	for _, c := range g.Completions {
 		texts = append(texts, validText(c.Text))
 	}

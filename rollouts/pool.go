@@ -38,10 +38,10 @@ func (p *Pool[T]) Has(key RepeatKey) bool {
 	return slices.ContainsFunc(p.entries, func(e Entry[T]) bool { return e.Key == key })
 }
 
-// Add puts e in the pool and reports whether an entry had to make way. That is
-// the oldest of an author or neighbour over its cap, so that a flood displaces
-// only itself; failing that, the oldest of all.
-func (p *Pool[T]) Add(e Entry[T]) (displaced bool) {
+// Add puts e in the pool and returns how many entries had to make way. Those
+// are the oldest of an author or neighbour over its cap, so that a flood
+// displaces only itself; failing that, the oldest of all.
+func (p *Pool[T]) Add(e Entry[T]) (displaced int) {
 	at := len(p.entries)
 	for at > 0 && p.entries[at-1].Arrived.After(e.Arrived) {
 		at--
@@ -51,7 +51,7 @@ func (p *Pool[T]) Add(e Entry[T]) (displaced bool) {
 	p.limit(p.PerAuthor, func(other *Entry[T]) bool { return other.Author == e.Author })
 	p.limit(p.PerNeighbour, func(other *Entry[T]) bool { return other.Neighbour == e.Neighbour })
 	p.limit(p.Capacity, func(*Entry[T]) bool { return true })
-	return len(p.entries) < before
+	return before - len(p.entries)
 }
 
 // limit removes the oldest entry that matches, if more than most do.

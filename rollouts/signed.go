@@ -29,10 +29,11 @@ type Signed struct {
 // Sign encodes g with key's owner as its author. Bytes that are not UTF-8,
 // which models do emit, become U+FFFD.
 func Sign(g Group, key *identity.Key) (*Signed, error) {
+	body := toWire(g, key.ID())
+	g = body.group() // as receivers will see it
 	if err := g.validate(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
-	body := toWire(g, key.ID())
 	encoded, err := encoder.Marshal(body)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
@@ -44,7 +45,7 @@ func Sign(g Group, key *identity.Key) (*Signed, error) {
 	if len(block) > MaxSize {
 		return nil, tooLarge(block)
 	}
-	return &Signed{address(block), key.ID(), body.group(), block}, nil
+	return &Signed{address(block), key.ID(), g, block}, nil
 }
 
 // Decode reads a block and verifies its signature. It accepts only the bytes
