@@ -1,0 +1,148 @@
+package devicetest
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"starling/engine/internal/device"
+)
+
+// A tree is a segment's length and its children.
+type tree struct {
+	rows     int32
+	children []tree
+}
+
+func branch(rows int32, children ...tree) tree { return tree{rows, children} }
+
+// pack lays a forest out level by level.
+func pack(forest []tree) (segments []device.Segment, rows int) {
+	queue := slices.Clone(forest)
+	parents := slices.Repeat([]int32{-1}, len(forest))
+	for i := 0; i < len(queue); i++ {
+		segment := device.Segment{Start: int32(rows), End: int32(rows) + queue[i].rows, Parent: parents[i]}
+		segments, rows = append(segments, segment), int(segment.End)
+		for p := segment.Parent; p >= 0; p = segments[p].Parent {
+			if segments[p].ReadersStart == segments[p].ReadersEnd {
+				segments[p].ReadersStart = segment.Start
+			}
+			segments[p].ReadersEnd = segment.End
+		}
+		queue = append(queue, queue[i].children...)
+		parents = append(parents, slices.Repeat([]int32{int32(i)}, len(queue[i].children))...)
+	}
+	return segments, rows
+}
+
+func attentionChecks() (all []check) {
+	add := func(run func(*rig), format string, args ...any) {
+		all = append(all, check{fmt.Sprintf(format, args...), run})
+	}
+	shared := []tree{branch(18, branch(5, branch(1), branch(17), branch(6)), branch(3), branch(33, branch(7), branch(16)))}
+	for _, heads := range []device.Heads{{Query: 3, KV: 3, Size: 12}, {Query: 7, KV: 1, Size: 32}, {Query: 4, KV: 2, Size: 64}, {Query: 2, KV: 1, Size: 128}, {Query: 18, KV: 1, Size: 8}, {Query: 1, KV: 1, Size: 80}} {
+		name := fmt.Sprintf("%d-%dx%d", heads.Query, heads.KV, heads.Size)
+		add(func(r *rig) { normHeads(r, heads) }, "NormHeads/%s", name)
+		add(func(r *rig) { rotate(r, heads) }, "Rotate/%s", name)
+		add(func(r *rig) { attend(r, heads, shared, 1) }, "Attend/%s", name)
+		add(func(r *rig) { attendCached(r, heads, 21, 70) }, "AttendCached/%s", name)
+	}
+	small := device.Heads{Query: 2, KV: 1, Size: 16}
+	add(func(r *rig) { attend(r, small, []tree{branch(1)}, 1) }, "Attend/one-row")
+	add(func(r *rig) { attend(r, small, []tree{branch(64), branch(131), branch(1)}, 1) }, "Attend/flat")
+	add(func(r *rig) {
+		attend(r, small, []tree{branch(130, branch(65), branch(2)), branch(6), branch(16, slices.Repeat([]tree{branch(2)}, 40)...)}, 1)
+	}, "Attend/groups")
+	add(func(r *rig) { attend(r, small, shared, 6) }, "Attend/large-scores")
+	add(func(r *rig) { attendCached(r, small, 0, 530) }, "AttendCached/long")
+	return all
+}
+
+func normHeads(r *rig, heads device.Heads) {
+	const rows = 19
+	qkv, out := r.input(r.op, rows, heads.Width()), r.output(r.op, rows, heads.Width())
+	for _, trained := range []bool{true, false} {
+		query, key := r.norm(heads.Size, false, trained), r.norm(heads.Size, false, trained)
+		dQKV := r.accumulator(r.op, rows, heads.Width(), true)
+		r.NormHeads(out, qkv, query, key, heads)
+		r.NormHeadsBackward(dQKV, qkv, query, key, heads)
+		r.expect("out", out)
+		r.expect("dQKV", dQKV)
+		r.expect("the queries' GainGrad", query.GainGrad)
+		r.expect("the keys' GainGrad", key.GainGrad)
+	}
+}
+
+func rotate(r *rig, heads device.Heads) {
+	const rows, positions = 11, 30
+	angles, half := make([]float32, positions*heads.Size), heads.Size/2
+	for p := range positions {
+		for i := range half {
+			sin, cos := math.Sincos(r.random.Float64() * 2 * math.Pi)
+			angles[p*heads.Size+i], angles[p*heads.Size+half+i] = float32(cos), float32(sin)
+		}
+	}
+	for _, inverse := range []bool{false, true} {
+		qkv := r.accumulator(r.op, rows, heads.Width(), true)
+		r.Rotate(qkv, r.indices(rows, positions), r.floats(heads.Size, angles), heads, inverse)
+		r.expect(fmt.Sprintf("qkv (inverse %v)", inverse), qkv)
+	}
+}
+
+// attend draws qkv with the given deviation. Large scores check the forward pass
+// alone: their gradient is a difference of nearly equal numbers.
+func attend(r *rig, heads device.Heads, forest []tree, deviation float64) {
+	packed, rows := pack(forest)
+	segments, width := records(r, packed), heads.Query*heads.Size
+	qkv := r.fill(r.zeros(r.op, device.RowMajor, rows, heads.Width()), r.normals(rows*heads.Width(), deviation))
+	out, logSums := r.output(r.op, rows, width), r.output(device.F32, rows, heads.Query)
+	r.Attend(out, logSums, qkv, segments, heads)
+	r.expectMixed("out", out)
+	r.expectWithin(r.afterOperands(), "logSums", logSums)
+	if deviation > 1 {
+		return
+	}
+	dQKV, scratch := r.output(r.op, rows, heads.Width()), r.output(device.F32, rows, heads.Query)
+	r.AttendBackward(dQKV, r.input(r.op, rows, width), out, logSums, scratch, qkv, segments, heads)
+	r.expectMixed("dQKV", dQKV)
+}
+
+// cache makes a Cache whose every bit is set, which is NaN in any layout.
+func (r *rig) cache(rows, cols int) device.Tensor {
+	t := r.zeros(r.op, device.Cache, rows, cols)
+	raw := device.Tensor{Addr: t.Addr, Type: device.U8, Rows: 1, Cols: int(r.Size(t))}
+	r.Upload(raw, slices.Repeat([]byte{0xff}, raw.Cols))
+	return t
+}
+
+func attendCached(r *rig, heads device.Heads, prefixRows, promptRows int32) {
+	var cacheRows int32
+	slots := []int32{-1}
+	span := func(rows int32) device.Span {
+		s := device.Span{Start: cacheRows, Len: rows}
+		cacheRows += (rows/device.CacheBlock + 1) * device.CacheBlock
+		for i := range rows {
+			slots = append(slots, s.Start+i)
+		}
+		return s
+	}
+	prefix, long, short := span(prefixRows), span(promptRows), span(3)
+	var sequences []device.Sequence
+	for _, own := range []int32{1, 2, 15, 16, 17, 33, 65} {
+		sequences = append(sequences, device.Sequence{Prefix: prefix, Prompt: long, Own: span(own)})
+	}
+	sequences = append(sequences,
+		device.Sequence{Prefix: prefix, Prompt: short, Own: span(4)},
+		device.Sequence{Prefix: prefix, Own: span(5)},
+		device.Sequence{Own: span(1)},
+		device.Sequence{}, device.Sequence{})
+	r.random.Shuffle(len(slots), func(i, j int) { slots[i], slots[j] = slots[j], slots[i] })
+
+	keys, values := r.cache(int(cacheRows), heads.KV*heads.Size), r.cache(int(cacheRows), heads.KV*heads.Size)
+	for part := range slices.Chunk(slots, len(slots)/2+1) {
+		r.Remember(keys, values, r.input(r.op, len(part), heads.Width()), records(r, part), heads)
+	}
+	out := r.output(r.op, len(sequences), heads.Query*heads.Size)
+	r.AttendCached(out, r.input(r.op, len(sequences), heads.Width()), keys, values, records(r, sequences), heads)
+	r.expectMixed("out", out)
+}

@@ -1,0 +1,118 @@
+package devicetest
+
+import (
+	"fmt"
+
+	"starling/engine/internal/device"
+)
+
+func layerChecks() (all []check) {
+	add := func(run func(*rig), format string, args ...any) {
+		all = append(all, check{fmt.Sprintf(format, args...), run})
+	}
+	for _, s := range [][2]int{{1, 16}, {7, 13}, {37, 72}, {70, 130}, {5, 1096}} {
+		rows, width := s[0], s[1]
+		add(func(r *rig) { embed(r, rows, width) }, "Embed/%dx%d", rows, width)
+		add(func(r *rig) { addNorm(r, rows, width, false) }, "AddNorm/rms/%dx%d", rows, width)
+		add(func(r *rig) { addNorm(r, rows, width, true) }, "AddNorm/layer/%dx%d", rows, width)
+		add(func(r *rig) { activate(r, rows, width, device.SwiGLU) }, "Activate/swiglu/%dx%d", rows, width)
+		add(func(r *rig) { activate(r, rows, width, device.GELU) }, "Activate/gelu/%dx%d", rows, width)
+	}
+	for _, s := range [][3]int{{1, 16, 16}, {5, 13, 7}, {6, 64, 32}, {7, 65, 33}, {17, 8, 129}, {67, 130, 72}, {131, 47, 24}, {13, 40, 1100}, {3, 1100, 40}, {530, 17, 18}} {
+		rows, outputs, inputs := s[0], s[1], s[2]
+		add(func(r *rig) { linear(r, rows, outputs, inputs, r.op) }, "Linear/%dx%dx%d", rows, outputs, inputs)
+		add(func(r *rig) { linear(r, rows, outputs, inputs, device.BF16) }, "Linear/frozen/%dx%dx%d", rows, outputs, inputs)
+		add(func(r *rig) { linearWeight(r, rows, outputs, inputs) }, "LinearBackwardWeight/%dx%dx%d", rows, outputs, inputs)
+	}
+	return all
+}
+
+func embed(r *rig, rows, width int) {
+	const vocabulary = 21
+	ids := r.indices(rows, vocabulary)
+	for _, kind := range []device.Type{device.F32, device.BF16} {
+		for _, add := range []bool{false, true} {
+			out := r.accumulator(device.F32, rows, width, add)
+			r.Embed(out, r.weight(kind, vocabulary, width), ids, add)
+			r.expect(fmt.Sprintf("out (add %v)", add), out)
+		}
+	}
+	dTable := r.weight(device.F32, vocabulary, width)
+	r.EmbedBackward(dTable, r.input(device.F32, rows, width), ids)
+	r.expect("dTable", dTable)
+}
+
+func (r *rig) norm(width int, centered, trained bool) device.Norm {
+	return device.Norm{
+		Gain: r.inputIf(true, width), GainGrad: r.inputIf(trained, width),
+		Bias: r.inputIf(centered, width), BiasGrad: r.inputIf(centered && trained, width),
+		Epsilon: 0.01, Centered: centered, // an epsilon large enough to be missed
+	}
+}
+
+func addNorm(r *rig, rows, width int, centered bool) {
+	norm := r.norm(width, centered, true)
+	out, sum, x := r.output(r.op, rows, width), r.output(device.F32, rows, width), r.input(device.F32, rows, width)
+	r.AddNorm(out, sum, x, absent, norm)
+	r.expect("out without delta", out)
+	r.expect("sum without delta", sum)
+	for _, from := range []device.Tensor{x, sum} {
+		r.AddNorm(out, sum, from, r.input(r.op, rows, width), norm)
+		r.expect("out", out)
+		r.expect("sum", sum)
+	}
+
+	dSum, dDelta := r.accumulator(device.F32, rows, width, true), r.output(r.op, rows, width)
+	r.AddNormBackward(dSum, dDelta, r.input(r.op, rows, width), sum, norm)
+	r.expect("dSum", dSum)
+	r.expect("dDelta", dDelta)
+	for _, norm := range []device.Norm{norm, r.norm(width, centered, false)} {
+		dOut := r.accumulator(r.op, rows, width, true)
+		r.AddNormBackward(dSum, dOut, dOut, sum, norm)
+		r.expect("dSum, in place", dSum)
+		r.expect("dDelta, in place", dOut)
+		r.expect("GainGrad", norm.GainGrad)
+		r.expect("BiasGrad", norm.BiasGrad)
+	}
+}
+
+func linear(r *rig, rows, outputs, inputs int, weightType device.Type) {
+	x, weight := r.input(r.op, rows, inputs), r.weight(weightType, outputs, inputs)
+	for _, add := range []bool{false, true} {
+		for _, biased := range []bool{false, true} {
+			for _, kind := range []device.Type{r.op, device.F32} {
+				out := r.accumulator(kind, rows, outputs, add)
+				r.Linear(out, x, weight, r.inputIf(biased, outputs), add)
+				r.expect(fmt.Sprintf("out (add %v, bias %v)", add, biased), out)
+			}
+		}
+		dX := r.accumulator(r.op, rows, inputs, add)
+		r.LinearBackwardInput(dX, r.input(r.op, rows, outputs), weight, add)
+		r.expect(fmt.Sprintf("dX (add %v)", add), dX)
+	}
+}
+
+func linearWeight(r *rig, rows, outputs, inputs int) {
+	dWeight := r.weight(device.F32, outputs, inputs)
+	for _, biased := range []bool{false, true} {
+		dBias := r.inputIf(biased, outputs)
+		r.LinearBackwardWeight(dWeight, dBias, r.input(r.op, rows, outputs), r.input(r.op, rows, inputs))
+		r.expect("dWeight", dWeight)
+		r.expect("dBias", dBias)
+	}
+}
+
+func activate(r *rig, rows, width int, kind device.Activation) {
+	inputs := width
+	if kind == device.SwiGLU {
+		inputs *= 2
+	}
+	values := r.normals(rows*inputs, 2)
+	values[0], values[1] = -100, 100 // where a careless exponential overflows
+	x := r.fill(r.zeros(r.op, device.RowMajor, rows, inputs), values)
+	out, dX := r.output(r.op, rows, width), r.output(r.op, rows, inputs)
+	r.Activate(out, x, kind)
+	r.ActivateBackward(dX, r.input(r.op, rows, width), x, kind)
+	r.expect("out", out)
+	r.expect("dX", dX)
+}
