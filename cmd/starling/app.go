@@ -53,3 +53,10 @@ func (a *app) notef(format string, args ...any) {
 func (a *app) downloads() func(file string, done, total int64) {
 	return terminal.Downloads(a.stderr, a.log)
 }
+
+// closeInto closes c, for a deferred call. A failure becomes the function's error unless it has one.
+func closeInto(err *error, c io.Closer) {
+	if closing := c.Close(); *err == nil {
+		*err = closing
+	}
+}

@@ -30,13 +30,17 @@ func (a *app) rootCommand() *cobra.Command {
 	)
 	addGroup(root, "Use a model",
 	)
-	addGroup(root, "Inspect",
+	addGroup(root, "Questions and groups",
+	)
+	addGroup(root, "This machine",
 		a.versionCommand(),
 	)
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
+	root.SetUsageFunc(printUsage)
 	root.SetFlagErrorFunc(explainFlag)
+	root.SetCompletionCommandGroupID("This machine")
 	root.InitDefaultCompletionCmd()
 	a.addCommonFlags(root)
 	a.prepare(root)

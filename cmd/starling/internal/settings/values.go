@@ -121,3 +121,22 @@ func Choice[T ~string](target *T, words ...string) pflag.Value {
 		return "", fmt.Errorf("must be one of %s", strings.Join(words, ", "))
 	}}
 }
+
+// Optional is a flag whose target stays nil unless it is set, for where zero is a real choice.
+func Optional[T any](target **T, flag func(*T) pflag.Value) pflag.Value {
+	held := new(T)
+	return optional{flag(held), func() { *target = held }}
+}
+
+type optional struct {
+	pflag.Value
+	mark func()
+}
+
+func (o optional) Set(text string) error {
+	err := o.Value.Set(text)
+	if err == nil {
+		o.mark()
+	}
+	return err
+}

@@ -1,0 +1,87 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"starling/node/internal/report"
+)
+
+const (
+	endpointFile    = "api.json"
+	endpointVersion = 1
+)
+
+// Endpoint is how to reach a running node. The node leaves it in its home.
+type Endpoint struct {
+	Version int    `json:"version"`
+	URL     string `json:"url"`
+	Node    string `json:"node"` // its ID, since a server may hold several nodes
+	Token   string `json:"token,omitempty"`
+}
+
+// Save writes e into home, whole or not at all, for the home's owner alone to read.
+func (e Endpoint) Save(home string) error {
+	e.Version = endpointVersion
+	text, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(home, endpointFile)
+	if err := os.WriteFile(path+".new", append(text, '\n'), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// LoadEndpoint reads what Save wrote.
+func LoadEndpoint(home string) (Endpoint, error) {
+	var e Endpoint
+	path := filepath.Join(home, endpointFile)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return e, err
+	}
+	if err := json.Unmarshal(text, &e); err != nil {
+		return e, fmt.Errorf("%s is damaged; restart the node to write it again", path)
+	}
+	if e.Version != endpointVersion {
+		return e, fmt.Errorf("%s has format version %d, not %d; use the starling that runs the node", path, e.Version, endpointVersion)
+	}
+	return e, nil
+}
+
+// RemoveEndpoint undoes Save.
+func RemoveEndpoint(home string) error { return os.RemoveAll(filepath.Join(home, endpointFile)) }
+
+// Call asks the node for one of the routes that answer with its status.
+func (e Endpoint) Call(ctx context.Context, method, path string) (report.Status, error) {
+	var status report.Status
+	request, err := http.NewRequestWithContext(ctx, method, e.URL+path+"?node="+url.QueryEscape(e.Node), nil)
+	if err != nil {
+		return status, err
+	}
+	if e.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+e.Token)
+	}
+	// A transport of its own keeps the token away from any proxy that the environment names.
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 30 * time.Second}
+	response, err := client.Do(request)
+	if err != nil {
+		return status, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		refusal := problem{response.Status}
+		_ = json.NewDecoder(response.Body).Decode(&refusal) // without a reason, the status stands
+		return status, fmt.Errorf("%s answered: %s", e.URL, refusal.Error)
+	}
+	err = json.NewDecoder(response.Body).Decode(&status)
+	return status, err
+}
