@@ -24,20 +24,21 @@ var (
 
 // Config says which questions a [Set] holds. It needs a task or a file.
 type Config struct {
-	Tasks    []string // "name", "name:level", or the families "short" and "paper"
-	Data     []string // files of the user's own questions
-	EvalData []string // files whose rows are the test questions and are never trained on
+	Tasks    []string `json:"tasks,omitempty"`     // "name", "name:level", or the families "short" and "paper"
+	Data     []string `json:"data,omitempty"`      // files of the user's own questions
+	EvalData []string `json:"eval_data,omitempty"` // files whose rows are the test questions and are never trained on
 
 	// Prompt and Answer pick columns by name, by 1-based number or by a template
 	// such as "{Body} {Question}". They are guessed if empty.
-	Prompt, Answer string
-	System         string // replaces the instruction
-	Verifier       string // "number", "text", "choice" or "regex"; guessed if empty
+	Prompt   string `json:"prompt,omitempty"`
+	Answer   string `json:"answer,omitempty"`
+	System   string `json:"system,omitempty"`   // replaces the instruction
+	Verifier string `json:"verifier,omitempty"` // "number", "text", "choice" or "regex"; guessed if empty
 
-	RewardCommand string        // a shell command that scores completions of the files' rows
-	RewardTimeout time.Duration // for each completion; 10 s if zero
+	RewardCommand string        `json:"reward_command,omitempty"` // a shell command that scores completions of the files' rows
+	RewardTimeout time.Duration `json:"reward_timeout,omitempty"` // for each completion; 10 s if zero
 
-	Log *slog.Logger // told how files were read; may be nil
+	Log *slog.Logger `json:"-"` // told how files were read; may be nil
 }
 
 // A Source is something to draw questions from: a task at a level, or a file.

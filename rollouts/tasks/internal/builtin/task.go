@@ -42,6 +42,8 @@ type Problem struct {
 // All lists the tasks: the short ones, then the paper's.
 var All = []*Task{
 	&addition, &maximum, &reverse, &sortDigits, &countLetter, &successor,
+	&arc1D, &baseConversion, &basicArithmetic, &bf, &binaryMatrix, &calendarArithmetic,
+	&decimalArithmetic, &fractionSimplification, &propositionalLogic,
 }
 
 // Find returns the named task, or nil.
@@ -63,3 +65,11 @@ func (t *Task) Generate(level int, seed uint64) Problem {
 func direct(about, instruction string, examples, maxTokens int, generate func(*random) Problem) Level {
 	return Level{About: about, Instruction: instruction, Examples: examples, MaxTokens: maxTokens, generate: generate}
 }
+
+// reasoned makes a level at which a chat model thinks first. Only base models see its examples.
+func reasoned(about, instruction string, maxTokens int, generate func(*random) Problem) Level {
+	return Level{About: about, Instruction: instruction, Examples: 2, Reasoned: true, MaxTokens: maxTokens, generate: generate}
+}
+
+// gymDefault marks the level that is sized like Reasoning Gym's default configuration.
+const gymDefault = " (Reasoning Gym's default size)"

@@ -66,3 +66,17 @@ func unwrap(answer string) string {
 	}
 	return answer
 }
+
+// Cells accepts the wanted one-digit cells in order, however they are spaced,
+// bracketed or cut into rows.
+func Cells(want string) Verifier {
+	bare := func(text string) string {
+		return strings.Map(func(r rune) rune {
+			if strings.ContainsRune(" \t\r\n,/[]", r) {
+				return -1
+			}
+			return r
+		}, Plain(text))
+	}
+	return func(answer string) bool { return bare(answer) == bare(want) }
+}
