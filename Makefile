@@ -1,0 +1,53 @@
+# Building and testing need Go, make and a C compiler. `lint`, `types` and `reference` need more: see scripts/requirements*.txt.
+GO ?= go
+PYTHON ?= python3
+GOLANGCI_LINT ?= golangci-lint
+
+# With `try`, a checkpoint that does not download is skipped. With `require`, GPT-2 must.
+CHECKPOINTS ?= try
+
+C_WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
+C_SOURCES = $(wildcard engine/internal/cpu/*.c engine/internal/cuda/*.c)
+CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
+
+.PHONY: build install testnet test test-offline test-checkpoints race lint types reference clean help
+
+build: ## Write bin/starling
+	$(GO) build -o bin/starling ./cmd/starling
+
+install: ## Install starling into GOBIN
+	$(GO) install ./cmd/starling
+
+testnet: build ## Train four starter nodes together, offline
+	bin/starling testnet
+
+test: test-offline test-checkpoints ## Run the tests
+
+test-offline: ## Run the tests that need no network
+	$(GO) test ./...
+
+test-checkpoints: ## Compare with transformers on real checkpoints (800 MB, downloaded once)
+	$(GO) test ./engine -count=1 -v -run '^TestCheckpoints$$' -checkpoints=$(CHECKPOINTS)
+
+race: ## Test the concurrent packages under the race detector
+	$(GO) test -race -short $(CONCURRENT)
+
+lint: ## Check the formatting and style of the Go, C and Python
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	$(GOLANGCI_LINT) run
+	for source in $(C_SOURCES); do $(CC) -O2 $(C_WARNINGS) -c -o /dev/null $$source || exit 1; done
+	$(PYTHON) -m ruff check scripts
+	$(PYTHON) -m ruff format --check scripts
+
+types: ## Run go vet and mypy
+	$(GO) vet ./...
+	$(PYTHON) -m mypy --config-file scripts/pyproject.toml scripts
+
+reference: ## Make the values in engine/testdata again, with transformers
+	cd scripts && $(PYTHON) -m reference
+
+clean: ## Remove what was built
+	rm -rf bin dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
