@@ -63,7 +63,7 @@ func Load(dir string) (*Tokenizer, error) {
 	if err := t.setModel(&file); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if err := t.readNames(dir); err != nil {
+	if err := t.readSettings(dir); err != nil {
 		return nil, err
 	}
 	if err := t.index(); err != nil {

@@ -23,24 +23,6 @@ type Tokenizer struct {
 	definition     Definition
 }
 
-// Bytes returns the starter model's tokenizer: a byte is its own id, and 256 is the end token.
-func Bytes() *Tokenizer {
-	d := Definition{
-		Vocabulary: map[string]int32{},
-		Added:      []AddedToken{{ID: 256, Content: "<|endoftext|>", Control: true}},
-		Named:      map[string]string{"eos_token": "<|endoftext|>"},
-		Style:      StyleGPT2,
-	}
-	for b, r := range byteRunes {
-		d.Vocabulary[string(r)] = int32(b)
-	}
-	t := &Tokenizer{normalize: unchanged, definition: d, ends: []int32{256}}
-	if err := t.index(); err != nil {
-		panic(err) // the definition above is constant
-	}
-	return t
-}
-
 // EncodeRaw encodes as transformers does: control tokens are parsed, and the post-processor's are added.
 func (t *Tokenizer) EncodeRaw(text string) []int32 {
 	ids := t.encode(slices.Clone(t.prefix), text, func(int) bool { return true })

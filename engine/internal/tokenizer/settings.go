@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"starling/engine/internal/jsonfile"
 )
@@ -36,20 +37,47 @@ func (l *idList) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &(*l)[0])
 }
 
-// readNames takes the tokens that tokenizer_config.json adds or names. A named token is a control token.
-func (t *Tokenizer) readNames(dir string) error {
-	var config struct {
-		Start   tokenName            `json:"bos_token"`
-		End     tokenName            `json:"eos_token"`
-		Unknown tokenName            `json:"unk_token"`
-		Padding tokenName            `json:"pad_token"`
-		Added   map[int32]AddedToken `json:"added_tokens_decoder"`
-	}
-	for _, file := range []string{"special_tokens_map.json", "tokenizer_config.json"} {
+// settings is what the files beside tokenizer.json say of the tokenizer.
+type settings struct {
+	Family      string               `json:"model_type"`
+	Class       string               `json:"tokenizer_class"`
+	PrefixSpace bool                 `json:"add_prefix_space"`
+	Start       tokenName            `json:"bos_token"`
+	End         tokenName            `json:"eos_token"`
+	Unknown     tokenName            `json:"unk_token"`
+	Padding     tokenName            `json:"pad_token"`
+	Added       map[int32]AddedToken `json:"added_tokens_decoder"`
+}
+
+func (t *Tokenizer) readSettings(dir string) error {
+	var config settings
+	for _, file := range []string{"config.json", "special_tokens_map.json", "tokenizer_config.json"} {
 		if err := jsonfile.ReadOptional(filepath.Join(dir, file), &config); err != nil {
 			return err
 		}
 	}
+	if config.PrefixSpace {
+		return fmt.Errorf("%s: %w", filepath.Join(dir, "tokenizer_config.json"), unsupported("add_prefix_space"))
+	}
+	t.setClass(config)
+	t.setNames(config)
+	return nil
+}
+
+// setClass follows transformers 5, whose GPT-2 and Qwen classes take only the vocabulary from tokenizer.json and bring
+// their own rules. That matters for SmolLM2: its file isolates digits first, but it names GPT-2's class.
+func (t *Tokenizer) setClass(config settings) {
+	class := strings.TrimSuffix(config.Class, "Fast")
+	switch {
+	case class == "Qwen2Tokenizer", config.Family == "qwen2", class == "" && config.Family == "qwen3":
+		t.definition.Style, t.normalize, t.model.whole = StyleQwen2, nfc, nil
+	case class == "GPT2Tokenizer", class == "" && config.Family == "gpt2":
+		t.definition.Style, t.normalize, t.model.whole = StyleGPT2, unchanged, nil
+	}
+}
+
+// setNames takes the tokens that the settings add or name. A named token is a control token.
+func (t *Tokenizer) setNames(config settings) {
 	d := &t.definition
 	for _, id := range slices.Sorted(maps.Keys(config.Added)) {
 		if token := config.Added[id]; d.added(token.Content) == nil {
@@ -70,7 +98,6 @@ func (t *Tokenizer) readNames(dir string) error {
 			d.Added = append(d.Added, AddedToken{ID: id, Content: string(name), Control: true})
 		}
 	}
-	return nil
 }
 
 // readEnds gathers the end tokens, which no one file lists in full.
