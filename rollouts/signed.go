@@ -19,11 +19,13 @@ const (
 )
 
 // A Signed is a group as it travels and is stored. It must not be changed.
+// Its JSON holds all that is needed to rebuild the block and verify it.
 type Signed struct {
-	CID    cid.Cid     `json:"cid"` // version 1, DAG-CBOR, sha2-256 of Block
+	CID    cid.Cid     `json:"-"` // version 1, DAG-CBOR, sha2-256 of Block
 	Author identity.ID `json:"author"`
 	Group
-	Block []byte `json:"-"`
+	Signature []byte `json:"signature"`
+	Block     []byte `json:"-"`
 }
 
 // Sign encodes g with key's owner as its author. Bytes that are not UTF-8,
@@ -38,14 +40,15 @@ func Sign(g Group, key *identity.Key) (*Signed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
-	block, err := encoder.Marshal(envelope{version, encoded, key.Sign(signedMessage(encoded))})
+	signature := key.Sign(signedMessage(encoded))
+	block, err := encoder.Marshal(envelope{version, encoded, signature})
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	if len(block) > MaxSize {
 		return nil, tooLarge(block)
 	}
-	return &Signed{address(block), key.ID(), g, block}, nil
+	return &Signed{address(block), key.ID(), g, signature, block}, nil
 }
 
 // Decode reads a block and verifies its signature. It accepts only the bytes
@@ -62,7 +65,7 @@ func Decode(block []byte) (*Signed, error) {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	if head.Version > version {
-		return nil, fmt.Errorf("%w: it has version %d and this Starling reads version %d; upgrade to read it", ErrVersion, head.Version, version)
+		return nil, laterVersion(head.Version)
 	}
 
 	var outer envelope
@@ -77,22 +80,22 @@ func Decode(block []byte) (*Signed, error) {
 	if err := g.validate(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
-	if !isCanonical(block, toWire(g, body.Author), outer.Signature) {
+	if again, err := assemble(g, body.Author, outer.Signature); err != nil || !bytes.Equal(again, block) {
 		return nil, fmt.Errorf("%w: its encoding is not canonical", ErrMalformed)
 	}
 	if !identity.ID(body.Author).Verify(signedMessage(outer.Body), outer.Signature) {
 		return nil, ErrSignature
 	}
-	return &Signed{address(block), body.Author, g, block}, nil
+	return &Signed{address(block), body.Author, g, outer.Signature, block}, nil
 }
 
-func isCanonical(block []byte, body wireGroup, signature []byte) bool {
-	encoded, err := encoder.Marshal(body)
+// assemble returns the canonical block of a group that is already signed.
+func assemble(g Group, author identity.ID, signature []byte) ([]byte, error) {
+	body, err := encoder.Marshal(toWire(g, author))
 	if err != nil {
-		return false
+		return nil, err
 	}
-	again, err := encoder.Marshal(envelope{version, encoded, signature})
-	return err == nil && bytes.Equal(again, block)
+	return encoder.Marshal(envelope{version, body, signature})
 }
 
 func signedMessage(body []byte) []byte { return append([]byte(domain), body...) }
@@ -104,4 +107,8 @@ func address(block []byte) cid.Cid {
 
 func tooLarge(block []byte) error {
 	return fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, len(block), MaxSize)
+}
+
+func laterVersion(v uint64) error {
+	return fmt.Errorf("%w: it has version %d and this Starling reads version %d; upgrade to read it", ErrVersion, v, version)
 }

@@ -2,6 +2,7 @@ package rollouts
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -109,6 +110,11 @@ func TestRandomGroupsRoundTripAsCanonicalDAGCBOR(t *testing.T) {
 			t.Fatalf("CID %s, want %s", signed.CID, sum)
 		}
 		checkDAGCBOR(t, signed.Block)
+
+		var fromJSON Signed
+		if err := json.Unmarshal(must(json.Marshal(signed)), &fromJSON); err != nil || !bytes.Equal(fromJSON.Block, signed.Block) {
+			t.Fatalf("the block does not survive JSON: %v", err)
+		}
 	}
 }
 

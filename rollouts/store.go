@@ -124,6 +124,16 @@ func (s *Store) trim(limit int64) error {
 	return nil
 }
 
+// Size returns the bytes that the store now takes.
+func (s *Store) Size() (int64, error) {
+	segments, err := s.segments()
+	var total int64
+	for _, seg := range segments {
+		total += seg.size
+	}
+	return total, err
+}
+
 const segmentName = "%010d.car"
 
 type segment struct {

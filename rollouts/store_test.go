@@ -34,11 +34,8 @@ func TestStoreKeepsTheNewestGroupsWithinItsSize(t *testing.T) {
 			check(t, store.Add(batch...))
 		}
 	}
-	store, used := &Store{Dir: dir}, int64(0)
-	for _, seg := range must(store.segments()) {
-		used += seg.size
-	}
-	if used > size || used < size*7/8 {
+	store := &Store{Dir: dir}
+	if used := must(store.Size()); used > size || used < size*7/8 {
 		t.Errorf("the store has %d bytes, want nearly %d", used, size)
 	}
 	got, errs := rounds(store.Groups(""))

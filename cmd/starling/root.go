@@ -33,6 +33,7 @@ func (a *app) rootCommand() *cobra.Command {
 	addGroup(root, "Questions and groups",
 	)
 	addGroup(root, "This machine",
+		a.rolloutsCommand(),
 		a.versionCommand(),
 	)
 	root.SetIn(a.stdin)
