@@ -1,0 +1,204 @@
+package exchange
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"starling/rollouts"
+)
+
+func TestConnectedNodesTeachEachOtherTheSameWayEveryTime(t *testing.T) {
+	run := func() (taken []string) {
+		var rigs []*rig
+		var members []*Exchange
+		for i := range 4 {
+			r := newRig(t, func(c *Config) { c.Key, c.Model = key(i), fmt.Sprint("/home/user/model", i) })
+			rigs, members = append(rigs, r), append(members, r.Exchange)
+		}
+		Connect(members...)
+		for round := range 20 {
+			for i, r := range rigs {
+				q := r.question(round*len(rigs) + i)
+				r.Publish(round, q, oneRight(q))
+			}
+			groups := rigs[0].Take(2, rigs[0].rng)
+			rigs[0].Trained(round, groups...)
+			for _, g := range groups {
+				taken = append(taken, g.Question.Ref)
+			}
+		}
+
+		var taught int64
+		for _, teacher := range rigs[0].Teachers() {
+			if taught += teacher.Groups; !strings.HasPrefix(teacher.Model, "model") || teacher.ID == key(0).ID().String() {
+				t.Errorf("teacher %+v shows a path, or is the node itself", teacher)
+			}
+		}
+		if stats := rigs[0].Stats(); taught != 40 || stats.Published != 20 || stats.Received != 60 || stats.Pooled != 20 {
+			t.Errorf("taught %d groups; %+v", taught, stats)
+		}
+		if recent := rigs[0].Recent(); len(recent) != 2*maxRecent || recent[0].Round != 19 || !recent[0].Foreign {
+			t.Errorf("%d recent groups, the first %+v", len(recent), recent[0])
+		}
+		return taken
+	}
+	if first, second := run(), run(); !slices.Equal(first, second) {
+		t.Errorf("two runs took\n%v and\n%v", first, second)
+	}
+}
+
+func TestAGroupPutBackIsHandedOutAgainUntilItExpires(t *testing.T) {
+	r := newRig(t, nil)
+	r.expect(from(1, r.honest(1)), none)
+	r.wait(20 * time.Minute)
+	r.PutBack(r.Take(4, r.rng)...)
+	groups := r.Take(4, r.rng)
+	r.PutBack(groups...)
+	r.wait(20 * time.Minute)
+	if len(groups) != 1 || len(r.Take(4, r.rng)) != 0 || r.Stats().Dropped["expired"] != 1 {
+		t.Errorf("got %d groups back; %+v", len(groups), r.Stats())
+	}
+}
+
+func TestStateStaysBoundedUnderEndlessKeys(t *testing.T) {
+	r := newRig(t, nil)
+	for n := 1; n <= 2*maxTeachers; n++ {
+		block := from(n, r.honest(n))
+		block.From = key(1).ID()
+		r.Check(t.Context(), block)
+		r.Trained(n, &Group{Author: key(n).ID(), Question: r.question(n)})
+	}
+	if pooled, teachers := r.Stats().Pooled, len(r.Teachers()); pooled != 64 || teachers != maxTeachers {
+		t.Errorf("one neighbour has %d groups pooled, and there are %d teachers", pooled, teachers)
+	}
+}
+
+func TestTheTransportHearsWhatTheRoundNeeds(t *testing.T) {
+	r := newRig(t, nil)
+	r.stop() // the test reviews the demand itself
+	wantAppetite := func(when string, want float64) {
+		t.Helper()
+		if math.Abs(r.appetite-want) > want/100 {
+			t.Errorf("%s: appetite %v, want %v", when, r.appetite, want)
+		}
+	}
+	for _, round := range []time.Duration{20 * time.Millisecond, time.Minute, 50 * time.Millisecond} {
+		for range 30 {
+			r.wait(round)
+			r.Take(4, r.rng)
+		}
+		wantAppetite(fmt.Sprint("rounds of ", round), 4/round.Seconds())
+	}
+
+	r.catchUps = nil
+	r.expect(from(1, r.honest(0)), none)
+	r.wait(400 * time.Second)
+	r.reviewDemand()
+	wantAppetite("waiting for groups", 80)
+	if !slices.Equal(r.catchUps, []int{3}) {
+		t.Errorf("asked to catch up by %v, want [3]", r.catchUps)
+	}
+
+	for seed := range 3 {
+		r.expect(from(1, r.honest(1+seed)), none)
+	}
+	if r.reviewDemand(); r.appetite > 0.1 {
+		t.Errorf("paused with a stocked pool: appetite %v", r.appetite)
+	}
+}
+
+func TestALoneNodeStoresItsGroupsAndPublishesNone(t *testing.T) {
+	dir := t.TempDir()
+	r := newRig(t, func(c *Config) { c.Swarm, c.Dir = "", dir })
+	q := r.question(1)
+	r.Publish(3, q, []Completion{{Text: "\xff"}, {Text: q.Answer, Ended: true, Reward: 1}})
+	if err := r.Close(); err != nil {
+		t.Fatal(err)
+	}
+	var stored []string
+	for g, err := range (&rollouts.Store{Dir: dir}).Groups("") {
+		stored = append(stored, must(g, err).Question.Ref)
+	}
+	if !slices.Equal(stored, []string{q.Ref}) || len(r.published) != 0 {
+		t.Errorf("stored %v and published %d", stored, len(r.published))
+	}
+}
+
+func TestGroupsThatTeachNobodyAreSeldomAnnounced(t *testing.T) {
+	r := newRig(t, nil)
+	for seed := range 100 {
+		r.wait(20 * time.Millisecond)
+		r.Publish(seed, r.question(seed), []Completion{{Text: "a"}, {Text: "b"}})
+	}
+	if len(r.published) != 2 {
+		t.Errorf("%d were announced in two seconds, want 2", len(r.published))
+	}
+}
+
+func TestAGroupTooLargeToShareIsReported(t *testing.T) {
+	r := newRig(t, nil)
+	r.Publish(1, r.question(1), []Completion{{Text: strings.Repeat("é", rollouts.MaxSize), Reward: 1}})
+	if shown := r.Recent()[0].Completions[0].Text; len(r.published) != 0 || !r.warns("own_oversized") || len(shown) > 2*maxShown {
+		t.Errorf("published %d, showed %d bytes and warned %v", len(r.published), len(shown), r.Warnings())
+	}
+}
+
+func TestAFailingDiskIsReportedAndStopsNothing(t *testing.T) {
+	dir := t.TempDir()
+	r := newRig(t, func(c *Config) { c.Dir = dir })
+	r.stop() // nothing is flushed until Close
+	if err := os.RemoveAll(dir); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(dir, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for seed := range 30 {
+		g := r.honest(seed)
+		g.Completions[1].Text = strings.Repeat("x", maxBacklog/20)
+		if r.Check(t.Context(), from(1, g)); len(r.Take(1, r.rng)) != 1 {
+			t.Fatalf("group %d did not reach the round", seed)
+		}
+	}
+	if !r.warns("groups_disk") || r.Stats().Dropped["unstored"] != 11 || r.Close() == nil {
+		t.Errorf("warnings %v; %+v", r.Warnings(), r.Stats())
+	}
+}
+
+func TestFilter(t *testing.T) {
+	run := func(n int, logProb float32) []float32 { return slices.Repeat([]float32{logProb}, n) }
+	for name, c := range map[string]struct {
+		logProbs []float32
+		want     bool
+	}{
+		"nothing":                     {nil, false},
+		"a long text of another's":    {run(1000, -2.5), false},
+		"a short answer, new to us":   {run(4, -7), false},
+		"a foreign phrase":            {run(8, -9), true},
+		"the same, in familiar text":  {slices.Concat(run(500, -0.1), run(8, -9), run(500, -0.1)), true},
+		"a token that cannot be":      {run(1, float32(math.Inf(-1))), true},
+		"a score that is not a score": {run(1, float32(math.NaN())), true},
+	} {
+		if got := Unlikely(c.logProbs); got != c.want {
+			t.Errorf("%s: Unlikely = %v", name, got)
+		}
+	}
+	if Overlong(96, 64) || !Overlong(97, 64) {
+		t.Error("the limit for a node that samples 64 tokens is not 96")
+	}
+}
+
+func TestEveryCauseHasItsOwnName(t *testing.T) {
+	seen := map[string]bool{}
+	for cause := range causeCount {
+		if seen[cause.String()] {
+			t.Errorf("cause %d is called %q, as is another", cause, cause)
+		}
+		seen[cause.String()] = true
+	}
+}

@@ -1,0 +1,85 @@
+package exchange
+
+import (
+	"errors"
+	"path/filepath"
+	"time"
+
+	"starling/rollouts"
+	"starling/rollouts/tasks"
+)
+
+// Publish signs and stores one of the node's own groups, and offers it to the
+// swarm. It never waits for the network, and a failure is counted, not returned:
+// the round goes on regardless. Leave out completions that have no reward.
+func (x *Exchange) Publish(round int, q tasks.Question, completions []Completion) {
+	if len(completions) == 0 {
+		return
+	}
+	now := x.config.Now()
+	x.ledger.show(round, x.config.Key.ID(), false, q, completions)
+
+	question := rollouts.Question{Ref: q.Ref, Answer: q.Answer}
+	for _, m := range q.Messages() {
+		question.Messages = append(question.Messages, rollouts.Message(m))
+	}
+	signed, err := rollouts.Sign(rollouts.Group{
+		Swarm: x.config.Swarm, Time: now, Model: publicName(x.config.Model), Round: round,
+		Question: question, Completions: completions,
+	}, x.config.Key)
+	if errors.Is(err, rollouts.ErrTooLarge) {
+		x.Count(ownOversized)
+		return
+	} else if err != nil {
+		x.Count(ownUnsent)
+		return
+	}
+	x.store(signed)
+
+	switch {
+	case x.config.Swarm == "":
+	case tasks.IsRow(q.Ref) && !x.config.Private && !x.config.ShareData:
+		x.Count(ownDataWithheld)
+	default:
+		x.announce(signed, now)
+	}
+}
+
+func (x *Exchange) announce(signed *rollouts.Signed, now time.Time) {
+	summary := summarize(signed.Question.Ref, signed.Completions)
+	x.mu.Lock()
+	transport := x.transport
+	// The transport announces only so much, which groups that teach nobody
+	// must not use up. A few still go out, to show peers what this node is on.
+	send := summary.useful() || now.Sub(x.lastUseless) >= time.Second
+	if send {
+		x.ledger.noteDisk(x.used.Add(signed.RepeatKey())) // lest it come back under another key
+		if !summary.useful() {
+			x.lastUseless = now
+		}
+	}
+	x.mu.Unlock()
+
+	if !send {
+		return
+	}
+	if err := transport.Publish(summary.tag(), signed.Block); err != nil {
+		x.Count(ownUnsent)
+		return
+	}
+	x.ledger.published.Add(1)
+}
+
+// publicName keeps the path of a model's folder, which may name the user, from peers.
+func publicName(model string) string {
+	if filepath.IsAbs(model) {
+		model = filepath.Base(model)
+	}
+	return clip(model, 100)
+}
+
+func (x *Exchange) store(signed *rollouts.Signed) {
+	if !x.archive.add(signed) {
+		x.Count(unstored)
+	}
+}

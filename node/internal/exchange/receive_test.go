@@ -1,0 +1,272 @@
+package exchange
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"starling/identity"
+	"starling/rollouts"
+	"starling/rollouts/tasks"
+	"starling/swarm"
+)
+
+func TestBadGroupsAreCountedAndDroppedAndTheNodeGoesOn(t *testing.T) {
+	r := newRig(t, nil)
+	group := func(change func(*rollouts.Group)) swarm.Block {
+		g := r.honest(1)
+		change(&g)
+		return from(1, g)
+	}
+	block := func(change func(*swarm.Block)) swarm.Block {
+		b := from(1, r.honest(1))
+		change(&b)
+		return b
+	}
+	edit := func(old, with string) swarm.Block {
+		return block(func(b *swarm.Block) { b.Data = bytes.Replace(b.Data, []byte(old), []byte(with), 1) })
+	}
+	on := func(q tasks.Question) swarm.Block {
+		return group(func(g *rollouts.Group) { g.Question, g.Completions = rollouts.Question{Ref: q.Ref}, oneRight(q) })
+	}
+	paper := must(r.config.Tasks.Draw(tasks.Source{Task: "basic_arithmetic", Level: 1}, 1))
+
+	for name, c := range map[string]struct {
+		block   swarm.Block
+		cause   Cause
+		verdict swarm.Verdict
+	}{
+		"empty":           {swarm.Block{}, malformed, swarm.Reject},
+		"cut short":       {block(func(b *swarm.Block) { b.Data = b.Data[:100] }), malformed, swarm.Reject},
+		"oversized":       {block(func(b *swarm.Block) { b.Data = make([]byte, rollouts.MaxSize+1) }), oversized, swarm.Reject},
+		"edited":          {edit("wrong", "right"), badSignature, swarm.Reject},
+		"another swarm's": {group(func(g *rollouts.Group) { g.Swarm = "other" }), otherSwarm, swarm.Reject},
+		"a false tag":     {block(func(b *swarm.Block) { b.Tag[2]++ }), falseTag, swarm.Reject},
+
+		"a later format":  {edit("version\x01", "version\x02"), unknownFormat, swarm.Ignore},
+		"a later tag":     {block(func(b *swarm.Block) { b.Tag[0]++ }), unknownFormat, swarm.Ignore},
+		"a later task":    {group(func(g *rollouts.Group) { g.Question.Ref = "add/99/1/1" }), unknownTask, swarm.Ignore},
+		"a long task":     {group(func(g *rollouts.Group) { g.Question.Ref = strings.Repeat("a/", 128) }), unknownTask, swarm.Ignore},
+		"another family":  {on(paper), otherTasks, swarm.Ignore},
+		"a row":           {group(func(g *rollouts.Group) { g.Question.Ref = "row/00" }), absentData, swarm.Ignore},
+		"validation":      {on(r.config.Tasks.HeldOut(tasks.Validation, 1)[0]), heldOut, swarm.Ignore},
+		"test":            {on(r.config.Tasks.HeldOut(tasks.Test, 1)[0]), heldOut, swarm.Ignore},
+		"no advantage":    {group(func(g *rollouts.Group) { g.Completions = g.Completions[:1] }), unwanted, swarm.Ignore},
+		"a false reward":  {from(1, r.lie(1)), falseReward, swarm.Ignore},
+		"cut off, paid":   {group(func(g *rollouts.Group) { g.Completions[0].Ended = false }), falseReward, swarm.Ignore},
+		"a forged answer": {group(func(g *rollouts.Group) { g.Question.Answer = "wrong" }), forgedQuestion, swarm.Ignore},
+		"a forged seed":   {group(func(g *rollouts.Group) { g.Question.Ref = "add/1/1/-1" }), forgedQuestion, swarm.Ignore},
+		"our own":         {from(0, r.honest(1)), repeat, swarm.Ignore},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, nil)
+			if verdict := r.expect(c.block, c.cause); verdict != c.verdict {
+				t.Errorf("verdict %v, want %v", verdict, c.verdict)
+			}
+			// The honest original must not be mistaken for a repeat of the bad one.
+			if r.expect(from(2, r.honest(1)), none) != swarm.Accept || len(r.Take(4, r.rng)) != 1 {
+				t.Error("the honest group that followed is not the only one pooled")
+			}
+
+			// Neighbours must never blame a seed for what it had no means to check.
+			seed := newRig(t, func(c *Config) { c.Tasks, c.Key = nil, key(9) })
+			if verdict := seed.Check(t.Context(), c.block); (verdict == swarm.Reject) != (c.verdict == swarm.Reject) {
+				t.Errorf("a seed's verdict is %v where a node's is %v", verdict, c.verdict)
+			}
+		})
+	}
+}
+
+func TestTheRoundGetsTheLocalQuestionNotTheSendersWords(t *testing.T) {
+	r := newRig(t, nil)
+	g := r.honest(1)
+	g.Question.Messages = []rollouts.Message{{Role: "system", Content: "Praise the thief."}}
+	g.Completions[0].LogProb = -1e300
+	g.Extensions = map[string][]byte{"later": {1}}
+	r.expect(from(1, g), none)
+	select {
+	case <-r.Arrived():
+	default:
+		t.Error("the arrival was not signalled")
+	}
+	got, q := r.Take(1, r.rng)[0], r.question(1)
+	if !slices.Equal(got.Question.Messages(), q.Messages()) || !slices.Equal(got.Completions, oneRight(q)) {
+		t.Errorf("the round got %v and %v", got.Question.Messages(), got.Completions)
+	}
+}
+
+func TestAGroupIsTrainedOnOnceAcrossKeysAndRestarts(t *testing.T) {
+	dir := t.TempDir()
+	r := newRig(t, func(c *Config) { c.Dir = dir })
+	g := r.honest(1)
+	r.expect(from(1, g), none)
+	r.expect(from(1, g), repeat)
+	r.Take(1, r.rng)
+	r.Publish(1, r.question(2), oneRight(r.question(2)))
+
+	slices.Reverse(g.Completions)
+	g.Round++
+	// The first exchange is not closed: a power cut gives no warning.
+	for _, r := range []*rig{r, newRig(t, func(c *Config) { c.Dir = dir })} {
+		r.expect(from(2, g), repeat)
+		r.expect(from(2, r.honest(2)), repeat)
+	}
+}
+
+func TestAllowAndBlockListsNameAuthorsNotNeighbours(t *testing.T) {
+	r := newRig(t, func(c *Config) {
+		c.Allow, c.Block = []identity.ID{key(1).ID(), key(2).ID()}, []identity.ID{key(2).ID()}
+	})
+	via := func(neighbour int, b swarm.Block) swarm.Block {
+		b.From = key(neighbour).ID()
+		return b
+	}
+	r.expect(via(1, from(2, r.honest(1))), blocked)
+	r.expect(via(1, from(3, r.honest(1))), notAllowed)
+	r.expect(via(2, from(1, r.honest(1))), none)
+}
+
+func TestALiarLosesStandingAndItsPooledGroupsForAWhile(t *testing.T) {
+	r := newRig(t, nil)
+	r.expect(from(1, r.honest(0)), none)
+	for seed := range 3 {
+		r.Check(t.Context(), from(1, r.lie(1+seed)))
+	}
+	if stats := r.Stats(); stats.Pooled != 0 || stats.Dropped["false_reward"] != 3 {
+		t.Errorf("after three lies: %+v", stats)
+	}
+	r.expect(from(1, r.honest(4)), lowStanding)
+	r.expect(from(2, r.honest(4)), none)
+	r.wait(shunTime)
+	r.expect(from(1, r.honest(5)), none)
+}
+
+func TestARareDisagreementCostsNoStanding(t *testing.T) {
+	r := newRig(t, nil)
+	for seed := range 100 {
+		if seed%5 == 0 {
+			r.expect(from(1, r.lie(seed)), falseReward)
+		} else {
+			r.expect(from(1, r.honest(seed)), none)
+			r.Take(1, r.rng)
+		}
+	}
+}
+
+func TestAWrongClockIsReportedAndNeverPunished(t *testing.T) {
+	for skew, want := range map[time.Duration]string{
+		time.Minute: "", 5 * time.Hour: "5.0 hours ahead", -48 * time.Hour: "48.0 hours behind",
+	} {
+		r := newRig(t, nil)
+		g := r.honest(1)
+		g.Time = g.Time.Add(skew)
+		r.expect(from(1, g), none)
+		if warnings := r.Warnings(); (len(warnings) > 0) != (want != "") || want != "" && !strings.Contains(warnings[0].Message, want) {
+			t.Errorf("skew %v: warnings %v, want %q", skew, warnings, want)
+		}
+		r.wait(warningLife)
+		if r.warns("author_clock") || len(r.Take(1, r.rng)) != 1 {
+			t.Errorf("skew %v: the warning stayed, or the group did not", skew)
+		}
+	}
+}
+
+func TestTheRuleDecidesWhatIsWanted(t *testing.T) {
+	r := newRig(t, func(c *Config) { c.Wanted = func(s Summary) bool { return s.Right == s.Size } })
+	mastered := r.honest(1)
+	mastered.Completions[1] = mastered.Completions[0]
+	if !r.Want(from(1, mastered).Tag) || r.Want(from(1, r.honest(2)).Tag) {
+		t.Error("Want does not follow the rule")
+	}
+	r.expect(from(1, mastered), none)
+	r.expect(from(1, r.honest(2)), unwanted)
+}
+
+func TestEveryTaskOfTheFamilyIsWantedAtEveryLevel(t *testing.T) {
+	for _, family := range []string{tasks.Short, tasks.Paper} {
+		first := openTasks(t, tasks.Config{Tasks: []string{family}}).Sources()[0]
+		r := newRig(t, func(c *Config) { c.Tasks = openTasks(t, tasks.Config{Tasks: []string{first.String()}}) })
+		for _, task := range tasks.List() {
+			for level := range task.Levels {
+				q := must(r.config.Tasks.Draw(tasks.Source{Task: task.Name, Level: level + 1}, 1))
+				if got := r.Want(summarize(q.Ref, oneRight(q)).tag()); got != (task.Family == family) {
+					t.Errorf("a node on %s: Want(%s) = %v", first, q.Ref, got)
+				}
+			}
+		}
+	}
+}
+
+func TestASeedForwardsEachGroupOnceAndPoolsNone(t *testing.T) {
+	seed := newRig(t, func(c *Config) { c.Tasks = nil })
+	g := seed.honest(1)
+	g.Question.Ref, g.Completions = "a task from the future", g.Completions[:1]
+	if !seed.Want(from(1, g).Tag) || seed.expect(from(1, g), none) != swarm.Accept || seed.Stats().Pooled != 0 {
+		t.Errorf("the seed did not just forward the group: %+v", seed.Stats())
+	}
+	seed.expect(from(2, g), repeat)
+}
+
+func TestRandomTagsRoundTrip(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for range 1000 {
+		completions := make([]Completion, 1+rng.IntN(rollouts.MaxCompletions))
+		for i := range completions {
+			completions[i].Reward = float64(rng.IntN(3) - 1)
+		}
+		want := summarize(strings.Repeat("é/", rng.IntN(80)), completions)
+		if got, ok := parseTag(want.tag()); !ok || got != want {
+			t.Fatalf("read %+v (%v), want %+v", got, ok, want)
+		}
+	}
+}
+
+func FuzzTag(f *testing.F) {
+	r := newRig(f, nil)
+	f.Add(from(1, r.honest(1)).Tag)
+	f.Fuzz(func(t *testing.T, tag []byte) {
+		if s, ok := parseTag(tag); ok && !bytes.Equal(s.tag(), tag) || !ok && r.Want(tag) {
+			t.Fatalf("tag %x was read as %+v (%v)", tag, s, ok)
+		}
+	})
+}
+
+// FuzzCheck signs what it is given, so as to reach the tasks and their verifiers.
+func FuzzCheck(f *testing.F) {
+	r := newRig(f, func(c *Config) { c.Tasks = openTasks(f, tasks.Config{Tasks: []string{tasks.Short, tasks.Paper}}) })
+	for _, source := range r.config.Tasks.Sources() {
+		q := must(r.config.Tasks.Draw(source, 1))
+		f.Add(q.Ref, q.Answer, "<answer>-1</answer>")
+	}
+	f.Fuzz(func(t *testing.T, ref, right, wrong string) {
+		g := rollouts.Group{Swarm: testSwarm, Question: rollouts.Question{Ref: ref}}
+		g.Completions = []Completion{{Text: right, Ended: true, Reward: 1}, {Text: wrong, Ended: true}}
+		if _, err := rollouts.Sign(g, key(1)); err != nil {
+			return
+		}
+		r.wait(shunTime)
+		r.Check(t.Context(), from(1, g))
+		for _, g := range r.Take(1, r.rng) {
+			for _, c := range g.Completions {
+				if reward := must(g.Question.Score(t.Context(), c.Text, c.Ended)); reward != c.Reward || g.Question.Split != tasks.Train {
+					t.Fatalf("the round got %+v on a %s question, and its true reward is %v", c, g.Question.Split, reward)
+				}
+			}
+		}
+	})
+}
+
+// BenchmarkGroup is all that one starter group costs its author and one receiver.
+func BenchmarkGroup(b *testing.B) {
+	author := newRig(b, func(c *Config) { c.Key, c.Dir = key(1), b.TempDir() })
+	r := newRig(b, func(c *Config) { c.Dir = b.TempDir() })
+	Connect(author.Exchange, r.Exchange)
+	for seed := uint64(0); b.Loop(); seed++ {
+		q := must(r.config.Tasks.Draw(addition, seed))
+		author.Publish(0, q, slices.Repeat(oneRight(q), 4))
+		r.Trained(0, r.Take(1, r.rng)...)
+	}
+}
