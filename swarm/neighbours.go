@@ -1,0 +1,186 @@
+package swarm
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/time/rate"
+
+	"starling/identity"
+	"starling/swarm/internal/wire"
+)
+
+// What one neighbour may ask of a node. An honest one stays well within these.
+const (
+	announcementRate  = 2 * (maxBudget + publishRate)
+	announcementBurst = 512
+	requestRate       = 200
+	servedBytesRate   = 4 << 20
+	requestsAtOnce    = 32
+)
+
+// A penalty fades with a half-life, and outlasts a connection. A peer is muted
+// above one level, so not heard or asked, and banned above another.
+const (
+	badBlockPenalty = 4     // a rejected block, or a malformed message
+	withheldPenalty = 1     // a fetch that did not bring what was announced
+	floodPenalty    = 0.005 // a message beyond the neighbour's limits
+	deliveryCredit  = 0.25  // a block that passed
+
+	toleratedPenalty = 3 // what a poor link costs an honest peer
+	mutePenalty      = 8
+	banPenalty       = 24
+	maxPenalty       = 16 * banPenalty // a ban lasts four half-lives
+	penaltyHalfLife  = time.Minute
+	penalisedPeers   = 4096
+)
+
+// A neighbour is a directly connected member of the swarm.
+type neighbour struct {
+	peer  peer.ID
+	id    identity.ID
+	since time.Time
+
+	announcements, requests, servedBytes *rate.Limiter
+	fetches, serving                     slots
+	listing, probing                     slots
+
+	hello    atomic.Pointer[greeting]
+	chosen   atomic.Bool   // this node dialled it, to keep
+	heard    atomic.Int64  // when it last sent anything, as a time.Duration after since
+	cursor   atomic.Uint64 // how far its shelf has been read
+	accepted atomic.Uint64
+}
+
+func (n *neighbour) hear() { n.heard.Store(int64(time.Since(n.since))) }
+
+func (n *neighbour) silence() time.Duration {
+	return time.Since(n.since) - time.Duration(n.heard.Load())
+}
+
+// slots bound how many of something run at once.
+type slots chan struct{}
+
+func (s slots) take() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s slots) release() { <-s }
+
+// neighbours is the set of them, with the penalties of peers past and present.
+type neighbours struct {
+	mu        sync.Mutex
+	connected map[peer.ID]*neighbour
+	penalties *simplelru.LRU[peer.ID, penalty]
+}
+
+type penalty struct {
+	points float64
+	at     time.Time
+}
+
+func (p penalty) now() float64 {
+	if p.points == 0 {
+		return 0
+	}
+	return p.points * math.Exp2(-float64(time.Since(p.at))/float64(penaltyHalfLife))
+}
+
+func newNeighbours() *neighbours {
+	return &neighbours{connected: map[peer.ID]*neighbour{}, penalties: newLRU[peer.ID, penalty](penalisedPeers)}
+}
+
+// add returns the neighbour with this ID, and whether it is new.
+func (ns *neighbours) add(id identity.ID) (n *neighbour, isNew bool) {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	if n := ns.connected[id.Peer()]; n != nil {
+		return n, false
+	}
+	n = &neighbour{
+		peer: id.Peer(), id: id, since: time.Now(),
+		announcements: rate.NewLimiter(announcementRate, announcementBurst),
+		requests:      rate.NewLimiter(requestRate, requestRate),
+		servedBytes:   rate.NewLimiter(servedBytesRate, 16*wire.MaxBlockSize),
+		fetches:       make(slots, requestsAtOnce/2),
+		serving:       make(slots, requestsAtOnce),
+		listing:       make(slots, 1),
+		probing:       make(slots, 1),
+	}
+	ns.connected[n.peer] = n
+	return n, true
+}
+
+// remove reports whether p was a neighbour.
+func (ns *neighbours) remove(p peer.ID) bool {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	_, found := ns.connected[p]
+	delete(ns.connected, p)
+	return found
+}
+
+// get returns a neighbour, or nil.
+func (ns *neighbours) get(p peer.ID) *neighbour {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	return ns.connected[p]
+}
+
+func (ns *neighbours) all() []*neighbour {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	return slices.Collect(maps.Values(ns.connected))
+}
+
+// trusted returns the neighbours that are not muted.
+func (ns *neighbours) trusted() []*neighbour {
+	return slices.DeleteFunc(ns.all(), func(n *neighbour) bool { return ns.muted(n.peer) })
+}
+
+func (ns *neighbours) count() int {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	return len(ns.connected)
+}
+
+// charge adds points, which may be negative, and reports whether that bans p.
+func (ns *neighbours) charge(p peer.ID, points float64) (banned bool) {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	old, _ := ns.penalties.Peek(p)
+	total := old.now() + points
+	if total <= 0 {
+		ns.penalties.Remove(p)
+		return false
+	}
+	if points > 0 && total > banPenalty {
+		total, banned = maxPenalty, old.now() <= banPenalty
+	}
+	ns.penalties.Add(p, penalty{total, time.Now()})
+	return banned
+}
+
+func (ns *neighbours) penalty(p peer.ID) float64 {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	current, _ := ns.penalties.Peek(p)
+	return current.now()
+}
+
+func (ns *neighbours) muted(p peer.ID) bool  { return ns.penalty(p) > mutePenalty }
+func (ns *neighbours) banned(p peer.ID) bool { return ns.penalty(p) > banPenalty }
+
+// score is zero for a peer in good standing, and otherwise negative.
+func (ns *neighbours) score(p peer.ID) float64 { return min(0, toleratedPenalty-ns.penalty(p)) }

@@ -1,0 +1,111 @@
+package swarm
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+
+	"starling/swarm/internal/endpoint"
+)
+
+// Status is a snapshot of a node's place in the swarm.
+type Status struct {
+	Name        string `json:"name"`
+	ID          string `json:"id"`
+	Fingerprint string `json:"fingerprint,omitempty"` // of a private swarm's key
+
+	// Addresses are fit for Config.Join, the most widely reachable first. They
+	// are loopback addresses only if the node has no others.
+	Addresses []string `json:"addresses"`
+	// Reachability is "public", "private" (behind NAT) or "unknown".
+	Reachability string `json:"reachability"`
+	// Peers are the connected members of the swarm, in order of ID.
+	Peers []Peer `json:"peers"`
+
+	// Budget is how many blocks a second the node now admits.
+	Budget   float64   `json:"budget"`
+	Traffic  Traffic   `json:"traffic"`
+	Drops    Drops     `json:"drops"`
+	Warnings []Warning `json:"warnings"`
+}
+
+// A Peer is a connected member of the swarm.
+type Peer struct {
+	ID       string    `json:"id"`
+	Address  string    `json:"address"`
+	Inbound  bool      `json:"inbound"` // it dialled this node
+	Seed     bool      `json:"seed"`
+	Since    time.Time `json:"since"`
+	Accepted uint64    `json:"accepted"` // blocks from it that passed Check
+	Score    float64   `json:"score"`    // below zero after misbehaviour
+}
+
+// Traffic counts what has moved since Join. Bytes are those of the swarm's
+// protocols and the DHTs, without the transport's own framing.
+type Traffic struct {
+	BytesIn   uint64 `json:"bytes_in"`
+	BytesOut  uint64 `json:"bytes_out"`
+	Published uint64 `json:"published"` // own blocks announced
+	Offered   uint64 `json:"offered"`   // announcements received
+	Accepted  uint64 `json:"accepted"`  // blocks fetched that passed Check
+	Served    uint64 `json:"served"`    // blocks sent to peers
+}
+
+// Drops counts what went no further, by cause. Unwanted and OverBudget are
+// large in a healthy swarm: a node takes only a sample.
+type Drops struct {
+	Unwanted    uint64 `json:"unwanted"`    // Want said no
+	OverBudget  uint64 `json:"over_budget"` // lost the lottery, or met a byte cap
+	Flooded     uint64 `json:"flooded"`     // beyond what one neighbour may announce or ask
+	Malformed   uint64 `json:"malformed"`   // messages that do not decode, blocks that do not match their CID
+	Unfetched   uint64 `json:"unfetched"`   // announced, but not delivered in time
+	Ignored     uint64 `json:"ignored"`     // Check said Ignore
+	Rejected    uint64 `json:"rejected"`    // Check said Reject
+	Unannounced uint64 `json:"unannounced"` // own blocks kept for catch-up alone: no peers, or over the publishing cap
+	QueueFull   uint64 `json:"queue_full"`  // messages lost to a full queue
+}
+
+// A Warning is something that the node's operator should know.
+type Warning struct {
+	// Code names the kind for programs: "no-peers", "join-failed", "wrong-key",
+	// "wrong-swarm", "wrong-version", "clock", "lan", "public" or "peers-file".
+	Code string `json:"code"`
+	// Text gives the cause and the fix in words.
+	Text string `json:"text"`
+}
+
+// Status returns a snapshot.
+func (s *Swarm) Status() Status {
+	neighbours := s.neighbours.all()
+	_, budget := s.budget.rates()
+	status := Status{
+		Name: s.config.Name, ID: s.id,
+		Addresses:    []string{},
+		Reachability: strings.ToLower(network.Reachability(s.reachability.Load()).String()),
+		Peers:        []Peer{},
+		Budget:       budget,
+		Traffic: Traffic{
+			BytesIn: s.host.In.Bytes(), BytesOut: s.host.Out.Bytes(),
+			Published: s.counters.published.Load(), Offered: s.counters.offered.Load(),
+			Accepted: s.counters.accepted.Load(), Served: s.counters.served.Load(),
+		},
+		Drops:    s.counters.drops(),
+		Warnings: s.currentWarnings(neighbours),
+	}
+	if s.config.SwarmKey != nil {
+		status.Fingerprint = s.config.SwarmKey.Fingerprint()
+	}
+	for _, addr := range endpoint.Best(s.host.Addrs()) {
+		status.Addresses = append(status.Addresses, addr.String()+"/p2p/"+s.host.ID().String())
+	}
+	for _, n := range neighbours {
+		status.Peers = append(status.Peers, Peer{
+			ID: n.id.String(), Address: s.seenAt(n.peer).String(), Inbound: !s.dialled(n.peer), Seed: n.isSeed(),
+			Since: n.since, Accepted: n.accepted.Load(), Score: s.neighbours.score(n.peer),
+		})
+	}
+	slices.SortFunc(status.Peers, func(a, b Peer) int { return strings.Compare(a.ID, b.ID) })
+	return status
+}
