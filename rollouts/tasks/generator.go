@@ -93,7 +93,7 @@ func (g *generator) framing(source Source) *framing {
 		return f
 	}
 	level := levelOf(source)
-	f := &framing{instruction: cmp.Or(g.system, level.Instruction), reasoned: level.Reasoned}
+	f := &framing{instruction: cmp.Or(g.system, level.Instruction), chatExamples: !level.Reasoned, reasoned: level.Reasoned}
 	shown := map[string]bool{}
 	for seed := uint64(0); len(f.examples) < level.Examples; seed++ {
 		if problem, split := generate(source, seed); split == Train && !shown[problem.Answer] {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 
 	"starling/rollouts/tasks/internal/verify"
@@ -72,15 +73,17 @@ type Question struct {
 	framing  *framing
 	turns    []Message // the question proper
 	compact  string
+	pattern  bool // Answer is a regular expression
 	verifier verify.Verifier
 	command  func(ctx context.Context, completion string) (float64, error)
 }
 
 // framing is the text that all of a source's questions share.
 type framing struct {
-	instruction string
-	examples    []example
-	reasoned    bool // chat models may think first, so they get no bare-answer examples
+	instruction  string
+	examples     []example
+	chatExamples bool // chat models see them too
+	reasoned     bool // chat models are asked to think, then tag the answer
 }
 
 type example struct{ question, answer string }
@@ -88,14 +91,23 @@ type example struct{ question, answer string }
 // Text returns the question alone, without instruction or examples.
 func (q Question) Text() string { return flatten(q.turns) }
 
+// Turns returns the question alone as chat messages: one of the user's, unless a
+// file gave a conversation.
+func (q Question) Turns() []Message { return slices.Clone(q.turns) }
+
+// examples never give away the question's own answer.
+func (q Question) examples() []example {
+	return slices.DeleteFunc(slices.Clone(q.framing.examples), func(e example) bool { return e.question == q.turns[0].Content })
+}
+
 // Messages returns the prompt for a model with a chat template.
 func (q Question) Messages() []Message {
 	var messages []Message
 	if instruction := q.framing.chatInstruction(); instruction != "" && q.turns[0].Role != "system" {
 		messages = append(messages, Message{"system", instruction})
 	}
-	if !q.framing.reasoned {
-		for _, e := range q.framing.examples {
+	if q.framing.chatExamples {
+		for _, e := range q.examples() {
 			messages = append(messages, Message{"user", e.question}, Message{"assistant", e.answer})
 		}
 	}
@@ -116,7 +128,7 @@ func (q Question) Plain() string {
 	if q.framing.instruction != "" {
 		b.WriteString(q.framing.instruction + "\n\n")
 	}
-	for _, e := range q.framing.examples {
+	for _, e := range q.examples() {
 		b.WriteString("Q: " + e.question + "\nA: " + e.answer + "\n")
 	}
 	b.WriteString("Q: " + q.Text() + "\nA:")
@@ -136,7 +148,7 @@ func (q Question) Compact() string {
 // It is empty if no answer is known.
 func (q Question) Target(style Style) string {
 	switch {
-	case q.Answer == "":
+	case q.Answer == "" || q.pattern:
 		return ""
 	case style == Plain:
 		return " " + q.Answer

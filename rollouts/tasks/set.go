@@ -34,6 +34,7 @@ type Config struct {
 	Answer   string `json:"answer,omitempty"`
 	System   string `json:"system,omitempty"`   // replaces the instruction
 	Verifier string `json:"verifier,omitempty"` // "number", "text", "choice" or "regex"; guessed if empty
+	Decimal  string `json:"decimal,omitempty"`  // the answers' decimal mark, "point" or "comma"; guessed if empty
 
 	RewardCommand string        `json:"reward_command,omitempty"` // a shell command that scores completions of the files' rows
 	RewardTimeout time.Duration `json:"reward_timeout,omitempty"` // for each completion; 10 s if zero

@@ -1,0 +1,117 @@
+package dataset
+
+import (
+	"cmp"
+	"fmt"
+	"math/big"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/width"
+)
+
+// A numeral is a bare number's canonical spelling under each decimal mark, or
+// "" under a mark that cannot have written it. "1,200" has both, and they differ.
+type numeral struct{ point, comma string }
+
+var (
+	integer       = regexp.MustCompile(`^(?:0|-?[1-9]\d{0,250})$`)
+	pointNumeral  = regexp.MustCompile(`^[-+]?(?:(?:0|[1-9]\d{0,250}|[1-9]\d{0,2}(?:[, ']\d{3}){1,80})(?:\.\d{1,250})?|\.\d{1,250})(?:[eE][-+]?\d{1,3})?$`)
+	dropGrouping  = strings.NewReplacer(",", "", " ", "", "'", "")
+	swapMarks     = strings.NewReplacer(",", ".", ".", ",")
+	typographical = strings.NewReplacer("−", "-", "’", "'", "\u2009", " ")
+)
+
+// canonicalNumber spells a number with a decimal point in its shortest plain form: 51 for 51.0 or 5.1e1.
+func canonicalNumber(text string) (string, bool) {
+	if integer.MatchString(text) {
+		return text, true
+	}
+	if !pointNumeral.MatchString(text) {
+		return "", false
+	}
+	value, _ := new(big.Rat).SetString(dropGrouping.Replace(text))
+	places, _ := value.FloatPrec()
+	return value.FloatString(places), true
+}
+
+func readNumeral(text string) (n numeral, ok bool) {
+	if integer.MatchString(text) {
+		return numeral{text, text}, true
+	}
+	text = typographical.Replace(width.Fold.String(text))
+	n.point, _ = canonicalNumber(text)
+	n.comma, _ = canonicalNumber(swapMarks.Replace(text))
+	return n, n != numeral{}
+}
+
+// settleNumbers spells the numbers canonically. Among them a formula is
+// compared as text, and anything else is more likely a mistake than an answer.
+func (f *File) settleNumbers(o Options, separator byte) error {
+	comma, err := f.decimalComma(o.Decimal, separator)
+	if err != nil {
+		return err
+	}
+	texts := 0
+	for i := range f.Rows {
+		row := &f.Rows[i]
+		row.Verifier = Number
+		n, bare := readNumeral(row.Answer)
+		canonical := n.point
+		if comma && !row.typed && !row.marked {
+			canonical = n.comma
+		}
+		switch {
+		case canonical != "":
+			row.Answer = canonical
+		case bare && !row.marked:
+			return row.Place.Wrap(fmt.Errorf("the answer %q does not fit --decimal %s; correct one of them", row.Answer, o.Decimal))
+		case comma && strings.ContainsAny(row.Answer, ".,") && isQuantity(swapMarks.Replace(row.Answer)):
+			row.Answer = swapMarks.Replace(row.Answer)
+		case isQuantity(row.Answer):
+		case o.Verifier == Number || row.marked || strings.ContainsAny(row.Answer, `\^`):
+			row.Verifier = Text
+			texts++
+		default:
+			return row.Place.Wrap(fmt.Errorf("the answer %.40q is not a number, as most are; correct it, or give --verifier number to compare it as text", row.Answer))
+		}
+	}
+	if texts > 0 {
+		f.notef("%d answers are not numbers, and are compared as text", texts)
+	}
+	return nil
+}
+
+// decimalComma decides the file's decimal mark from the answers that can be read only one way.
+func (f *File) decimalComma(given string, separator byte) (bool, error) {
+	if given != "" {
+		return given == "comma", nil
+	}
+	var point, comma, either *Row
+	for i := range f.Rows {
+		row := &f.Rows[i]
+		switch n, _ := readNumeral(row.Answer); {
+		case n.point == n.comma || row.typed || row.marked:
+		case n.comma == "":
+			point = cmp.Or(point, row)
+		case n.point == "":
+			comma = cmp.Or(comma, row)
+		default:
+			either = cmp.Or(either, row)
+		}
+	}
+	switch {
+	case point != nil && comma != nil:
+		return false, comma.Place.Wrap(fmt.Errorf("the answer %q has a decimal comma, but %q in %s has a point; use one mark, or give --verifier text",
+			comma.Answer, point.Answer, point.Place))
+	case comma != nil && (separator == ';' || separator == '\t'):
+		f.notef("numbers are read with a decimal comma, as in %q", comma.Answer)
+		return true, nil
+	case comma != nil:
+		return false, comma.Place.Wrap(fmt.Errorf("the answer %q may have a decimal comma or be a list; give --decimal comma or --verifier text", comma.Answer))
+	case either != nil && point == nil && separator == ';':
+		n, _ := readNumeral(either.Answer)
+		return false, either.Place.Wrap(fmt.Errorf("the answer %q is %s with --decimal point and %s with --decimal comma; give one of them", either.Answer, n.point, n.comma))
+	}
+	return false, nil
+}

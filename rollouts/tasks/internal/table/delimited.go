@@ -1,0 +1,160 @@
+package table
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var separators = []struct {
+	symbol byte
+	format string
+}{{'\t', "TSV"}, {';', "CSV with semicolons"}, {',', "CSV"}, {'|', "CSV with bars"}}
+
+// A layout is one reading of a file's first records.
+type layout struct {
+	format     string
+	separator  byte
+	sample     []record
+	err        error // what ended the sample early
+	width      int   // the commonest number of cells, preferring more than one
+	regular    int   // records of that width
+	top        int   // index in sample of the table's first record
+	knownNames int   // in that record
+}
+
+func openDelimited(text string, hints Hints) (*Table, error) {
+	var layouts []layout
+	for _, s := range separators {
+		l := survey(text, s.symbol, hints)
+		l.format = s.format
+		layouts = append(layouts, l)
+	}
+	l := slices.MaxFunc(layouts, func(a, b layout) int { return cmp.Or(a.knownNames-b.knownNames, a.regular-b.regular) })
+	if l.regular == 0 && l.knownNames > 0 { // one column; a comma in it is most likely a mistake to report
+		l = layouts[2]
+	}
+	if len(l.sample) == 0 {
+		return nil, cmp.Or(l.err, errNoRows)
+	}
+
+	t := &Table{Format: l.format, Separator: l.separator}
+	top, skip := l.sample[l.top], l.top
+	if skip > 0 {
+		t.notef("the lines above line %d are taken for a title", top.line)
+	}
+	if l.knownNames > 0 || !hints.ByNumber || l.namesOverNumbers() {
+		t.Columns, skip = columnNames(top.cells), skip+1
+	} else {
+		t.Columns = columnNames(make([]string, max(l.width, len(top.cells))))
+		t.notef("line %d is read as a row; if it is a header, choose the columns by name", top.line)
+	}
+	t.Rows = func(yield func(Row, error) bool) {
+		s := scanner{rest: text, separator: l.separator}
+		for number := int32(1 - skip); ; number++ {
+			r, err := s.next()
+			if err == nil && r.cells == nil {
+				return
+			}
+			if number < 1 {
+				continue
+			}
+			row := Row{Place: Place{number, r.line}}
+			if err == nil {
+				row.Fields, err = t.fields(r.cells)
+			}
+			if err != nil {
+				yield(row, row.Place.Wrap(err))
+				return
+			}
+			if !yield(row, nil) {
+				return
+			}
+		}
+	}
+	return t, nil
+}
+
+func (t *Table) fields(cells []string) (map[string]any, error) {
+	if len(cells) > len(t.Columns) {
+		return nil, fmt.Errorf("%d values for %d columns; put quotes around a value that holds %q", len(cells), len(t.Columns), t.Separator)
+	}
+	if len(cells) > 1 && slices.Equal(cells, t.Columns) {
+		return nil, fmt.Errorf("the header %q stands here again; remove it", strings.Join(cells, string(t.Separator)))
+	}
+	fields := make(map[string]any, len(t.Columns))
+	for i, name := range t.Columns {
+		fields[name] = ""
+		if i < len(cells) {
+			fields[name] = cells[i]
+		}
+	}
+	return fields, nil
+}
+
+// survey finds where the table starts: at the record with the most known column
+// names, else at the first of the usual width.
+func survey(text string, separator byte, hints Hints) layout {
+	const sampleSize, maxTitle = 100, 20
+	l := layout{separator: separator, width: 1}
+	widths := map[int]int{}
+	for s := (scanner{rest: text, separator: separator}); len(l.sample) < sampleSize; {
+		r, err := s.next()
+		if err != nil {
+			l.err = Place{Line: r.line}.Wrap(err)
+		}
+		if err != nil || r.cells == nil {
+			break
+		}
+		l.sample = append(l.sample, r)
+		if width := len(r.cells); width > 1 {
+			if widths[width]++; widths[width] > l.regular {
+				l.width, l.regular = width, widths[width]
+			}
+		}
+	}
+	head := l.sample[:min(len(l.sample), maxTitle)]
+	l.top = max(0, slices.IndexFunc(head, func(r record) bool { return len(r.cells) >= min(2, l.width) }))
+	for i, r := range head {
+		known := 0
+		for _, cell := range r.cells {
+			if hints.IsColumn(cell) {
+				known++
+			}
+		}
+		// Where there may be no header, one usual word could be a row's value.
+		if known > l.knownNames && (known > 1 || !hints.ByNumber) {
+			l.top, l.knownNames = i, known
+		}
+	}
+	return l
+}
+
+var numeric = regexp.MustCompile(`^[-+]?[\d.,]+$`)
+
+// namesOverNumbers reports whether the first record has a word above a column of numbers.
+func (l layout) namesOverNumbers() bool {
+	below := l.sample[l.top+1:]
+	for column, name := range l.sample[l.top].cells {
+		notNumber := func(r record) bool { return column >= len(r.cells) || !numeric.MatchString(r.cells[column]) }
+		if len(below) > 0 && name != "" && !strings.ContainsAny(name, "0123456789") && !slices.ContainsFunc(below, notNumber) {
+			return true
+		}
+	}
+	return false
+}
+
+// columnNames names an unnamed column by its number, and pads a repeated name
+// with spaces, so that it is a distinct key yet still reads as the same name.
+func columnNames(header []string) []string {
+	names, uses := make([]string, len(header)), map[string]int{}
+	for i, name := range header {
+		name = cmp.Or(name, strconv.Itoa(i+1))
+		names[i] = name + strings.Repeat(" ", uses[name])
+		uses[name]++
+	}
+	return names
+}

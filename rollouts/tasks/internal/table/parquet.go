@@ -1,0 +1,174 @@
+package table
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+func openParquet(content []byte) (*Table, error) {
+	var file *parquet.File
+	err := guard(func() (err error) {
+		file, err = parquet.OpenFile(bytes.NewReader(content), int64(len(content)), parquet.SkipBloomFilters(true), parquet.SkipPageIndex(true))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := checkParquetLimits(file); err != nil {
+		return nil, err
+	}
+	t := &Table{Format: "Parquet"}
+	for _, field := range file.Schema().Fields() {
+		t.Columns = append(t.Columns, field.Name())
+	}
+	t.Rows = func(yield func(Row, error) bool) {
+		var reader *parquet.Reader
+		total := 0
+		for place := (Place{Row: 1}); int64(place.Row) <= file.NumRows(); place.Row++ {
+			var size int
+			fields := map[string]any{}
+			err := guard(func() error {
+				if reader == nil {
+					reader = parquet.NewReader(file) // over memory: there is nothing to close
+				}
+				if err := reader.Read(&fields); err != nil {
+					return err
+				}
+				likeJSON(fields, file.Schema(), &size)
+				return nil
+			})
+			if total += size; size > MaxRowBytes {
+				err = errLongRow
+			} else if total > MaxBytes { // dictionaries can expand far beyond the stated sizes
+				err = errTooLarge
+			}
+			if err != nil {
+				yield(Row{}, place.Wrap(err))
+				return
+			}
+			if !yield(Row{place, fields}, nil) {
+				return
+			}
+		}
+	}
+	return t, nil
+}
+
+func checkParquetLimits(file *parquet.File) error {
+	columns := file.Schema().Columns()
+	if len(columns) > MaxColumns {
+		return errTooWide
+	}
+	for _, path := range columns {
+		if len(path) > MaxDepth {
+			return errTooDeep
+		}
+	}
+	var size int64
+	for _, group := range file.Metadata().RowGroups {
+		for _, column := range group.Columns {
+			if size += max(column.MetaData.TotalUncompressedSize, column.MetaData.NumValues); size > MaxBytes {
+				return errTooLarge
+			}
+		}
+	}
+	return nil
+}
+
+// guard reports the library's errors, and its panics, as a damaged file.
+func guard(read func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v", p)
+		}
+		if err == io.EOF {
+			err = io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			err = fmt.Errorf("its Parquet data is damaged or cut short (%w); fetch or save it again", err)
+		}
+	}()
+	return read()
+}
+
+// likeJSON converts a Parquet value to the types of a Row, in place where it
+// can, and adds its length to size.
+func likeJSON(value any, node parquet.Node, size *int) any {
+	*size += 8
+	switch v := value.(type) {
+	case map[string]any:
+		for _, field := range node.Fields() {
+			if item, ok := v[field.Name()]; ok {
+				v[field.Name()] = likeJSON(item, field, size)
+			}
+		}
+		return v
+	case []any:
+		if _, ok := logicalType(node).(*format.ListType); ok {
+			node = node.Fields()[0].Fields()[0]
+		}
+		for i, item := range v {
+			v[i] = likeJSON(item, node, size)
+		}
+		return v
+	case nil, bool:
+		return v
+	}
+	if decimal, ok := logicalType(node).(*format.DecimalType); ok {
+		return parquetDecimal(value, int(decimal.Scale))
+	}
+	switch v := value.(type) {
+	case string:
+		*size += len(v)
+		return v
+	case []byte:
+		*size += len(v)
+		return strings.ToValidUTF8(string(v), "\ufffd")
+	case float32:
+		return parquetFloat(float64(v), 32)
+	case float64:
+		return parquetFloat(v, 64)
+	case int32, int64, uint32, uint64:
+		return json.Number(fmt.Sprint(v))
+	}
+	return fmt.Sprint(value)
+}
+
+func logicalType(node parquet.Node) format.LogicalTypeValue {
+	if logical := node.Type().LogicalType(); logical != nil {
+		return logical.Value
+	}
+	return nil
+}
+
+func parquetFloat(v float64, bits int) any {
+	if math.IsNaN(v) || math.IsInf(v, 0) { // pandas writes a missing number as NaN
+		return nil
+	}
+	return json.Number(strconv.FormatFloat(v, 'f', -1, bits))
+}
+
+// parquetDecimal scales an integer, or big-endian bytes in two's complement.
+func parquetDecimal(value any, scale int) any {
+	unscaled := new(big.Int)
+	if text, ok := value.(string); ok {
+		value = []byte(text)
+	}
+	if raw, ok := value.([]byte); ok {
+		if unscaled.SetBytes(raw); len(raw) > 0 && raw[0] >= 0x80 {
+			unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(raw))))
+		}
+	} else if _, ok := unscaled.SetString(fmt.Sprint(value), 10); !ok {
+		return nil
+	}
+	return json.Number(fmt.Sprintf("%se%d", unscaled, -scale))
+}
