@@ -1,0 +1,114 @@
+package cuda
+
+import (
+	"fmt"
+	"math"
+
+	"starling/engine/internal/device"
+)
+
+// warpPerHead suits a kernel whose blocks each take a row of heads.
+func warpPerHead(rows, heads int) grid {
+	return grid{blocks: [3]int{rows}, threads: warpSize * min(heads, 16)}
+}
+
+func (g *gpu) NormHeads(out, qkv device.Tensor, query, key device.Norm, heads device.Heads) {
+	g.launch("norm_heads", warpPerHead(qkv.Rows, heads.Query+2*heads.KV), out, qkv, query.Gain, key.Gain, query.Epsilon, key.Epsilon, heads)
+}
+
+func (g *gpu) NormHeadsBackward(dQKV, qkv device.Tensor, query, key device.Norm, heads device.Heads) {
+	const warps = 8
+	backward := func(norm device.Norm, first, count int) {
+		blocks := g.scratchRows(min(ceilDiv(qkv.Rows*count, warps), g.busyBlocks()), warps*heads.Size)
+		parts := partsFor(norm.GainGrad, g.scratchTensor(blocks*warps, heads.Size))
+		g.launch("norm_heads_backward", warpPerHead(blocks, warps), dQKV, parts, qkv, norm.Gain, norm.Epsilon, first, count)
+		g.sumColumns(norm.GainGrad, parts, true)
+	}
+	backward(query, 0, heads.Query)
+	backward(key, heads.Query, heads.KV)
+}
+
+func (g *gpu) Rotate(qkv, positions, angles device.Tensor, heads device.Heads, inverse bool) {
+	direction := float32(1)
+	if inverse {
+		direction = -1
+	}
+	g.launch("rotate", warpPerHead(qkv.Rows, heads.Query+heads.KV), qkv, positions, angles, heads, direction)
+}
+
+func (g *gpu) Remember(keys, values, qkv, slots device.Tensor, heads device.Heads) {
+	g.launch("remember", blocksOf(qkv.Rows, keys.Cols, 256), keys, values, qkv, slots, heads)
+}
+
+// A tiling is how the attention kernels cut their work; attention.cu explains the terms.
+// F32 tiles fit the 48 KiB of shared memory that any card has, BF16 ones the 99 KiB of any from sm_80.
+type tiling struct {
+	operand                        device.Type
+	head, warps, streamed, decoded int
+}
+
+// tilings are in order of head size.
+var tilings = []tiling{
+	{device.BF16, 32, 4, 64, 32}, {device.BF16, 64, 4, 64, 32}, {device.BF16, 128, 4, 32, 32},
+	{device.F32, 32, 4, 32, 16}, {device.F32, 64, 2, 32, 16}, {device.F32, 128, 1, 16, 16},
+}
+
+func (g *gpu) tiling(heads device.Heads) tiling {
+	for _, t := range tilings {
+		if t.operand == g.info.Operand && t.head >= heads.Size {
+			return t
+		}
+	}
+	panic(fmt.Sprintf("cuda: no kernel has heads of %d", heads.Size))
+}
+
+func (t tiling) module() module {
+	return module{"attention.cu", fmt.Sprintf("%s HEAD=%d WARPS=%d STREAMED=%d DECODED=%d",
+		operandDefine(t.operand), t.head, t.warps, t.streamed, t.decoded)}
+}
+
+func (t tiling) owned() int { return 16 * t.warps }
+
+// shares bounds how many blocks' worth of items there are, with the loose numbering of segments.cuh.
+func (t tiling) shares(items int, segments device.Tensor) int { return items/t.owned() + segments.Rows }
+
+// grid launches blocks that each keep some rows of heads in shared memory.
+func (t tiling) grid(blocks, rows int) grid {
+	return grid{blocks: [3]int{blocks}, threads: t.warps * warpSize, sharedBytes: rows * (t.head*t.operand.Size() + 16)}
+}
+
+func scoreScale(heads device.Heads) float32 { return float32(1 / math.Sqrt(float64(heads.Size))) }
+
+func (g *gpu) Attend(out, logSums, qkv, segments device.Tensor, heads device.Heads) {
+	t, group := g.tiling(heads), heads.Query/heads.KV
+	g.launchKernel(kernel{t.module(), "attend"}, t.grid(t.shares(qkv.Rows*group, segments)*heads.KV, t.owned()+2*t.streamed),
+		out, logSums, qkv, segments, heads, scoreScale(heads))
+}
+
+func (g *gpu) AttendBackward(dQKV, dOut, out, logSums, means, qkv, segments device.Tensor, heads device.Heads) {
+	t, group := g.tiling(heads), heads.Query/heads.KV
+	module, rows := t.module(), 2*t.owned()+2*t.streamed
+	g.launchKernel(kernel{module, "attend_backward_queries"}, t.grid(t.shares(qkv.Rows*group, segments)*heads.KV, rows),
+		dQKV, means, dOut, out, logSums, qkv, segments, heads, scoreScale(heads))
+
+	var parts device.Tensor
+	width := 2 * heads.KV * heads.Size
+	splits := max(1, min(group, g.scratchFloats/(qkv.Rows*width)))
+	if splits > 1 {
+		parts = g.scratchTensor(qkv.Rows*splits, width)
+	}
+	shape := t.grid(t.shares(qkv.Rows, segments)*heads.KV*splits, rows)
+	shape.sharedBytes += 2 * t.streamed * device.F32.Size()
+	g.launchKernel(kernel{module, "attend_backward_keys"}, shape,
+		dQKV, parts, dOut, logSums, means, qkv, segments, heads, scoreScale(heads), splits)
+	if splits > 1 {
+		g.launchKernel(kernel{module, "add_key_parts"}, blocksOf(qkv.Rows, width, 256), dQKV, parts, heads, splits)
+	}
+}
+
+func (g *gpu) AttendCached(out, qkv, keys, values, sequences device.Tensor, heads device.Heads) {
+	t := g.tiling(heads)
+	shape := t.grid(qkv.Rows, 16+t.warps*2*t.decoded)
+	shape.blocks[1], shape.blocks[2] = heads.KV, ceilDiv(heads.Query/heads.KV, 16)
+	g.launchKernel(kernel{t.module(), "attend_cached"}, shape, out, qkv, keys, values, sequences, heads, scoreScale(heads))
+}

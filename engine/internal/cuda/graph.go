@@ -1,0 +1,77 @@
+package cuda
+
+// #include "bind.h"
+import "C"
+
+import (
+	"errors"
+
+	"starling/engine/internal/device"
+)
+
+var errRecording = errors.New("a replayed step did more than queue operations")
+
+// Replay runs a new step directly, so that whatever it loads at first use is
+// loaded outside a recording. It records the second run as a CUDA graph.
+func (g *gpu) Replay(key any, step func()) {
+	if g.err != nil {
+		return
+	}
+	graph, seen := g.graphs[key]
+	if seen && graph == nil {
+		graph = g.record(step)
+	}
+	if graph == nil {
+		step()
+	} else {
+		g.check("cuGraphLaunch", C.cuGraphLaunch(g.driver.table, graph, g.stream))
+	}
+	if graph != nil || g.err == nil {
+		g.graphs[key] = graph
+	}
+}
+
+// record returns nil, and fails nothing, if the card has no room for the graph.
+func (g *gpu) record(step func()) (executable C.nv_handle) {
+	g.exclusively(func() {
+		graph := g.capture(step)
+		if graph == nil {
+			return
+		}
+		if g.err == nil {
+			err := g.driver.status("cuGraphInstantiate", C.cuGraphInstantiate(g.driver.table, &executable, graph, 0))
+			if err != nil {
+				executable = nil
+			}
+			if !errors.Is(err, device.ErrOutOfMemory) {
+				g.fail(err)
+			}
+		}
+		g.check("cuGraphDestroy", C.cuGraphDestroy(g.driver.table, graph))
+	})
+	return executable
+}
+
+func (g *gpu) capture(step func()) (graph C.nv_handle) {
+	if !g.check("cuStreamBeginCapture", C.cuStreamBeginCapture(g.driver.table, g.stream, C.NV_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) {
+		return nil
+	}
+	g.recording = true
+	defer func() {
+		g.recording = false
+		g.check("cuStreamEndCapture", C.cuStreamEndCapture(g.driver.table, g.stream, &graph))
+	}()
+	step()
+	return nil // the deferred call sets it
+}
+
+// forgetGraphs waits for queued work, and drops the graphs, which hold addresses.
+func (g *gpu) forgetGraphs() {
+	g.wait()
+	for _, graph := range g.graphs {
+		if graph != nil {
+			g.check("cuGraphExecDestroy", C.cuGraphExecDestroy(g.driver.table, graph))
+		}
+	}
+	clear(g.graphs)
+}

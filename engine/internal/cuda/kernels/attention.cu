@@ -1,0 +1,247 @@
+// Attention, tiled so that no matrix of scores is ever stored (Dao, "FlashAttention-2",
+// 2023). A block keeps some rows in shared memory and streams their partners past
+// them, STREAMED at a time, or DECODED at a time for each warp of a decode step.
+#include "segments.cuh"
+#include "tiles.cuh"
+
+// Attended is the softmax-weighted sum of the values that 16 queries have seen so far.
+struct Attended {
+  Tile<HEAD> sum;
+  float peak[2] = {LOWEST, LOWEST}; // each row's largest score, which its weights are relative to
+  float mass[2] = {0, 0};           // this lane's part of the row's weights
+
+  // absorb takes in N keys and values, of which the lane's two rows see the first few.
+  template <int N> DEVICE void absorb(const op *q, const op *k, const op *v, float scale, int upper, int lower) {
+    auto sees = [=](int half, int key) { return key < (half == 0 ? upper : lower); };
+    Tile<N> scores = dots<N>(q, k);
+    float next[2] = {peak[0], peak[1]}, fade[2];
+    scores.each([&](float &s, int half, int key) {
+      s *= scale;
+      if (sees(half, key)) next[half] = fmaxf(next[half], s);
+    });
+    UNROLL for (int half = 0; half < 2; half++) {
+      next[half] = across_row<Max>(next[half]);
+      fade[half] = __expf(peak[half] - next[half]);
+      peak[half] = next[half];
+      mass[half] *= fade[half];
+    }
+    scores.each([&](float &s, int half, int key) {
+      s = sees(half, key) ? __expf(s - peak[half]) : 0;
+      mass[half] += s;
+    });
+    sum.each([&](float &x, int half, int) { x *= fade[half]; });
+    mix(sum, scores, v);
+  }
+};
+
+// fetch_keys replaces the block's STREAMED keys and values with those from first on.
+DEVICE void fetch_keys(op *k, op *v, Matrix<op> qkv, const Queries &queries, int first) {
+  Heads heads = queries.heads;
+  int count = queries.keys.length() - first;
+  auto in_column = [&](int col) { return [&, col](int i) { return &qkv.at(queries.keys.row(first + i), col); }; };
+  __syncthreads(); // no warp still reads the last keys
+  fetch<STREAMED, THREADS>(k, count, heads.size, in_column(heads.key_column(queries.kv)));
+  fetch<STREAMED, THREADS>(v, count, heads.size, in_column(heads.value_column(queries.kv)));
+  finish_copies();
+  __syncthreads(); // every warp sees the new keys
+}
+
+// Shared memory: OWNED + 2·STREAMED rows.
+KERNEL __launch_bounds__(THREADS)
+    attend(Matrix<op> out, Matrix<float> log_sums, Matrix<op> qkv, Matrix<Segment> segments, Heads heads, float scale) {
+  Queries queries(segments, heads);
+  if (queries.count <= 0) return;
+  op *q = shared_memory<op>(), *k = q + OWNED * PITCH, *v = k + STREAMED * PITCH;
+  fetch<OWNED, THREADS>(q, queries.count, heads.size, [&](int i) { return queries.in(qkv, i); });
+
+  Attended attended;
+  int own = 16 * warp(), rows[2] = {own + attended.sum.row(0), own + attended.sum.row(1)};
+  int upper = queries.visible(rows[0]), lower = queries.visible(rows[1]), reach = across_lanes<Max>(max(upper, lower));
+  for (int first = 0; first < queries.keys.length(); first += STREAMED) {
+    fetch_keys(k, v, qkv, queries, first);
+    if (first < reach) attended.absorb<STREAMED>(q + own * PITCH, k, v, scale, upper - first, lower - first);
+  }
+
+  UNROLL for (int half = 0; half < 2; half++) {
+    float mass = across_row<Sum>(attended.mass[half]);
+    int i = rows[half];
+    if (i >= queries.count) continue;
+    attended.sum.store(half, queries.in(out, i), heads.size, 1 / mass);
+    if (lane() % 4 == 0) log_sums.at(queries.token(i), queries.head(i)) = attended.peak[half] + logf(mass);
+  }
+}
+
+// The backward pass has two kernels, so that each gradient has one writer. With
+// P the softmax and dP = dOut · Vᵀ, the scores' gradient is P ∘ (dP − mean), where
+// mean = dOut · out. The first kernel leaves the means for the second.
+//
+// Shared memory: 2·OWNED + 2·STREAMED rows.
+KERNEL __launch_bounds__(THREADS)
+    attend_backward_queries(Matrix<op> d_qkv, Matrix<float> means, Matrix<op> d_out, Matrix<op> out,
+                            Matrix<float> log_sums, Matrix<op> qkv, Matrix<Segment> segments, Heads heads, float scale) {
+  Queries queries(segments, heads);
+  if (queries.count <= 0) return;
+  op *q = shared_memory<op>(), *d_y = q + OWNED * PITCH, *k = d_y + OWNED * PITCH, *v = k + STREAMED * PITCH;
+  fetch<OWNED, THREADS>(q, queries.count, heads.size, [&](int i) { return queries.in(qkv, i); });
+  fetch<OWNED, THREADS>(d_y, queries.count, heads.size, [&](int i) { return queries.in(d_out, i); });
+
+  Tile<HEAD> d_q;
+  int own = 16 * warp(), rows[2] = {own + d_q.row(0), own + d_q.row(1)}, visible[2];
+  float log_sum[2] = {}, mean[2] = {};
+  UNROLL for (int half = 0; half < 2; half++) {
+    int i = rows[half];
+    visible[half] = queries.visible(i);
+    if (i < queries.count) {
+      log_sum[half] = log_sums.at(queries.token(i), queries.head(i));
+      Row<op> y{queries.in(out, i), heads.size}, gradient{queries.in(d_out, i), heads.size};
+      for (int col = 4 * (lane() % 4); col < heads.size; col += 16) mean[half] += (y.load(col) * gradient.load(col)).sum();
+    }
+    mean[half] = across_row<Sum>(mean[half]);
+    if (i < queries.count && lane() % 4 == 0) means.at(queries.token(i), queries.head(i)) = mean[half];
+  }
+
+  int reach = across_lanes<Max>(max(visible[0], visible[1]));
+  for (int first = 0; first < queries.keys.length(); first += STREAMED) {
+    fetch_keys(k, v, qkv, queries, first);
+    if (first >= reach) continue;
+    Tile<STREAMED> p = dots<STREAMED>(q + own * PITCH, k), d_scores = dots<STREAMED>(d_y + own * PITCH, v);
+    p.each([&](float &s, int half, int key) { s = first + key < visible[half] ? __expf(s * scale - log_sum[half]) : 0; });
+    d_scores.each([&](float &d_p, int half, int) { d_p -= mean[half]; });
+    d_scores.multiply_elements(p);
+    mix(d_q, d_scores, k);
+  }
+
+  UNROLL for (int half = 0; half < 2; half++) {
+    if (rows[half] < queries.count) d_q.store(half, queries.in(d_qkv, rows[half]), heads.size, scale);
+  }
+}
+
+// A block owns keys, and streams their readers past them: the rest of their segment,
+// then its descendants. A shared prompt has many, so a key head's query heads are
+// split among blocks, each of which writes a part for add_key_parts. With one split, parts is absent.
+//
+// Shared memory: 2·OWNED + 2·STREAMED rows, then 2·STREAMED floats.
+KERNEL __launch_bounds__(THREADS)
+    attend_backward_keys(Matrix<op> d_qkv, Matrix<float> parts, Matrix<op> d_out, Matrix<float> log_sums,
+                         Matrix<float> means, Matrix<op> qkv, Matrix<Segment> segments, Heads heads, float scale,
+                         int splits) {
+  int split = blockIdx.x % splits, kv = blockIdx.x / splits % heads.kv;
+  Share keys(segments, blockIdx.x / splits / heads.kv, 1);
+  if (keys.count <= 0) return;
+  Segment segment = keys.segment;
+  int start = segment.start + keys.first, own = 16 * warp();
+  Sequence readers{{start, segment.end - start}, {segment.readers_start, segment.readers_end - segment.readers_start}, {}};
+
+  op *k = shared_memory<op>(), *v = k + OWNED * PITCH, *q = v + OWNED * PITCH, *d_y = q + STREAMED * PITCH;
+  float *log_sum = reinterpret_cast<float *>(d_y + STREAMED * PITCH), *mean = log_sum + STREAMED;
+  fetch<OWNED, THREADS>(k, keys.count, heads.size, [&](int i) { return &qkv.at(start + i, heads.key_column(kv)); });
+  fetch<OWNED, THREADS>(v, keys.count, heads.size, [&](int i) { return &qkv.at(start + i, heads.value_column(kv)); });
+
+  Tile<HEAD> d_k, d_v;
+  for (int h = kv * heads.group() + split; h < (kv + 1) * heads.group(); h += splits) {
+    for (int first = 0; first < readers.length(); first += STREAMED) {
+      int count = readers.length() - first;
+      __syncthreads();
+      fetch<STREAMED, THREADS>(q, count, heads.size, [&](int i) { return &qkv.at(readers.row(first + i), h * heads.size); });
+      fetch<STREAMED, THREADS>(d_y, count, heads.size, [&](int i) { return &d_out.at(readers.row(first + i), h * heads.size); });
+      for (int i = threadIdx.x; i < STREAMED; i += THREADS) {
+        log_sum[i] = i < count ? log_sums.at(readers.row(first + i), h) : 0;
+        mean[i] = i < count ? means.at(readers.row(first + i), h) : 0;
+      }
+      finish_copies();
+      __syncthreads();
+      if (own >= keys.count) continue;
+
+      // Readers start at the first key's own row, so reader j sees the keys up to j.
+      // Those past the end are all zeros, and add nothing.
+      Tile<STREAMED> p = dots<STREAMED>(k + own * PITCH, q), d_scores = dots<STREAMED>(v + own * PITCH, d_y);
+      p.each([&](float &s, int half, int j) { s = first + j >= own + p.row(half) ? __expf(s * scale - log_sum[j]) : 0; });
+      d_scores.each([&](float &d_p, int, int j) { d_p -= mean[j]; });
+      d_scores.multiply_elements(p);
+      mix(d_v, p, d_y);
+      mix(d_k, d_scores, q);
+    }
+  }
+
+  UNROLL for (int half = 0; half < 2; half++) {
+    int i = own + d_k.row(half);
+    if (i >= keys.count) continue;
+    auto store = [&](auto *row) { // row holds the keys' gradients, then the values'
+      d_k.store(half, row + kv * heads.size, heads.size, scale);
+      d_v.store(half, row + (heads.kv + kv) * heads.size, heads.size, 1);
+    };
+    if (splits > 1) store(&parts.at((start + i) * splits + split));
+    else store(&d_qkv.at(start + i, heads.key_column(0)));
+  }
+}
+
+KERNEL add_key_parts(Matrix<op> d_qkv, Matrix<float> parts, Heads heads, int splits) {
+  EACH_QUAD(i, parts.cols) {
+    Quad sum;
+    for (int split = 0; split < splits; split++) sum = sum + parts[blockIdx.x * splits + split].load(i);
+    d_qkv[blockIdx.x].slice(heads.key_column(0), parts.cols).store(i, sum);
+  }
+}
+
+// A block has one sequence (blockIdx.x), one key head (y), and up to 16 of the query
+// heads that read it (z). Its warps split the keys, and merge their sums at the end.
+//
+// Shared memory: 16 + WARPS·2·DECODED rows.
+KERNEL __launch_bounds__(THREADS) attend_cached(Matrix<op> out, Matrix<op> qkv, Matrix<op> keys, Matrix<op> values,
+                                                Matrix<Sequence> sequences, Heads heads, float scale) {
+  int row = blockIdx.x, column = blockIdx.y * heads.size;
+  int head = blockIdx.y * heads.group() + 16 * blockIdx.z, count = min(16, heads.group() - 16 * int(blockIdx.z));
+  Sequence sequence = sequences.data[row];
+  op *q = shared_memory<op>();
+  auto stage = [q](int w) { return q + (16 + 2 * DECODED * w) * PITCH; };
+  op *k = stage(warp()), *v = k + DECODED * PITCH;
+  auto fetch_from = [&](int first) {
+    int left = sequence.length() - first;
+    fetch<DECODED, 32>(k, left, heads.size, [&](int i) { return &keys.at(sequence.row(first + i), column); });
+    fetch<DECODED, 32>(v, left, heads.size, [&](int i) { return &values.at(sequence.row(first + i), column); });
+    finish_copies();
+  };
+
+  // The queries travel together with the first keys: a step is mostly latency.
+  int first = warp() * DECODED;
+  fetch<16, THREADS>(q, count, heads.size, [&](int i) { return &qkv.at(row, (head + i) * heads.size); });
+  fetch_from(first);
+  __syncthreads();
+  Attended attended;
+  while (first < sequence.length()) {
+    attended.absorb<DECODED>(q, k, v, scale, sequence.length() - first, sequence.length() - first);
+    first += WARPS * DECODED;
+    __syncwarp();
+    if (first < sequence.length()) fetch_from(first);
+    __syncwarp();
+  }
+
+  struct Part {
+    float sum[16][HEAD], peak[16], mass[16];
+  };
+  static_assert(sizeof(Part) <= 2 * DECODED * PITCH * sizeof(op));
+  auto part = [&](int w) { return reinterpret_cast<Part *>(stage(w)); };
+  UNROLL for (int half = 0; half < 2; half++) {
+    int i = attended.sum.row(half);
+    float mass = across_row<Sum>(attended.mass[half]);
+    if (i >= count) continue;
+    attended.sum.store(half, part(warp())->sum[i], HEAD, 1);
+    if (lane() % 4 > 0) continue;
+    part(warp())->peak[i] = attended.peak[half];
+    part(warp())->mass[i] = mass;
+  }
+  __syncthreads();
+
+  for (int n = threadIdx.x; n < count * HEAD / 4; n += THREADS) {
+    int i = n / (HEAD / 4), col = n % (HEAD / 4) * 4;
+    float peak = LOWEST, mass = 0;
+    Quad sum;
+    UNROLL for (int w = 0; w < WARPS; w++) peak = fmaxf(peak, part(w)->peak[i]);
+    UNROLL for (int w = 0; w < WARPS; w++) {
+      float fade = __expf(part(w)->peak[i] - peak);
+      mass += fade * part(w)->mass[i];
+      sum = sum + fade * read_quad(&part(w)->sum[i][col]);
+    }
+    out[row].slice((head + i) * heads.size, heads.size).store(col, sequence.length() > 0 ? sum * (1 / mass) : 0);
+  }
+}

@@ -1,0 +1,132 @@
+// Operations that treat each token alone. Unless a kernel says otherwise, blockIdx.x is the row.
+#pragma once
+
+#include "common.cuh"
+
+template <class T> DEVICE void embed(Matrix<float> out, Matrix<T> table, Matrix<int> ids, bool add) {
+  Row<float> y = out[blockIdx.x];
+  Row<T> x = table[ids.at(blockIdx.x)];
+  EACH_QUAD(i, y.size) y.store(i, add ? y.load(i) + x.load(i) : x.load(i));
+}
+
+KERNEL embed_f32(Matrix<float> out, Matrix<float> table, Matrix<int> ids, int add) { embed(out, table, ids, add); }
+KERNEL embed_bf16(Matrix<float> out, Matrix<bf16> table, Matrix<int> ids, int add) { embed(out, table, ids, add); }
+
+// The first row with each id gathers the gradients of all rows with that id, in
+// order. Warps look for them 32 rows at a time. A thread has one quad.
+KERNEL embed_backward(Matrix<float> d_table, Matrix<float> d_out, Matrix<int> ids) {
+  int row = blockIdx.x, id = ids.at(row), i = 4 * (blockIdx.y * blockDim.x + threadIdx.x);
+  Quad sum;
+  for (int base = 0; base < ids.rows; base += 32) {
+    unsigned matches = __ballot_sync(WHOLE_WARP, base + lane() < ids.rows && ids.at(base + lane()) == id);
+    for (; matches != 0; matches &= matches - 1) {
+      int other = base + __ffs(matches) - 1;
+      if (other < row) return;
+      sum = sum + d_out[other].load(i);
+    }
+  }
+  d_table[id].store(i, d_table[id].load(i) + sum);
+}
+
+// add_bias sets out = product + bias, or adds that, rounding once.
+template <class T> DEVICE void add_bias(Matrix<T> out, Matrix<float> product, Matrix<float> bias, bool add) {
+  Row<T> y = out[blockIdx.x];
+  EACH_QUAD(i, y.size) y.store(i, product[blockIdx.x].load(i) + bias[0].load(i) + (add ? y.load(i) : 0));
+}
+
+KERNEL add_bias_f32(Matrix<float> out, Matrix<float> product, Matrix<float> bias, int add) {
+  add_bias(out, product, bias, add);
+}
+KERNEL add_bias_bf16(Matrix<bf16> out, Matrix<float> product, Matrix<float> bias, int add) {
+  add_bias(out, product, bias, add);
+}
+
+KERNEL widen_rows(Matrix<float> out, Matrix<bf16> x) {
+  EACH_QUAD(i, x.cols) out[blockIdx.x].store(i, x[blockIdx.x].load(i));
+}
+
+// sum_columns sets each row of out to the sum of its share of x's rows, or adds that.
+// A block has 32 columns (blockIdx.x) of one share (blockIdx.y), and a word of shared memory a thread.
+template <class T> DEVICE void sum_columns(Matrix<float> out, Matrix<T> x, bool add) {
+  int col = blockIdx.x * 32 + lane();
+  float *partial = shared_memory<float>(), sum = 0;
+  if (col < x.cols) {
+#pragma unroll 8
+    for (int row = blockIdx.y * warps() + warp(); row < x.rows; row += gridDim.y * warps()) sum += widen(x.at(row, col));
+  }
+  partial[threadIdx.x] = sum;
+  __syncthreads();
+  if (warp() > 0 || col >= x.cols) return;
+  for (int w = 1; w < warps(); w++) sum += partial[w * 32 + lane()];
+  out.at(blockIdx.y, col) = add ? out.at(blockIdx.y, col) + sum : sum;
+}
+
+KERNEL sum_columns_f32(Matrix<float> out, Matrix<float> x, int add) { sum_columns(out, x, add); }
+KERNEL sum_columns_bf16(Matrix<float> out, Matrix<bf16> x, int add) { sum_columns(out, x, add); }
+
+DEVICE float sigmoid(float x) { return __fdividef(1, 1 + __expf(fminf(-x, 80))); }
+
+KERNEL swiglu(Matrix<op> out, Matrix<op> x) {
+  Row<op> gates = x[blockIdx.x].slice(0, out.cols), ups = x[blockIdx.x].slice(out.cols, out.cols);
+  EACH_QUAD(i, out.cols) {
+    Quad gate = gates.load(i), up = ups.load(i);
+    out[blockIdx.x].store(i, gate * gate.map([](float g) { return sigmoid(g); }) * up);
+  }
+}
+
+KERNEL swiglu_backward(Matrix<op> d_x, Matrix<op> d_out, Matrix<op> x) {
+  int row = blockIdx.x, size = d_out.cols;
+  EACH_QUAD(i, size) {
+    Quad gate = x[row].slice(0, size).load(i), up = x[row].slice(size, size).load(i), d_y = d_out[row].load(i);
+    Quad s = gate.map([](float g) { return sigmoid(g); });
+    d_x[row].slice(0, size).store(i, d_y * up * s * (1 + gate * (1 - s)));
+    d_x[row].slice(size, size).store(i, d_y * gate * s);
+  }
+}
+
+// GPT-2's GELU is x·(1 + tanh u)/2, which is x·sigmoid(2u), with 2u = x·(LINEAR + CUBIC·x²).
+constexpr float GELU_LINEAR = 1.5957691216f, GELU_CUBIC = 0.044715f * GELU_LINEAR;
+
+DEVICE Quad gelu_gate(Quad x) {
+  return (x * (GELU_LINEAR + GELU_CUBIC * x * x)).map([](float u) { return sigmoid(u); });
+}
+
+KERNEL gelu(Matrix<op> out, Matrix<op> x) {
+  EACH_QUAD(i, out.cols) {
+    Quad v = x[blockIdx.x].load(i);
+    out[blockIdx.x].store(i, v * gelu_gate(v));
+  }
+}
+
+KERNEL gelu_backward(Matrix<op> d_x, Matrix<op> d_out, Matrix<op> x) {
+  EACH_QUAD(i, d_out.cols) {
+    Quad v = x[blockIdx.x].load(i), d_y = d_out[blockIdx.x].load(i), s = gelu_gate(v);
+    d_x[blockIdx.x].store(i, d_y * s * (1 + v * (1 - s) * (GELU_LINEAR + 3 * GELU_CUBIC * v * v)));
+  }
+}
+
+// A warp rotates one head at a time.
+KERNEL rotate(Matrix<op> qkv, Matrix<int> positions, Matrix<float> angles, Heads heads, float direction) {
+  int half = heads.size / 2;
+  Row<float> angle = angles[positions.at(blockIdx.x)];
+  for (int i = lane(); i < half; i += 32) {
+    float cos = angle.data[i], sin = direction * angle.data[half + i];
+    for (int h = warp(); h < heads.query + heads.kv; h += warps()) {
+      op *pair = &qkv.at(blockIdx.x, h * heads.size + i);
+      float a = widen(pair[0]), b = widen(pair[half]);
+      write(pair, a * cos - b * sin);
+      write(pair + half, b * cos + a * sin);
+    }
+  }
+}
+
+KERNEL remember(Matrix<op> keys, Matrix<op> values, Matrix<op> qkv, Matrix<int> slots, Heads heads) {
+  int slot = slots.at(blockIdx.x);
+  if (slot < 0) return;
+  EACH_QUAD(i, keys.cols) {
+    Quad key = qkv[blockIdx.x].slice(heads.key_column(0), keys.cols).load(i);
+    Quad value = qkv[blockIdx.x].slice(heads.value_column(0), keys.cols).load(i);
+    keys[slot].store(i, key);
+    values[slot].store(i, value);
+  }
+}

@@ -1,0 +1,5 @@
+// The module of kernels that work row by row: all but attention.
+#include "adamw.cuh"
+#include "layers.cuh"
+#include "logits.cuh"
+#include "norms.cuh"
