@@ -29,8 +29,11 @@ func (a *app) rootCommand() *cobra.Command {
 	addGroup(root, "Watch a running node",
 	)
 	addGroup(root, "Use a model",
+		a.evalCommand(),
 	)
 	addGroup(root, "Questions and groups",
+		a.tasksCommand(),
+		a.dataCommand(),
 	)
 	addGroup(root, "This machine",
 		a.rolloutsCommand(),
