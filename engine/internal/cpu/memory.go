@@ -1,0 +1,112 @@
+package cpu
+
+// #include "kernels.h"
+import "C"
+
+import (
+	"fmt"
+	"runtime"
+	"unsafe"
+
+	"starling/engine/internal/device"
+)
+
+// A block is memory mapped outside Go's heap, so that the collector neither scans nor counts it.
+type block []byte
+
+type memory struct {
+	blocks     map[uintptr]block
+	held, peak int64
+	spare      uintptr // scratch space that a kernel's shares have in common
+}
+
+// Size implements device.Memory.
+func (d *Device) Size(t device.Tensor) int64 {
+	elements := t.Len()
+	switch t.Layout {
+	case device.Weight:
+		elements = roundUp(t.Rows, int(d.kernels.panel)) * roundUp(t.Cols, 2)
+	case device.Cache:
+		elements += device.CacheBlock // the last row is read in whole vectors
+	}
+	return int64(elements * t.Type.Size())
+}
+
+// Alloc implements device.Memory.
+func (d *Device) Alloc(bytes int64) (uintptr, error) {
+	pages := C.pages_map(C.size_t(bytes))
+	if pages == nil {
+		return 0, fmt.Errorf("%w: the system refused %d MB", device.ErrOutOfMemory, bytes/1e6)
+	}
+	d.blocks[uintptr(pages)] = unsafe.Slice((*byte)(pages), bytes)
+	d.held += bytes
+	d.peak = max(d.peak, d.held)
+	return uintptr(pages), nil
+}
+
+// Free implements device.Memory.
+func (d *Device) Free(addr uintptr) {
+	if b, ok := d.blocks[addr]; ok {
+		C.pages_unmap(unsafe.Pointer(&b[0]), C.size_t(len(b)))
+		d.held -= int64(len(b))
+		delete(d.blocks, addr)
+	}
+}
+
+// Allocated implements device.Memory.
+func (d *Device) Allocated() (now, peak int64) {
+	scratch := int64(C.pool_scratch_bytes(d.pool))
+	return d.held + scratch, d.peak + scratch
+}
+
+// bytes is the memory that t names.
+func (d *Device) bytes(t device.Tensor) []byte {
+	for addr, b := range d.blocks {
+		if offset := t.Addr - addr; t.Addr >= addr && offset < uintptr(len(b)) {
+			return b[offset:][:d.Size(t)]
+		}
+	}
+	panic("cpu: tensor outside allocated memory")
+}
+
+// Upload implements device.Memory.
+func (d *Device) Upload(t device.Tensor, src []byte) {
+	if t.Layout == device.Weight {
+		d.arrange(t, src, true)
+	} else {
+		copy(d.bytes(t), src)
+	}
+}
+
+// Download implements device.Memory.
+func (d *Device) Download(dst []byte, t device.Tensor) {
+	if t.Layout == device.Weight {
+		d.arrange(t, dst, false)
+	} else {
+		copy(dst, d.bytes(t))
+	}
+}
+
+// Zero implements device.Memory.
+func (d *Device) Zero(t device.Tensor) { clear(d.bytes(t)) }
+
+// arrange moves a weight between row-major host memory and its panels.
+func (d *Device) arrange(weight device.Tensor, host []byte, upload bool) {
+	host = host[:weight.Len()*weight.Type.Size()]
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	pinner.Pin(&host[0])
+	plain := device.Tensor{Addr: uintptr(unsafe.Pointer(&host[0])), Type: weight.Type, Rows: weight.Rows, Cols: weight.Cols}
+	run(d, d.kernels.arrange, &C.arrange_args{weight: tensor(weight), plain: tensor(plain), upload: C.bool(upload)}, weight.Len())
+}
+
+// scratch returns an F32 tensor that is good until the next call.
+func (d *Device) scratch(rows, cols int) device.Tensor {
+	t := device.Tensor{Type: device.F32, Rows: rows, Cols: cols}
+	if size := d.Size(t); size > int64(len(d.blocks[d.spare])) && d.err == nil {
+		d.Free(d.spare)
+		d.spare, d.err = d.Alloc(size + size/4)
+	}
+	t.Addr = d.spare
+	return t
+}

@@ -1,0 +1,65 @@
+package cpu
+
+// #include "kernels.h"
+import "C"
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"starling/engine/internal/device"
+)
+
+// pathVariable names the fastest path that may be used, to compare paths or to avoid one.
+const pathVariable = "STARLING_CPU_KERNELS"
+
+// A path is the kernels compiled for one instruction set.
+type path struct {
+	name    string
+	kernels *C.kernels
+	pairs   bool
+}
+
+func runnable() []path {
+	return slices.DeleteFunc([]path{
+		{"avx512bf16", C.kernels_avx512bf16(), true},
+		{"avx512", C.kernels_avx512(), false},
+		{"avx2", C.kernels_avx2(), false},
+		{"portable", C.kernels_portable(), false},
+	}, func(p path) bool { return p.kernels == nil })
+}
+
+// Paths names the kernel paths that this processor can run, fastest first.
+func Paths() []string {
+	var names []string
+	for _, p := range runnable() {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// FastestOperand is BF16 only where the processor multiplies it directly.
+func FastestOperand() device.Type {
+	if p, err := choosePath("", device.BF16); err == nil && p.pairs {
+		return device.BF16
+	}
+	return device.F32
+}
+
+// choosePath returns the named path or, if that cannot take the operand, the next.
+func choosePath(name string, operand device.Type) (path, error) {
+	names := Paths()
+	name = cmp.Or(name, os.Getenv(pathVariable), names[0])
+	i := slices.Index(names, name)
+	if i < 0 {
+		return path{}, fmt.Errorf("this processor has no %q kernels; set %s to one of %s", name, pathVariable, strings.Join(names, ", "))
+	}
+	paths := runnable()
+	if paths[i].pairs && operand != device.BF16 {
+		i++
+	}
+	return paths[i], nil
+}

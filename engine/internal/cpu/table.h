@@ -1,0 +1,44 @@
+// Every kernel, for the instruction set that the including file chose.
+#include "simd.h"
+
+#include "weight.h"
+
+#include "activation.h"
+#include "adamw.h"
+#include "linear.h"
+#include "logits.h"
+#include "norm.h"
+#include "probe.h"
+#include "rotate.h"
+#include "small_product.h"
+
+#include "attention.h"
+#include "decode.h"
+
+static const kernels table = {
+	.panel = PANEL,
+	.arrange = arrange,
+	.embed = embed,
+	.embed_backward = embed_backward,
+	.add_norm = add_norm,
+	.add_norm_backward = add_norm_backward,
+	.add_rows = add_rows,
+	.activate = activate,
+	.linear = linear,
+	.transpose_words = transpose_words,
+	.weight_gradient = weight_gradient,
+	.norm_heads = norm_heads,
+	.norm_heads_backward = norm_heads_backward,
+	.rotate = rotate,
+	.attend = attend,
+	.attend_backward = attend_backward,
+	.gather_kv_gradient = gather_kv_gradient,
+	.remember = remember,
+	.attend_cached = attend_cached,
+	.sample = sample,
+	.log_probs = log_probs,
+	.sum_squares = sum_squares,
+	.adamw = adamw,
+	.peak = peak,
+	.stream = stream,
+};
