@@ -173,3 +173,13 @@ func (r *Reader) Close() error {
 	}
 	return err
 }
+
+// IsBF16 reports whether every matrix is stored in bfloat16.
+func (r *Reader) IsBF16() bool {
+	for _, t := range r.tensors {
+		if len(t.Shape) == 2 && t.Type != "BF16" {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,125 @@
+// Package engine runs a policy: a language model that generates completions,
+// scores them and learns from a weight on each token. It reads Hugging Face
+// models of the Llama, Qwen2, Qwen3 and GPT-2 families, and computes on the CPU
+// or an NVIDIA GPU. It holds no learning rule, and knows nothing of tasks or swarms.
+package engine
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+
+	"starling/engine/internal/device"
+	"starling/engine/internal/model"
+)
+
+var (
+	// ErrTooLong is wrapped when a prompt or a sequence does not fit the context, or the memory allowed.
+	ErrTooLong = model.ErrTooLong
+	// ErrNotFinite is wrapped when a gradient is infinite or NaN. The weights are left as they were.
+	ErrNotFinite = errors.New("the gradient is not finite")
+)
+
+// A Policy is a model, loaded on a device. It is safe for concurrent use: calls
+// that need the device take turns.
+type Policy struct {
+	source
+	info Info
+	log  *slog.Logger
+
+	mu     sync.Mutex
+	device device.Device
+	model  *model.Model
+}
+
+// Info describes a Policy.
+type Info struct {
+	Model       string // as it was asked for
+	Fingerprint string // identifies the starting weights, wherever they were read from
+	Family      string
+	Parameters  int64
+	Context     int  // the most tokens in a prompt and its completion
+	Chat        bool // whether it has a chat template
+	Device      string
+	Hardware    string
+	Precision   string
+	Plan        Plan
+}
+
+// Info describes the policy as it was loaded.
+func (p *Policy) Info() Info { return p.info }
+
+// PeakMemory is the most bytes that the policy has held on its device.
+func (p *Policy) PeakMemory() (peak int64) {
+	_ = p.run(func() error {
+		_, peak = p.device.Allocated()
+		return nil
+	})
+	return peak
+}
+
+// Save writes the trained weights and, if asked, the optimizer's state, in a
+// form that does not depend on the device. It adds no checksum.
+func (p *Policy) Save(w io.Writer, optimizer bool) error {
+	return p.run(func() error { return p.model.Save(w, p.origin(), optimizer) })
+}
+
+// Restore reads what a policy of the same fingerprint saved. Adapters need the
+// same LoRA rank; whole weights become the frozen base of a policy with adapters.
+// After an error the weights are undefined.
+func (p *Policy) Restore(r io.Reader) error {
+	if err := p.run(func() error { return p.model.Restore(r, p.origin()) }); err != nil {
+		return fmt.Errorf("restoring the saved policy: %w", err)
+	}
+	return nil
+}
+
+func (p *Policy) origin() [32]byte { return sha256.Sum256([]byte(p.fingerprint)) }
+
+// Close frees the device.
+func (p *Policy) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.model == nil {
+		return nil
+	}
+	p.model = nil
+	return p.device.Close()
+}
+
+// run does work on the device's thread.
+func (p *Policy) run(work func() error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.runLocked(work)
+}
+
+func (p *Policy) runLocked(work func() error) error {
+	if p.model == nil {
+		return errors.New("the policy is closed")
+	}
+	var err error
+	// After a device's failure, work goes on with wrong numbers: its own error would mislead.
+	if failure := p.device.Run(func() { err = work() }); failure != nil {
+		return failure
+	}
+	return err
+}
+
+// retry runs work that can be repeated, in smaller pieces for as long as the device runs out of memory.
+func (p *Policy) retry(work func() error) error {
+	for {
+		err := p.runLocked(work)
+		if !errors.Is(err, device.ErrOutOfMemory) {
+			return err
+		}
+		shrunk := false
+		if failure := p.device.Run(func() { shrunk = p.model.Shrink() }); failure != nil || !shrunk {
+			return err
+		}
+		p.log.Warn("out of memory; trying again in smaller pieces", "tokens", p.model.Plan().PieceTokens)
+	}
+}

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"starling/engine/internal/model"
+)
+
+// A Prompt asks for some completions. Their random draws depend on Seed, the
+// completion's number and the position, and not on what else is in the batch.
+type Prompt struct {
+	Tokens      []int32
+	Completions int
+	Seed        uint64
+}
+
+// Sampling says how completions are drawn. Nothing else shapes them: a model's
+// own top-k, top-p and repetition penalty are ignored, as training requires.
+type Sampling struct {
+	MaxTokens     int
+	Temperature   float64 // zero is greedy
+	StopAtNewline bool    // a token that holds a line break ends a completion too
+	IgnoreEnd     bool    // no token ends a completion
+	// Stream, if set, receives text as it is made, in whole characters. It must not call the policy.
+	Stream func(prompt, completion int, text string)
+}
+
+// A Completion is one sampled answer.
+type Completion struct {
+	Tokens   []int32   // as sampled, with the token that ended it, if one did
+	LogProbs []float32 // at the sampling temperature
+	Text     string    // up to what ended it
+	Ended    bool      // false if MaxTokens or the context cut it off
+}
+
+// Generate samples completions for any number of prompts, and returns them by prompt.
+func (p *Policy) Generate(ctx context.Context, prompts []Prompt, s Sampling) ([][]Completion, error) {
+	if s.MaxTokens < 1 || !(s.Temperature >= 0) || math.IsInf(s.Temperature, 0) {
+		return nil, fmt.Errorf("sampling needs at least one token and a temperature from zero up, not %d and %g", s.MaxTokens, s.Temperature)
+	}
+	requests, drafts := make([]model.Prompt, len(prompts)), make([][]draft, len(prompts))
+	for i, prompt := range prompts {
+		requests[i], drafts[i] = model.Prompt(prompt), make([]draft, max(prompt.Completions, 0))
+	}
+	ends := p.tokenizer.EndTokens()
+	take := func(prompt, completion int, token int32, logProb float32) bool {
+		d := &drafts[prompt][completion]
+		d.add(token, logProb, p.tokenizer.Piece(token), slices.Contains(ends, token), s)
+		if s.Stream != nil {
+			if text := d.unstreamed(false); text != "" {
+				s.Stream(prompt, completion, text)
+			}
+		}
+		return d.Ended
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	err := p.retry(func() error {
+		for _, group := range drafts {
+			for i := range group {
+				group[i] = draft{streamed: group[i].streamed}
+			}
+		}
+		return p.model.Generate(ctx, requests, model.Sampling{MaxTokens: s.MaxTokens, Temperature: float32(s.Temperature), Take: take})
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	completions := make([][]Completion, len(prompts))
+	for i, group := range drafts {
+		for j, d := range group {
+			if text := d.unstreamed(true); s.Stream != nil && text != "" {
+				s.Stream(i, j, text)
+			}
+			d.Text = validText(d.bytes)
+			completions[i] = append(completions[i], d.Completion)
+		}
+	}
+	return completions, nil
+}
+
+// A draft is a completion under way.
+type draft struct {
+	Completion
+	bytes    []byte
+	streamed int // of the bytes
+}
+
+func (d *draft) add(token int32, logProb float32, piece []byte, isEnd bool, s Sampling) {
+	d.Tokens, d.LogProbs = append(d.Tokens, token), append(d.LogProbs, logProb)
+	line, _, broken := bytes.Cut(piece, []byte("\n"))
+	switch {
+	case s.IgnoreEnd:
+	case isEnd:
+		piece, d.Ended = nil, true
+	case broken && s.StopAtNewline:
+		piece, d.Ended = line, true
+	}
+	d.bytes = append(d.bytes, piece...)
+}
+
+// unstreamed returns the new text. Until the last call it holds back a character that a later token may finish.
+func (d *draft) unstreamed(last bool) string {
+	from := min(d.streamed, len(d.bytes))
+	to := from
+	for to < len(d.bytes) && (last || utf8.FullRune(d.bytes[to:])) {
+		_, size := utf8.DecodeRune(d.bytes[to:])
+		to += size
+	}
+	d.streamed = max(d.streamed, to)
+	return validText(d.bytes[from:to])
+}
+
+// validText replaces each stray byte, so that streamed pieces add up to the whole.
+func validText(raw []byte) string {
+	return strings.Map(func(r rune) rune { return r }, string(raw))
+}

@@ -1,0 +1,80 @@
+package model
+
+import (
+	"slices"
+
+	"starling/engine/internal/device"
+)
+
+type stepTensors struct {
+	*activations
+	slots, sequences, draws   device.Tensor
+	logits, sampled, logProbs device.Tensor
+}
+
+func (m *Model) placeStep(a *arena, rows int) stepTensors {
+	return stepTensors{
+		activations: m.placeActivations(a, rows, keepNothing),
+		slots:       a.matrix(device.I32, rows, 1), sequences: a.matrix(device.I32, rows, device.SequenceFields), draws: a.matrix(device.F32, rows, 1),
+		logits: a.matrix(device.F32, rows, m.Vocabulary), sampled: a.matrix(device.I32, rows, 1), logProbs: a.matrix(device.F32, rows, 1),
+	}
+}
+
+// largestBatch is the most sequences that decode together.
+func (m *Model) largestBatch() int {
+	sizes := m.device.Info().DecodeBatches
+	if len(sizes) == 0 {
+		return m.plan.LogitRows
+	}
+	above, _ := slices.BinarySearch(sizes, m.plan.LogitRows+1)
+	return sizes[max(above-1, 0)]
+}
+
+func (m *Model) paddedBatch(rows int) int {
+	sizes := m.device.Info().DecodeBatches
+	if i, _ := slices.BinarySearch(sizes, rows); i < len(sizes) {
+		return sizes[i]
+	}
+	return rows
+}
+
+// stepKey holds all that a decode step's operations depend on, apart from what is uploaded.
+type stepKey struct {
+	model           *Model
+	rows, cacheRows int
+	temperature     float32
+}
+
+// decode samples one token for each running sequence.
+func (g *generation) decode(prompts []Prompt, temperature float32) (tokens []int32, logProbs []float32) {
+	rows := g.paddedBatch(len(g.running))
+	tokens, logProbs = make([]int32, rows), make([]float32, rows)
+	positions, slots := make([]int32, rows), slices.Repeat([]int32{-1}, rows)
+	sequences, draws := make([]device.Sequence, rows), make([]float32, rows)
+	for row, seq := range g.running {
+		f, own := seq.family, seq.own
+		tokens[row], positions[row], slots[row] = seq.last, int32(len(f.tokens)-1)+own.Len, own.Start+own.Len
+		draws[row] = uniform(mix(mix(prompts[f.prompt].Seed, uint64(seq.number)), uint64(own.Len)))
+		own.Len++
+		sequences[row] = device.Sequence{Prefix: g.prefix, Prompt: f.stem, Own: own}
+	}
+
+	d, a := g.device, g.rest
+	t := g.placeStep(&a, rows)
+	d.Upload(t.tokens, device.Bytes(tokens))
+	d.Upload(t.positions, device.Bytes(positions))
+	d.Upload(t.slots, device.Bytes(slots))
+	d.Upload(t.sequences, device.Bytes(sequences))
+	d.Upload(t.draws, device.Bytes(draws))
+	d.Replay(stepKey{g.Model, rows, g.rows, temperature}, func() {
+		g.forward(t.activations, func(layer int, b *blockActivations) {
+			d.Remember(g.keys[layer], g.values[layer], b.qkv, t.slots, g.Heads)
+			d.AttendCached(b.attended, b.qkv, g.keys[layer], g.values[layer], t.sequences, g.Heads)
+		})
+		d.Linear(t.logits, t.normed, g.head.Value, none, false)
+		d.Sample(t.sampled, t.logProbs, t.logits, t.draws, temperature)
+	})
+	d.Download(device.Bytes(tokens), t.sampled)
+	d.Download(device.Bytes(logProbs), t.logProbs)
+	return tokens, logProbs
+}

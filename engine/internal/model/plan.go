@@ -1,0 +1,128 @@
+package model
+
+import (
+	"fmt"
+
+	"starling/engine/internal/device"
+)
+
+// Workload is the largest round that is expected.
+type Workload struct {
+	Prompts, Completions           int // Completions is for each prompt
+	PromptTokens, CompletionTokens int
+}
+
+// A Plan is how a model will use a device's memory.
+type Plan struct {
+	Mode
+	Recompute   bool // a full piece's activations are computed twice rather than kept
+	PieceTokens int
+	LogitRows   int // rows of logits held at once, which also bounds a decode batch
+
+	WeightBytes int64 // with gradients and moments
+	WorkBytes   int64
+	WorkLimit   int64 // what WorkBytes may grow to, for a sequence longer than was foreseen
+
+	Parameters, LargestTensor int64 // in elements, without adapters
+}
+
+const (
+	smallestPiece = 16
+	// fallbackRank is LoRA's rank when it was not asked for, but nothing else fits.
+	fallbackRank = 16
+	// scratchBytesAToken allows for what a device keeps for itself, beside each token of a piece.
+	scratchBytesAToken = 32 << 10
+)
+
+// Bytes is the most that the device will hold.
+func (p Plan) Bytes() int64 {
+	return p.WeightBytes + p.WorkBytes + int64(p.PieceTokens)*scratchBytesAToken
+}
+
+// Choose returns the first plan that leaves room in `limit`, trying them from the
+// best to the leanest: smaller pieces, 8-bit moments, recomputed activations,
+// LoRA. beside says what else a plan will take out of the limit. If none fits it
+// returns the leanest, and false.
+func Choose(d device.Device, c Config, asked Mode, w Workload, limit int64, beside func(Plan) int64) (Plan, bool) {
+	type choice struct {
+		mode      Mode
+		recompute bool
+	}
+	coded, adapted := asked, asked
+	coded.EightBit, adapted.LoRARank = true, fallbackRank
+	choices := []choice{{asked, false}, {coded, false}, {coded, true}}
+	if asked.LoRARank == 0 {
+		choices = append(choices, choice{adapted, false}, choice{adapted, true})
+	}
+	if asked.Frozen {
+		choices = choices[:1]
+	}
+
+	// A piece holds at least one whole sequence, and never needs to hold more than a round.
+	least := max(min(w.PromptTokens+w.CompletionTokens, c.Context), smallestPiece)
+	most := max(least, min(d.Info().PieceTokens, w.Prompts*(w.PromptTokens+w.Completions*w.CompletionTokens)))
+	var leanest Plan
+	for _, choice := range choices {
+		for tokens := most; ; tokens = max(tokens*3/4, least) {
+			p := measure(d, c, choice.mode, choice.recompute, tokens, w)
+			if spare := limit - p.Bytes() - beside(p); spare >= 0 {
+				p.WorkLimit = p.WorkBytes + spare
+				return p.withCache(d, c, w), true
+			}
+			if leanest.PieceTokens == 0 || p.Bytes() < leanest.Bytes() {
+				leanest = p
+			}
+			if tokens == least {
+				break
+			}
+		}
+	}
+	return leanest, false
+}
+
+// measure sizes a plan, with a cache for at least one group.
+func measure(d device.Device, c Config, mode Mode, recompute bool, pieceTokens int, w Workload) Plan {
+	p := Plan{Mode: mode, Recompute: recompute, PieceTokens: pieceTokens, LogitRows: max(roundUp(pieceTokens*2/7, 8), min(64, pieceTokens))}
+	a := measuring(d)
+	for _, parameter := range layOut(c, mode, d.Info().Operand, a).Parameters {
+		if size := int64(parameter.Value.Len()); !parameter.IsAdapter() {
+			p.Parameters, p.LargestTensor = p.Parameters+size, max(p.LargestTensor, size)
+		}
+	}
+	keep := keepAll
+	if mode.Frozen {
+		keep = keepNothing
+	} else if recompute {
+		keep = keepInputs
+	}
+	m := p.unallocated(d, c)
+	p.WeightBytes = a.used
+	p.WorkBytes = max(m.passBytes(pieceTokens, keep), m.generationBytes(pieceTokens, w.groupRows(c)))
+	return p
+}
+
+// withCache makes room for a whole decode batch of the round, as far as the limit allows.
+func (p Plan) withCache(d device.Device, c Config, w Workload) Plan {
+	m := p.unallocated(d, c)
+	groups := min(w.Prompts, max(m.largestBatch()/w.Completions, 1))
+	p.WorkBytes = min(p.WorkLimit, max(p.WorkBytes, m.generationBytes(p.PieceTokens, groups*w.groupRows(c))))
+	return p
+}
+
+// unallocated is a model that is good only for measuring.
+func (p Plan) unallocated(d device.Device, c Config) *Model {
+	return &Model{Config: c, device: d, operand: d.Info().Operand, plan: p}
+}
+
+// groupRows has a block to spare, for a prompt that is split between prefix and stem.
+func (w Workload) groupRows(c Config) int {
+	return device.CacheBlock + cacheRows(0, min(w.PromptTokens, c.Context), w.Completions, min(w.CompletionTokens, c.Context))
+}
+
+// Size puts a number of bytes in words, rounding up so that it can be used as a limit.
+func Size(bytes int64) string {
+	if bytes < 1e9 {
+		return fmt.Sprintf("%d MB", roundUp(bytes, 1e6)/1e6)
+	}
+	return fmt.Sprintf("%.1f GB", float64(roundUp(bytes, 1e8))/1e9)
+}

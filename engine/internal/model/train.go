@@ -1,0 +1,145 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"starling/engine/internal/device"
+)
+
+// A Group is a prompt and its completions, with a weight for each completion token.
+type Group struct {
+	Prompt      []int32
+	Completions [][]int32
+	Weights     [][]float32
+}
+
+// Score returns the log-probability of each token, by group and completion.
+func (m *Model) Score(ctx context.Context, groups []Group, temperature float32) ([][][]float32, error) {
+	b, err := m.newBatch(groups, false)
+	if err != nil {
+		return nil, err
+	}
+	logProbs, err := m.runBatch(ctx, b, temperature, false)
+	if err != nil {
+		return nil, err
+	}
+	scores := make([][][]float32, len(groups))
+	for g, group := range groups {
+		scores[g] = make([][]float32, len(group.Completions))
+		for c, completion := range group.Completions {
+			scores[g][c] = append([]float32{}, logProbs[b.offsets[g][c]:][:len(completion)]...)
+		}
+	}
+	return scores, nil
+}
+
+// Gradient computes the gradient of loss = −Σ weight·logprob, for Descend to
+// follow. It also reports how many completion tokens it ran.
+func (m *Model) Gradient(ctx context.Context, groups []Group, temperature float32) (loss float64, tokens int, err error) {
+	b, err := m.newBatch(groups, true)
+	if err != nil {
+		return 0, 0, err
+	}
+	if m.dirty {
+		for _, p := range m.trained() {
+			m.device.Zero(p.Grad)
+		}
+	}
+	m.dirty = len(b.branches) > 0
+	logProbs, err := m.runBatch(ctx, b, temperature, true)
+	for i, logProb := range logProbs {
+		loss -= float64(b.weights[i]) * float64(logProb)
+	}
+	return loss, len(logProbs), err
+}
+
+// GradientNorm is the length of the whole gradient.
+func (m *Model) GradientNorm() float64 {
+	m.device.Zero(m.total)
+	for _, p := range m.trained() {
+		m.device.SumSquares(m.total, p.Grad)
+	}
+	return math.Sqrt(float64(device.DownloadFloats(m.device, m.total)[0]))
+}
+
+// Descend takes an AdamW step along the gradient, multiplied by scale.
+func (m *Model) Descend(rate, scale float64) {
+	m.steps++
+	step := device.Step{Number: m.steps, Rate: float32(rate), Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, GradScale: float32(scale)}
+	for _, p := range m.trained() {
+		m.device.AdamW(p.Parameter, step)
+	}
+	m.dirty = false
+}
+
+func (m *Model) trained() []*Parameter {
+	return slices.DeleteFunc(slices.Clone(m.Parameters), func(p *Parameter) bool { return !p.Grad.Present() })
+}
+
+// A batch is the completions that have to be run: short answers often repeat,
+// and a repeat only adds its weights to the first.
+type batch struct {
+	branches []branch
+	weights  []float32 // for each token of each branch's completions, in order
+	offsets  [][]int   // where each group's completions start among those tokens
+}
+
+func (m *Model) newBatch(groups []Group, weighted bool) (batch, error) {
+	b := batch{offsets: make([][]int, len(groups))}
+	for g, group := range groups {
+		if weighted && !slices.EqualFunc(group.Completions, group.Weights, func(c []int32, w []float32) bool { return len(c) == len(w) }) {
+			return b, fmt.Errorf("group %d needs one weight for each completion token", g)
+		}
+		b.offsets[g] = make([]int, len(group.Completions))
+		distinct, seen := branch{prompt: group.Prompt}, map[string]int{}
+		for c, completion := range group.Completions {
+			if len(completion) == 0 || weighted && !slices.ContainsFunc(group.Weights[c], func(w float32) bool { return w != 0 }) {
+				continue
+			}
+			if err := m.check(group.Prompt, completion, len(completion)); err != nil {
+				return b, err
+			}
+			key := string(device.Bytes(completion))
+			if _, ok := seen[key]; !ok {
+				seen[key] = len(b.weights)
+				distinct.completions = append(distinct.completions, completion)
+				b.weights = append(b.weights, make([]float32, len(completion))...)
+			}
+			b.offsets[g][c] = seen[key]
+			for i := 0; weighted && i < len(completion); i++ {
+				b.weights[seen[key]+i] += group.Weights[c][i]
+			}
+		}
+		if len(distinct.completions) > 0 {
+			b.branches = append(b.branches, distinct)
+		}
+	}
+	return b, nil
+}
+
+// runBatch returns the log-probability of each of the batch's tokens and, if it learns, adds to the gradient.
+func (m *Model) runBatch(ctx context.Context, b batch, temperature float32, learn bool) ([]float32, error) {
+	var prompts [][]int32
+	for _, branch := range b.branches {
+		prompts = append(prompts, branch.prompt)
+	}
+	prefix, done := sharedPrefix(prompts), 0
+	logProbs := make([]float32, len(b.weights))
+	for _, branches := range cut(prefix, b.branches, m.plan.PieceTokens) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		p := pack(prefix, branches)
+		work, err := m.reservePass(len(p.tokens), learn)
+		if err != nil {
+			return nil, err
+		}
+		end := done + len(p.targets)
+		m.runPiece(p, work, logProbs[done:end], b.weights[done:end], temperature)
+		done = end
+	}
+	return logProbs, nil
+}

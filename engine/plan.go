@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"starling/engine/internal/cpu"
+	"starling/engine/internal/device"
+	"starling/engine/internal/model"
+)
+
+// Workload is the largest round that a policy should expect, which sizes its
+// plan. A larger one still runs, in more pieces. Zero fields take the values of
+// 8 prompts of 256 tokens, each with 8 completions of 256.
+type Workload struct {
+	Prompts, Completions           int // Completions is for each prompt
+	PromptTokens, CompletionTokens int
+}
+
+// A Plan is how a policy fits its memory. It is made before any weight is read.
+type Plan struct {
+	Bytes     int64 // on the device
+	HostBytes int64 // for the whole process, with Bytes if the device is the CPU
+
+	Frozen      bool
+	LoRARank    int
+	EightBit    bool // Adam's moments are 8-bit codes
+	Recompute   bool // activations are computed again in the backward pass
+	PieceTokens int  // how many tokens go through the model together
+}
+
+// String says what the plan trains and how much it takes.
+func (p Plan) String() string {
+	words := []string{"full training"}
+	switch {
+	case p.Frozen:
+		words[0] = "inference only"
+	case p.LoRARank > 0:
+		words[0] = fmt.Sprintf("LoRA of rank %d", p.LoRARank)
+	}
+	if p.EightBit {
+		words = append(words, "8-bit optimizer moments")
+	}
+	if p.Recompute {
+		words = append(words, "recomputed activations")
+	}
+	return fmt.Sprintf("%s in %s", strings.Join(words, ", "), model.Size(max(p.Bytes, p.HostBytes)))
+}
+
+// processBytes allows for the program, its tokenizer and its share of a swarm.
+const processBytes = 60e6
+
+// hostOverhead adds the one tensor at a time that passes through the host when a policy is saved.
+func hostOverhead(p model.Plan) int64 {
+	if p.Frozen || p.LoRARank > 0 {
+		return processBytes
+	}
+	return processBytes + p.LargestTensor*int64(device.F32.Size())
+}
+
+func publicPlan(p model.Plan, d device.Info) Plan {
+	plan := Plan{
+		Bytes: p.Bytes(), HostBytes: hostOverhead(p),
+		Frozen: p.Frozen, LoRARank: p.LoRARank, EightBit: p.EightBit, Recompute: p.Recompute, PieceTokens: p.PieceTokens,
+	}
+	if d.Name == "cpu" {
+		plan.HostBytes += plan.Bytes
+	}
+	return plan
+}
+
+func choosePlan(d device.Device, src source, o Options) (model.Plan, error) {
+	w := model.Workload{
+		Prompts: positiveOr(o.Workload.Prompts, 8), Completions: positiveOr(o.Workload.Completions, 8),
+		PromptTokens: positiveOr(o.Workload.PromptTokens, 256), CompletionTokens: positiveOr(o.Workload.CompletionTokens, 256),
+	}
+	info, beside := d.Info(), hostOverhead
+	if info.Name != "cpu" {
+		beside = func(model.Plan) int64 { return 0 }
+	}
+	asked := model.Mode{Frozen: o.Frozen, LoRARank: o.LoRARank, NarrowBase: src.narrow}
+	plan, fits := model.Choose(d, src.config, asked, w, allowed(info.Free, o), beside)
+	if !fits {
+		return plan, refusal(o, info.Name, plan.Bytes()+beside(plan), info.Free, publicPlan(plan, info))
+	}
+	if free := cpu.FreeMemory(); hostOverhead(plan) > allowed(free, o) {
+		return plan, refusal(o, "the host", hostOverhead(plan), free, publicPlan(plan, info))
+	}
+	return plan, nil
+}
+
+func positiveOr(n, fallback int) int { return cmp.Or(max(n, 0), fallback) }
+
+func allowed(free int64, o Options) int64 { return min(free, cmp.Or(o.MaxMemory, free)) }
+
+func refusal(o Options, where string, need, free int64, leanest Plan) error {
+	fix := fmt.Sprintf("only %s is free; use a smaller model or fewer tokens", model.Size(free))
+	if need <= free {
+		fix = fmt.Sprintf("--max-memory allows %s; raise it, or use a smaller model", model.Size(o.MaxMemory))
+	}
+	return fmt.Errorf("%s needs %s on %s even at its leanest (%s), and %s", o.Model, model.Size(need), where, leanest, fix)
+}
