@@ -1,0 +1,80 @@
+// Package testnet runs a private swarm in one process, over real libp2p on loopback.
+package testnet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"starling/engine"
+	"starling/node"
+)
+
+// Config describes a testnet.
+type Config struct {
+	Nodes     int      // 4 if zero
+	Listeners int      // the last so many nodes learn from peers alone
+	Models    []string // dealt out in turn; the starter if there are none
+	Dir       string   // holds the homes node-1, node-2 and so on; empty keeps nothing
+
+	// Node is the pattern for every node. Of its swarm, only what concerns the
+	// trade in groups is used.
+	Node node.Config
+	// Duration ends the testnet, evaluations included. If it and Node.Rounds are
+	// both zero, a limit is chosen that suits the models.
+	Duration time.Duration
+
+	// Started, unless nil, is called when every node is open and before any trains.
+	Started func(nodes []*node.Node, limit Limit) error
+}
+
+// Result holds each node's achievement, in order.
+type Result struct {
+	Nodes []node.Summary `json:"nodes"`
+}
+
+// Run opens the nodes and trains them until the limit is reached or ctx ends.
+func Run(ctx context.Context, c Config) (result Result, err error) {
+	c.Nodes = cmp.Or(c.Nodes, 4)
+	if len(c.Models) == 0 {
+		c.Models = []string{cmp.Or(c.Node.Model.Name, engine.Starter)}
+	}
+	if err := c.validate(); err != nil {
+		return result, err
+	}
+	limit := c.limit()
+	nodes, err := c.open(ctx, limit)
+	defer func() {
+		for _, n := range nodes {
+			err = errors.Join(err, n.Close())
+		}
+	}()
+	if err != nil {
+		return result, err
+	}
+	awaitPeers(ctx, nodes)
+	if c.Started != nil {
+		if err := c.Started(nodes, limit); err != nil {
+			return result, err
+		}
+	}
+	if err := train(ctx, nodes, c.Nodes-c.Listeners, limit.Duration); err != nil {
+		return result, err
+	}
+	for _, n := range nodes {
+		result.Nodes = append(result.Nodes, n.Summary())
+	}
+	return result, nil
+}
+
+func (c Config) validate() error {
+	switch local := c.Node.Training.Local; {
+	case c.Nodes < 1 || c.Listeners < 0 || c.Duration < 0:
+		return fmt.Errorf("%w: --nodes must be 1 or more, and --listeners and --duration 0 or more", node.ErrConfig)
+	case c.Listeners >= c.Nodes || local != nil && *local == 0:
+		return fmt.Errorf("%w: every node would only listen, and none would make a group: keep --local above 0, and --listeners below --nodes", node.ErrConfig)
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package home
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+// A checkpoint file is a header, the node's state as JSON, the engine's tensors,
+// and the SHA-256 of all that. Every version must end with that checksum, so
+// that damage is never mistaken for a newer format.
+type header struct {
+	Magic      [8]byte
+	Version    uint32
+	StateBytes uint32
+}
+
+const checkpointVersion = 1
+
+var magic = [8]byte([]byte("starckpt"))
+
+// ErrDamaged is wrapped by errors about a checkpoint that fails its checksum.
+var ErrDamaged = errors.New("damaged")
+
+// WriteCheckpoint replaces the file at path with state and what tensors writes.
+func WriteCheckpoint(path string, state any, tensors func(io.Writer) error) error {
+	encoded, err := json.Marshal(state)
+	if err != nil {
+		return err
+	}
+	return replace(path, func(file io.Writer) error {
+		sum := sha256.New()
+		w := io.MultiWriter(file, sum)
+		if err := binary.Write(w, binary.LittleEndian, header{magic, checkpointVersion, uint32(len(encoded))}); err != nil {
+			return err
+		}
+		if _, err := w.Write(encoded); err != nil {
+			return err
+		}
+		if err := tensors(w); err != nil {
+			return err
+		}
+		_, err := file.Write(sum.Sum(nil))
+		return err
+	})
+}
+
+// Checkpoint is an open file that has passed its checksum. It stays readable
+// when a running node replaces or deletes it.
+type Checkpoint struct {
+	file    *os.File
+	tensors *io.SectionReader
+}
+
+// OpenCheckpoint checks the whole file at path, then decodes its state into state.
+func OpenCheckpoint(path string, state any) (*Checkpoint, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	c := &Checkpoint{file: file}
+	if err := c.read(state); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Checkpoint) read(state any) error {
+	body, err := c.verify()
+	if err != nil {
+		return err
+	}
+	var h header
+	if err := binary.Read(body, binary.LittleEndian, &h); err != nil || h.Magic != magic {
+		return fmt.Errorf("%s is %w: it is not a checkpoint", c.Path(), ErrDamaged)
+	}
+	if h.Version > checkpointVersion {
+		return newerVersion(c.Path(), int(h.Version), checkpointVersion)
+	}
+	if err := json.NewDecoder(io.LimitReader(body, int64(h.StateBytes))).Decode(state); err != nil {
+		return fmt.Errorf("%s: %w", c.Path(), err)
+	}
+	start := int64(binary.Size(h)) + int64(h.StateBytes)
+	c.tensors = io.NewSectionReader(body, start, body.Size()-start)
+	return nil
+}
+
+// verify returns what precedes the checksum, if it matches.
+func (c *Checkpoint) verify() (*io.SectionReader, error) {
+	info, err := c.file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	size := info.Size() - sha256.Size
+	if size < 0 {
+		return nil, fmt.Errorf("%s is %w: it is cut short", c.Path(), ErrDamaged)
+	}
+	sum, stored := sha256.New(), make([]byte, sha256.Size)
+	if _, err = io.CopyN(sum, c.file, size); err == nil {
+		_, err = io.ReadFull(c.file, stored)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is %w: %w", c.Path(), ErrDamaged, err)
+	}
+	if !bytes.Equal(sum.Sum(nil), stored) {
+		return nil, fmt.Errorf("%s is %w: its checksum does not match", c.Path(), ErrDamaged)
+	}
+	return io.NewSectionReader(c.file, 0, size), nil
+}
+
+// Path is where the checkpoint was opened.
+func (c *Checkpoint) Path() string { return c.file.Name() }
+
+// Tensors reads what the engine saved.
+func (c *Checkpoint) Tensors() io.Reader {
+	return bufio.NewReader(io.NewSectionReader(c.tensors, 0, c.tensors.Size()))
+}
+
+// Close releases the file.
+func (c *Checkpoint) Close() { _ = c.file.Close() }

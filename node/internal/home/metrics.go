@@ -1,0 +1,95 @@
+package home
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+)
+
+// Metrics appends a line a round to metrics.jsonl. Past its limit in bytes, the
+// oldest lines make way.
+type Metrics struct {
+	path        string
+	file        *os.File
+	size, limit int64
+}
+
+// MetricsLimit allows a byte for each of a model's parameters, from 2 to 256 MiB.
+// Larger models have slower rounds, and checkpoints that dwarf the file.
+func MetricsLimit(parameters int64) int64 { return min(max(parameters, 2<<20), 256<<20) }
+
+// OpenMetrics opens metrics.jsonl to go on after round. Lines of later rounds,
+// which a crash undid, and a line that it tore are dropped.
+func (d Dir) OpenMetrics(round int, limit int64) (*Metrics, error) {
+	m := &Metrics{path: d.join("metrics.jsonl"), limit: limit}
+	if err := m.open(); err != nil {
+		return nil, err
+	}
+	for lines := bufio.NewReader(m.file); ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, errors.Join(err, m.Close())
+		}
+		var entry struct{ Round int }
+		if err != nil || json.Unmarshal(line, &entry) == nil && entry.Round > round {
+			break
+		}
+		m.size += int64(len(line))
+	}
+	if err := m.file.Truncate(m.size); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+func (m *Metrics) open() (err error) {
+	m.file, err = os.OpenFile(m.path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	return err
+}
+
+// Append adds one whole line, or nothing.
+func (m *Metrics) Append(entry any) error {
+	line, err := json.Marshal(entry)
+	if err != nil {
+		return err
+	}
+	if m.size+int64(len(line)) >= m.limit {
+		if err := m.dropOldest(); err != nil {
+			return err
+		}
+	}
+	n, err := m.file.Write(append(line, '\n'))
+	if err != nil {
+		_ = m.file.Truncate(m.size)
+		return err
+	}
+	m.size += int64(n)
+	return nil
+}
+
+// dropOldest rewrites the file at seven eighths of its limit.
+func (m *Metrics) dropOldest() error {
+	keep := min(m.size, m.limit-m.limit/8)
+	tail := bufio.NewReader(io.NewSectionReader(m.file, m.size-keep, keep))
+	if _, err := tail.ReadBytes('\n'); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	var kept int64
+	err := replace(m.path, func(w io.Writer) (err error) {
+		kept, err = tail.WriteTo(w)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	m.size = kept
+	return errors.Join(m.file.Close(), m.open())
+}
+
+// Sync makes the lines so far outlast a power cut, if the disk lets it.
+func (m *Metrics) Sync() { _ = m.file.Sync() }
+
+// Close closes the file.
+func (m *Metrics) Close() error { return m.file.Close() }

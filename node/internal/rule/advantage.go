@@ -1,0 +1,68 @@
+package rule
+
+import (
+	"math"
+	"slices"
+)
+
+// The clipping range of the ratio between a token's present and first probability.
+const (
+	clipBelow = 0.2
+	clipAbove = 0.28
+)
+
+// Advantages returns (reward − mean) / (sample deviation + 1e-4) for each of a
+// group's rewards, and zeros if the group is not Informative.
+func Advantages(rewards []float64) []float64 {
+	advantages := make([]float64, len(rewards))
+	if !Informative(rewards) {
+		return advantages
+	}
+	mean, deviation := Moments(rewards)
+	for i, reward := range rewards {
+		if !nearlyEqual(reward, mean) {
+			advantages[i] = (reward - mean) / (deviation + 1e-4)
+		}
+	}
+	return advantages
+}
+
+// Informative reports whether some of a group's completions earned more than others.
+func Informative(rewards []float64) bool {
+	return len(rewards) > 1 && !nearlyEqual(slices.Min(rewards), slices.Max(rewards))
+}
+
+// nearlyEqual allows for float32 rounding in a user's reward program, which
+// dividing by the deviation would otherwise blow up into a lesson.
+func nearlyEqual(a, b float64) bool {
+	return math.Abs(a-b) <= 1e-6*max(math.Abs(a), math.Abs(b))+1e-9
+}
+
+// Moments returns the mean and the sample deviation, or zero where there are too few values.
+func Moments(values []float64) (mean, deviation float64) {
+	if len(values) == 0 {
+		return 0, 0
+	}
+	for _, v := range values {
+		mean += v
+	}
+	mean /= float64(len(values))
+	if len(values) == 1 {
+		return mean, 0
+	}
+	var squares float64
+	for _, v := range values {
+		squares += (v - mean) * (v - mean)
+	}
+	return mean, math.Sqrt(squares / float64(len(values)-1))
+}
+
+// Clip returns the weight on a token's log-probability whose gradient is that
+// of min(ratio·advantage, clip(ratio)·advantage), where ratio = exp(now − first).
+func Clip(advantage float64, first, now float32) float64 {
+	ratio := math.Exp(float64(now - first))
+	if advantage > 0 && ratio > 1+clipAbove || advantage < 0 && ratio < 1-clipBelow {
+		return 0
+	}
+	return advantage * ratio
+}

@@ -1,0 +1,99 @@
+package rule
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func near(a, b []float64) bool {
+	return slices.EqualFunc(a, b, func(x, y float64) bool { return math.Abs(x-y) < 1e-6 })
+}
+
+func TestAdvantagesUseTheSampleDeviation(t *testing.T) {
+	// The mean is 0.25 and the sample deviation 0.5.
+	want := []float64{0.75 / 0.5001, -0.25 / 0.5001, -0.25 / 0.5001, -0.25 / 0.5001}
+	if got := Advantages([]float64{1, 0, 0, 0}); !near(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestGroupsWithNothingToTeachHaveNoAdvantage(t *testing.T) {
+	tenth := 0.1
+	for name, rewards := range map[string][]float64{
+		"empty":            {},
+		"lone":             {1},
+		"all wrong":        {0, 0, 0},
+		"all right":        {1, 1, 1},
+		"inexact mean":     {0.1, 0.1, 0.1},
+		"float64 rounding": {tenth + 0.2, 0.3},
+		"float32 rounding": {float64(float32(1000.1)), 1000.1},
+	} {
+		if got := Advantages(rewards); !slices.Equal(got, make([]float64, len(rewards))) || Informative(rewards) {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+	if !Informative([]float64{1e-5, 2e-5}) {
+		t.Error("rewards on a small scale were taken for equal")
+	}
+}
+
+func TestRulesDifferOnlyOnForeignMistakes(t *testing.T) {
+	rewards := []float64{1, 0, 0, 1}
+	all := Advantages(rewards)
+	for _, c := range []struct {
+		rule    string
+		foreign bool
+		want    []float64
+	}{
+		{"sapo", false, all},
+		{"sapo", true, all},
+		{"positive", false, all},
+		{"positive", true, []float64{all[0], 0, 0, all[3]}},
+	} {
+		r, _ := Named(c.rule)
+		if got := r.Weigh(Group{Foreign: c.foreign, Rewards: rewards}); !near(got, c.want) {
+			t.Errorf("%+v: got %v", c, got)
+		}
+		if r.Wants(Offer{Size: 8, Right: 8}) || !r.Wants(Offer{Size: 8, Right: 3, Varied: true}) {
+			t.Errorf("%s should want exactly the groups whose rewards vary", c.rule)
+		}
+	}
+}
+
+func TestClipIsTheGradientOfTheClippedObjective(t *testing.T) {
+	objective := func(advantage, logRatio float64) float64 {
+		ratio := math.Exp(logRatio)
+		return min(ratio*advantage, min(max(ratio, 0.8), 1.28)*advantage)
+	}
+	for _, advantage := range []float64{-1.5, 0.7} {
+		for _, ratio := range []float64{0.5, 0.79, 0.81, 1, 1.27, 1.29, 2} {
+			x := math.Log(ratio)
+			want := (objective(advantage, x+1e-6) - objective(advantage, x-1e-6)) / 2e-6
+			if got := Clip(advantage, -1, float32(x-1)); math.Abs(got-want) > 1e-5 {
+				t.Errorf("advantage %v at ratio %v: got %v, want %v", advantage, ratio, got, want)
+			}
+		}
+	}
+}
+
+func TestThinIsUniform(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	if got := Thin(3, 8, random); !slices.Equal(got, []int{0, 1, 2}) {
+		t.Errorf("a small group became %v", got)
+	}
+	var chosen [16]int
+	for range 4000 {
+		kept := Thin(16, 4, random)
+		if len(slices.Compact(kept)) != 4 {
+			t.Fatalf("kept %v", kept)
+		}
+		for _, i := range kept {
+			chosen[i]++
+		}
+	}
+	if slices.Min(chosen[:]) < 900 || slices.Max(chosen[:]) > 1100 {
+		t.Errorf("each should be kept about 1000 times: %v", chosen)
+	}
+}

@@ -1,0 +1,63 @@
+package train
+
+import (
+	"fmt"
+	"strings"
+
+	"starling/engine"
+	"starling/rollouts/tasks"
+)
+
+// A Dialect puts questions and other people's completions into one policy's tokens.
+type Dialect struct {
+	Policy Policy
+	Style  tasks.Style
+}
+
+// Prompt returns the tokens that ask a question. A prompt that leaves no room for
+// an answer is refused whole, with [engine.ErrTooLong]: cutting it would break its markers.
+func (d Dialect) Prompt(q tasks.Question) (tokens []int32, err error) {
+	switch d.Style {
+	case tasks.Chat:
+		var messages []engine.Message
+		for _, m := range q.Messages() {
+			messages = append(messages, engine.Message{Role: m.Role, Content: m.Content})
+		}
+		tokens, err = d.Policy.EncodeChat(messages)
+	case tasks.Plain:
+		tokens = d.Policy.EncodePrompt(q.Plain())
+	case tasks.Compact:
+		tokens = d.Policy.EncodePrompt(q.Compact())
+	}
+	if context := d.Policy.Info().Context; err == nil && len(tokens) >= context {
+		err = fmt.Errorf("a question of %s has %d tokens and the model's context holds %d: %w", q.Source, len(tokens), context, engine.ErrTooLong)
+	}
+	return tokens, err
+}
+
+// Completion returns the tokens with which this policy would have written text,
+// its own way of ending included if the text ended. It returns nil for text that
+// the policy cannot write: several lines, where a line break is the end.
+func (d Dialect) Completion(text string, ended bool) []int32 {
+	if d.Style != tasks.Plain {
+		tokens := d.Policy.EncodeCompletion(strings.TrimPrefix(text, " "))
+		if ended {
+			tokens = append(tokens, d.Policy.EndToken())
+		}
+		return tokens
+	}
+	text = strings.TrimSpace(text)
+	if strings.Contains(text, "\n") {
+		return nil
+	}
+	tokens := d.Policy.EncodeCompletion(" " + text)
+	if ended {
+		tokens = append(tokens, d.Policy.EncodeCompletion("\n")...)
+	}
+	return tokens
+}
+
+// Sampling returns how to sample completions in this dialect.
+func (d Dialect) Sampling(maxTokens int, temperature float64) engine.Sampling {
+	return engine.Sampling{MaxTokens: maxTokens, Temperature: temperature, StopAtNewline: d.Style == tasks.Plain}
+}

@@ -1,0 +1,133 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"starling/engine"
+	"starling/node/internal/report"
+	"starling/node/internal/rule"
+	"starling/rollouts/tasks"
+)
+
+// Outcome counts how the sampled answers to one question fared.
+type Outcome struct {
+	Samples int     // answers judged: those that a reward command skipped are left out
+	Correct int     // with a reward of 1 or more
+	Lenient int     // correct, or right in some other format
+	Reward  float64 // summed
+	TooLong bool    // the question is past the model's context, and was not asked
+}
+
+// An Exam asks a policy fixed questions with fixed random draws, so that two
+// results differ only where the policies do.
+type Exam struct {
+	Questions   []tasks.Question
+	Samples     int // of each question
+	MaxTokens   int
+	Temperature float64 // 0 is greedy
+	Seed        uint64
+	Progress    func(done, total int) // may be nil
+}
+
+// examBatch is how many completions are asked for at once.
+const examBatch = 256
+
+// Sit returns an Outcome for each question.
+func (e Exam) Sit(ctx context.Context, d Dialect) ([]Outcome, error) {
+	outcomes := make([]Outcome, len(e.Questions))
+	batch := max(examBatch/e.Samples, 1)
+	for start := 0; start < len(e.Questions); start += batch {
+		end := min(start+batch, len(e.Questions))
+		if err := e.answer(ctx, d, start, outcomes[start:end]); err != nil {
+			return nil, err
+		}
+		if e.Progress != nil {
+			e.Progress(end, len(e.Questions))
+		}
+	}
+	return outcomes, nil
+}
+
+// answer fills in the outcomes of the questions from start on.
+func (e Exam) answer(ctx context.Context, d Dialect, start int, outcomes []Outcome) error {
+	var prompts []engine.Prompt
+	var asked []int
+	for i := range outcomes {
+		tokens, err := d.Prompt(e.Questions[start+i])
+		if errors.Is(err, engine.ErrTooLong) {
+			outcomes[i].TooLong = true
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		prompts = append(prompts, engine.Prompt{Tokens: tokens, Completions: e.Samples, Seed: Stream(e.Seed, "exam", start+i).Uint64()})
+		asked = append(asked, i)
+	}
+	if len(prompts) == 0 {
+		return nil
+	}
+	groups, err := d.Policy.Generate(ctx, prompts, d.Sampling(e.MaxTokens, e.Temperature))
+	if err != nil {
+		return err
+	}
+	for g, i := range asked {
+		for _, c := range groups[g] {
+			if err := outcomes[i].judge(ctx, e.Questions[start+i], c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ErrReward is wrapped by an exam's error when the reward command failed.
+var ErrReward = errors.New("an answer could not be scored")
+
+func (o *Outcome) judge(ctx context.Context, q tasks.Question, c engine.Completion) error {
+	reward, err := q.Score(ctx, c.Text, c.Ended)
+	switch {
+	case errors.Is(err, tasks.ErrSkip):
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil:
+		return fmt.Errorf("%w: %w", ErrReward, err)
+	}
+	o.Samples++
+	o.Reward += reward
+	if reward >= 1 {
+		o.Correct++
+	}
+	if reward >= 1 || q.Lenient(c.Text) {
+		o.Lenient++
+	}
+	return nil
+}
+
+// Grade averages outcomes, overall and by task. It reports false if no answer was judged.
+func (e Exam) Grade(outcomes []Outcome) (report.Evaluation, bool) {
+	var correct, lenient []float64
+	byTask := map[string][]float64{}
+	for i, o := range outcomes {
+		if o.Samples > 0 {
+			task, accuracy := e.Questions[i].Source.Task, float64(o.Correct)/float64(o.Samples)
+			correct, byTask[task] = append(correct, accuracy), append(byTask[task], accuracy)
+			lenient = append(lenient, float64(o.Lenient)/float64(o.Samples))
+		}
+	}
+	grade := report.Evaluation{Tasks: means(byTask)}
+	grade.Accuracy, _ = rule.Moments(correct)
+	grade.Lenient, _ = rule.Moments(lenient)
+	return grade, len(correct) > 0
+}
+
+func means(byTask map[string][]float64) map[string]float64 {
+	result := make(map[string]float64, len(byTask))
+	for task, values := range byTask {
+		result[task], _ = rule.Moments(values)
+	}
+	return result
+}

@@ -1,0 +1,182 @@
+package train
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"starling/engine"
+	"starling/node/internal/exchange"
+	"starling/node/internal/rule"
+	"starling/rollouts/tasks"
+)
+
+// The fake policy's tokens are bytes, and these.
+const (
+	endToken = 1000 + iota
+	startToken
+	chatToken
+	// sampled is added to each byte that the policy samples, which no encoding gives.
+	sampled = 2000
+)
+
+// fakePolicy gives every prompt the same completions, and records what it is asked.
+type fakePolicy struct {
+	context int
+	answers []string // one that ends in "…" is cut off
+	logProb func(token int32, updates int) float32
+	fail    error // of Update
+
+	prompts      []engine.Prompt
+	sampling     engine.Sampling
+	temperatures []float64 // of Score
+	updates      [][]engine.Group
+	steps        []engine.Step
+}
+
+func bytesOf(text string, offset int32) (tokens []int32) {
+	for _, b := range []byte(text) {
+		tokens = append(tokens, offset+int32(b))
+	}
+	return tokens
+}
+
+func (p *fakePolicy) Info() engine.Info                    { return engine.Info{Context: p.context} }
+func (p *fakePolicy) EndToken() int32                      { return endToken }
+func (p *fakePolicy) EncodeCompletion(text string) []int32 { return bytesOf(text, 0) }
+
+func (p *fakePolicy) EncodePrompt(text string) []int32 {
+	return append([]int32{startToken}, bytesOf(text, 0)...)
+}
+
+func (p *fakePolicy) EncodeChat(messages []engine.Message) ([]int32, error) {
+	return append([]int32{chatToken}, bytesOf(messages[len(messages)-1].Content, 0)...), nil
+}
+
+func (p *fakePolicy) Generate(ctx context.Context, prompts []engine.Prompt, s engine.Sampling) ([][]engine.Completion, error) {
+	p.prompts, p.sampling = prompts, s
+	var group []engine.Completion
+	for _, answer := range p.answers {
+		text, cut := strings.CutSuffix(answer, "…")
+		c := engine.Completion{Tokens: bytesOf(text, sampled), Text: text, Ended: !cut}
+		if c.Ended {
+			c.Tokens = append(c.Tokens, endToken)
+		}
+		c.LogProbs = slices.Repeat([]float32{-0.5}, len(c.Tokens))
+		group = append(group, c)
+	}
+	return slices.Repeat([][]engine.Completion{group}, len(prompts)), ctx.Err()
+}
+
+func (p *fakePolicy) Score(ctx context.Context, groups []engine.Group, temperature float64) ([][][]float32, error) {
+	p.temperatures = append(p.temperatures, temperature)
+	scores := make([][][]float32, len(groups))
+	for g, group := range groups {
+		for _, tokens := range group.Completions {
+			logProbs := make([]float32, len(tokens))
+			for i, token := range tokens {
+				if p.logProb != nil {
+					logProbs[i] = p.logProb(token, len(p.updates))
+				}
+			}
+			scores[g] = append(scores[g], logProbs)
+		}
+	}
+	return scores, ctx.Err()
+}
+
+func (p *fakePolicy) Update(ctx context.Context, groups []engine.Group, s engine.Step) (engine.Report, error) {
+	if p.fail != nil {
+		return engine.Report{}, p.fail
+	}
+	p.updates, p.steps = append(p.updates, groups), append(p.steps, s)
+	return engine.Report{Stepped: true, Tokens: 1}, ctx.Err()
+}
+
+// fakeCourse rewards the text "yes", and fails on "skip" and "fail".
+type fakeCourse struct{ Uniform }
+
+func (fakeCourse) Reward(_ context.Context, _ Problem, c engine.Completion) (float64, error) {
+	switch c.Text {
+	case "yes":
+		return 1, nil
+	case "skip":
+		return 0, tasks.ErrSkip
+	case "fail":
+		return 0, context.DeadlineExceeded
+	}
+	return 0, nil
+}
+
+type fakeExchange struct {
+	pool      []*exchange.Group
+	published [][]exchange.Completion
+	trained   int
+	counted   []exchange.Cause
+}
+
+func (x *fakeExchange) Take(n int, _ *rand.Rand) []*exchange.Group {
+	taken := x.pool[:min(n, len(x.pool))]
+	x.pool = x.pool[len(taken):]
+	return taken
+}
+
+func (x *fakeExchange) Publish(_ int, _ tasks.Question, completions []exchange.Completion) {
+	x.published = append(x.published, completions)
+}
+
+func (x *fakeExchange) Trained(_ int, groups ...*exchange.Group) { x.trained += len(groups) }
+func (x *fakeExchange) Count(cause exchange.Cause)               { x.counted = append(x.counted, cause) }
+
+// A rig is a trainer over fakes, with one local group a round and none external.
+type rig struct {
+	*Trainer
+	t        *testing.T
+	set      *tasks.Set
+	policy   *fakePolicy
+	exchange *fakeExchange
+}
+
+func newRig(t *testing.T, ruleName string, answers ...string) *rig {
+	set, err := tasks.Open(t.Context(), tasks.Config{Tasks: []string{"reverse"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{t: t, set: set, policy: &fakePolicy{context: 512, answers: answers}, exchange: &fakeExchange{}}
+	d := Dialect{r.policy, tasks.Compact}
+	chosen, _ := rule.Named(ruleName)
+	r.Trainer = &Trainer{
+		Policy: r.policy, Dialect: d, Course: fakeCourse{Uniform{set, d}}, Rule: chosen, Exchange: r.exchange,
+		Settings: Settings{Local: 1, Completions: 4, MaxTokens: 16, Temperature: 1, Rate: 1e-3, Steps: 1},
+	}
+	return r
+}
+
+// offer pools a foreign group, in which texts that begin with "yes" are right.
+func (r *rig) offer(texts ...string) {
+	q, err := r.set.Draw(r.set.Sources()[0], uint64(len(r.exchange.pool)))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	group := &exchange.Group{Question: q}
+	for _, text := range texts {
+		text, cut := strings.CutSuffix(text, "…")
+		c := exchange.Completion{Text: text, Ended: !cut}
+		if strings.HasPrefix(text, "yes") {
+			c.Reward = 1
+		}
+		group.Completions = append(group.Completions, c)
+	}
+	r.exchange.pool = append(r.exchange.pool, group)
+}
+
+func (r *rig) round() Result {
+	r.t.Helper()
+	result, err := r.Trainer.Round(r.t.Context())
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return result
+}

@@ -1,0 +1,209 @@
+package train
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"starling/engine"
+	"starling/node/internal/exchange"
+	"starling/node/internal/rule"
+	"starling/rollouts/tasks"
+)
+
+func wantEqual(t *testing.T, what string, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func wantWeight(t *testing.T, weights []float32, want float64) {
+	t.Helper()
+	if slices.ContainsFunc(weights, func(w float32) bool { return math.Abs(float64(w)-want) > 1e-6 }) {
+		t.Errorf("weights %v, want %v each", weights, want)
+	}
+}
+
+func TestOwnCompletionsKeepTheirSampledTokens(t *testing.T) {
+	r := newRig(t, "sapo", "yes", "no…")
+	r.round()
+	wantEqual(t, "tokens", r.policy.updates[0][0].Completions, [][]int32{append(bytesOf("yes", sampled), endToken), bytesOf("no", sampled)})
+	wantEqual(t, "prompt", r.policy.updates[0][0].Prompt, r.policy.prompts[0].Tokens)
+	wantEqual(t, "published", r.exchange.published[0], []exchange.Completion{{Text: "yes", Ended: true, Reward: 1, LogProb: -2}, {Text: "no", LogProb: -1}})
+}
+
+func TestForeignTextGetsThisPolicysEndOnlyIfItEnded(t *testing.T) {
+	for style, want := range map[tasks.Style][][]int32{
+		tasks.Chat:  {append(bytesOf("yes", 0), endToken), bytesOf("no", 0), append(bytesOf("a\nb", 0), endToken)},
+		tasks.Plain: {bytesOf(" yes\n", 0), bytesOf(" no", 0)},
+	} {
+		r := newRig(t, "sapo")
+		r.Local, r.External, r.Dialect.Style = 0, 1, style
+		r.offer("yes", " no…", "a\nb")
+		r.round()
+		wantEqual(t, "tokens", r.policy.updates[0][0].Completions, want)
+	}
+}
+
+func TestTheLossIsAMeanOverGroupsThatTeach(t *testing.T) {
+	r := newRig(t, "positive", "yes", "no")
+	r.External = 2
+	r.offer("yes", "wrong") // the rule zeroes "wrong", whose tokens still count
+	r.offer("yes", "yes")   // dropped: it counts for nothing, and an own group replaces it
+	result := r.round()
+
+	const tokens = 2*(4+3) + (4 + 6)
+	advantage := rule.Advantages([]float64{1, 0})[0]
+	groups := r.policy.updates[0]
+	wantEqual(t, "completions", []int{len(groups[0].Completions), len(groups[1].Completions), len(groups[2].Completions)}, []int{2, 2, 1})
+	wantWeight(t, groups[0].Weights[0], advantage/tokens)
+	wantWeight(t, groups[0].Weights[1], -advantage/tokens)
+	wantWeight(t, groups[2].Weights[0], advantage/tokens)
+	wantEqual(t, "local, foreign, credited", []int{result.GroupsLocal, result.GroupsForeign, r.exchange.trained}, []int{2, 1, 1})
+	wantEqual(t, "reward, which counts own completions only", result.Reward, 0.5)
+}
+
+func TestALoneNodeFillsTheRoundWithItsOwnGroups(t *testing.T) {
+	r := newRig(t, "sapo", "yes", "no")
+	r.Local, r.External = 4, 4
+	wantEqual(t, "groups", r.round().GroupsLocal, 8)
+}
+
+func TestALargeGroupIsThinnedAfterItsAdvantagesAreKnown(t *testing.T) {
+	r := newRig(t, "sapo")
+	r.Local, r.External = 0, 1
+	rewards := append(make([]float64, 15), 1)
+	r.offer(append(slices.Repeat([]string{"not"}, 15), "yes")...)
+	r.round()
+	group := r.policy.updates[0][0]
+	wantEqual(t, "completions", len(group.Completions), 4)
+	wantWeight(t, group.Weights[0], rule.Advantages(rewards)[0]/16)
+}
+
+func TestNothingToTrainOnTakesNoStep(t *testing.T) {
+	for _, answers := range [][]string{{"no", "no"}, {"yes", "yes"}, {"yes"}, {"skip", "fail"}} {
+		r := newRig(t, "sapo", answers...)
+		result := r.round()
+		if _, err := json.Marshal(result.Round); err != nil || len(r.policy.updates) > 0 || r.State.Round != 1 {
+			t.Errorf("%v: %d steps, round %d, %v", answers, len(r.policy.updates), r.State.Round, err)
+		}
+	}
+}
+
+func TestAFailedRewardIsNotAZero(t *testing.T) {
+	r := newRig(t, "sapo", "yes", "skip", "fail", "yes")
+	result := r.round()
+	if result.Reward != 1 || len(r.policy.updates) > 0 || len(r.exchange.published[0]) != 2 || result.RewardError == nil {
+		t.Errorf("%d steps, published %v, result %+v", len(r.policy.updates), r.exchange.published, result)
+	}
+}
+
+func TestLaterStepsAreClippedAtTheSamplingTemperature(t *testing.T) {
+	r := newRig(t, "sapo", "yes", "no")
+	r.Steps, r.Temperature = 2, 0.7
+	ratios := map[int32]float64{sampled + 'y': 1.3, sampled + 'e': 1.2, sampled + 's': 0.5, sampled + 'n': 0.7, sampled + 'o': 1.5, endToken: 1}
+	r.policy.logProb = func(token int32, updates int) float32 { return float32(-2 + float64(updates)*math.Log(ratios[token])) }
+	r.round()
+
+	first, second := r.policy.updates[0][0].Weights, r.policy.updates[1][0].Weights
+	for c, factors := range [][]float64{{0, 1.2, 0.5, 1}, {0, 1.5, 1}} {
+		for i, factor := range factors {
+			wantWeight(t, second[c][i:i+1], factor*float64(first[c][i]))
+		}
+	}
+	temperatures := append(r.policy.temperatures, r.policy.sampling.Temperature, r.policy.steps[0].Temperature, r.policy.steps[1].Temperature)
+	wantEqual(t, "temperatures", temperatures, slices.Repeat([]float64{0.7}, 5))
+}
+
+func TestTheFilterDropsOverlongAndUnlikelyCompletions(t *testing.T) {
+	for _, unfiltered := range []bool{false, true} {
+		r := newRig(t, "positive")
+		r.Local, r.External, r.Unfiltered = 0, 1, unfiltered
+		r.policy.logProb = func(token int32, _ int) float32 { return map[int32]float32{'!': -20}[token] }
+		r.offer("no", "yes!!!", "yes"+strings.Repeat(" ", 100), "yes")
+		r.round()
+		kept, counted := 1, []exchange.Cause{exchange.CompletionOverlong, exchange.CompletionUnlikely}
+		if unfiltered {
+			kept, counted = 2, counted[:1]
+		}
+		completions := r.policy.updates[0][0].Completions
+		wantEqual(t, "completions", len(completions), kept)
+		wantEqual(t, "the last", completions[kept-1], append(bytesOf("yes", 0), endToken))
+		wantEqual(t, "counted", r.exchange.counted, counted)
+	}
+}
+
+func TestAPromptPastTheContextIsRefusedAndNeverCut(t *testing.T) {
+	r := newRig(t, "sapo", "yes", "no")
+	r.policy.context, r.External = 8, 1
+	r.offer("yes", "no")
+	if _, err := r.Trainer.Round(t.Context()); !errors.Is(err, engine.ErrTooLong) || r.policy.prompts != nil {
+		t.Errorf("asked %v, and got %v", r.policy.prompts, err)
+	}
+	wantEqual(t, "counted", r.exchange.counted, []exchange.Cause{exchange.PromptTooLong})
+}
+
+func TestANonFiniteGradientCostsOneRound(t *testing.T) {
+	r := newRig(t, "sapo", "yes", "no")
+	r.policy.fail, r.External = engine.ErrNotFinite, 1
+	r.offer("yes", "no")
+	if result := r.round(); !result.NotFinite || r.State.Round != 1 || r.TrainedForeign != 0 {
+		t.Errorf("state %+v, result %+v", r.State, result)
+	}
+}
+
+func TestARoundDependsOnTheSeedAndItsNumberAlone(t *testing.T) {
+	prompts := func(seed uint64, round int) []engine.Prompt {
+		r := newRig(t, "sapo", "yes", "no")
+		r.Seed, r.State.Round, r.Local = seed, round, 4
+		cancelled, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := r.Trainer.Round(cancelled); err == nil || r.State != (State{Round: round}) {
+			t.Fatalf("a cancelled round gave %v and left %+v", err, r.State)
+		}
+		r.round()
+		return r.policy.prompts
+	}
+	wantEqual(t, "prompts", prompts(1, 5), prompts(1, 5))
+	if reflect.DeepEqual(prompts(1, 5), prompts(2, 5)) || reflect.DeepEqual(prompts(1, 5), prompts(1, 6)) {
+		t.Error("another seed or round drew the same questions")
+	}
+}
+
+func TestImitationTeachesTheAnswerAndTheEnd(t *testing.T) {
+	r := newRig(t, "sapo")
+	if _, err := r.Imitate(t.Context(), 2, 0.01); err != nil {
+		t.Fatal(err)
+	}
+	for _, group := range r.policy.updates[0] {
+		word := slices.Clone(group.Prompt[len(group.Prompt)-5 : len(group.Prompt)-1]) // of "reverse abcd="
+		slices.Reverse(word)
+		wantEqual(t, "completion", group.Completions, [][]int32{append(word, endToken)})
+		wantWeight(t, group.Weights[0], 0.1)
+	}
+	wantEqual(t, "steps", r.Imitated, 1)
+}
+
+func TestAnExamCountsStrictAndLenientAnswers(t *testing.T) {
+	r := newRig(t, "sapo")
+	exam := Exam{Questions: r.set.HeldOut(tasks.Validation, 1), Samples: 4}
+	answer := exam.Questions[0].Answer
+	r.policy.answers = []string{answer, answer + "…", "zz", ""}
+	outcomes, err := exam.Sit(t.Context(), r.Dialect)
+	wantEqual(t, "error", err, nil)
+	wantEqual(t, "outcomes", outcomes, []Outcome{{Samples: 4, Correct: 1, Lenient: 2, Reward: 1}})
+	grade, _ := exam.Grade(outcomes)
+	wantEqual(t, "grade", []float64{grade.Accuracy, grade.Lenient, grade.Tasks["reverse"]}, []float64{0.25, 0.5, 0.25})
+
+	r.policy.context = 8
+	outcomes, _ = exam.Sit(t.Context(), r.Dialect)
+	if _, judged := exam.Grade(outcomes); judged || !outcomes[0].TooLong {
+		t.Errorf("a question past the context gave %+v", outcomes)
+	}
+}
