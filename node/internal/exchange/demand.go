@@ -2,22 +2,23 @@ package exchange
 
 import "time"
 
-// demandWindow is the least time over which demand is averaged.
-const demandWindow = 250 * time.Millisecond
+const (
+	demandWindow = 250 * time.Millisecond // the least time over which demand is averaged
+	firstDemand  = 4                      // groups to gather before the first round asks
+)
 
 // demand measures how many groups a second the round asks for. Rounds last
 // from milliseconds to minutes, so no fixed budget would suit.
 type demand struct {
-	rate    float64   // groups a second, over the last whole window
-	since   time.Time // the start of this window
-	asked   int       // in this window
-	last    int       // by the last round
-	missing int       // of those
+	rate  float64   // groups a second, over the last whole window
+	since time.Time // the start of this window
+	asked int       // in this window
+	last  int       // by the last round
 }
 
 // record notes a round's request. It returns the rate, and whether that is new.
-func (d *demand) record(now time.Time, asked, got int) (rate float64, changed bool) {
-	d.last, d.missing = asked, asked-got
+func (d *demand) record(now time.Time, asked int) (rate float64, changed bool) {
+	d.last = asked
 	if d.since.IsZero() {
 		d.since = now
 		return 0, false
@@ -48,7 +49,7 @@ func (x *Exchange) reviewDemand() {
 	now := x.config.Now()
 	x.mu.Lock()
 	x.ledger.add(expired, x.pool.Expire(now))
-	transport, missing := x.transport, x.demand.missing-x.pool.Len()
+	transport, missing := x.transport, x.demand.last-x.pool.Len()
 	rate, changed := 0.0, false
 	if missing <= 0 {
 		rate, changed = x.demand.decay(now)

@@ -25,7 +25,7 @@ type Config struct {
 	Swarm   string     // the swarm's ID; empty for a lone node
 	Private bool       // the swarm has a key
 	Tasks   *tasks.Set // nil for a seed, which forwards groups without scoring them
-	Model   string
+	Model   string     // the name that peers see
 
 	Dir      string // for the store and the replay set; if empty, nothing is kept on disk
 	MaxStore int64  // bytes; zero means rollouts.StoreSize
@@ -118,6 +118,7 @@ func New(config Config) (*Exchange, error) {
 	}
 	if config.Tasks != nil {
 		x.sources, x.hasData = wantedSources(config.Tasks)
+		x.demand.last = firstDemand
 	}
 	done := make(chan struct{})
 	var background sync.WaitGroup
@@ -183,7 +184,7 @@ func (x *Exchange) Take(n int, rng *rand.Rand) []*Group {
 		groups, keys = append(groups, entry.Value), append(keys, entry.Key)
 	}
 	x.ledger.noteDisk(x.used.Add(keys...))
-	appetite, changed := x.demand.record(now, n, len(groups))
+	appetite, changed := x.demand.record(now, n)
 	transport := x.transport
 	x.mu.Unlock()
 

@@ -17,7 +17,7 @@ func TestConnectedNodesTeachEachOtherTheSameWayEveryTime(t *testing.T) {
 		var rigs []*rig
 		var members []*Exchange
 		for i := range 4 {
-			r := newRig(t, func(c *Config) { c.Key, c.Model = key(i), fmt.Sprint("/home/user/model", i) })
+			r := newRig(t, func(c *Config) { c.Key, c.Model = key(i), fmt.Sprint("model", i) })
 			rigs, members = append(rigs, r), append(members, r.Exchange)
 		}
 		Connect(members...)
@@ -36,7 +36,7 @@ func TestConnectedNodesTeachEachOtherTheSameWayEveryTime(t *testing.T) {
 		var taught int64
 		for _, teacher := range rigs[0].Teachers() {
 			if taught += teacher.Groups; !strings.HasPrefix(teacher.Model, "model") || teacher.ID == key(0).ID().String() {
-				t.Errorf("teacher %+v shows a path, or is the node itself", teacher)
+				t.Errorf("teacher %+v has lost its model, or is the node itself", teacher)
 			}
 		}
 		if stats := rigs[0].Stats(); taught != 40 || stats.Published != 20 || stats.Received != 60 || stats.Pooled != 20 {
@@ -81,11 +81,15 @@ func TestStateStaysBoundedUnderEndlessKeys(t *testing.T) {
 func TestTheTransportHearsWhatTheRoundNeeds(t *testing.T) {
 	r := newRig(t, nil)
 	r.stop() // the test reviews the demand itself
+	r.catchUps = nil
 	wantAppetite := func(when string, want float64) {
 		t.Helper()
 		if math.Abs(r.appetite-want) > want/100 {
 			t.Errorf("%s: appetite %v, want %v", when, r.appetite, want)
 		}
+	}
+	if r.reviewDemand(); !slices.Equal(r.catchUps, []int{firstDemand}) {
+		t.Errorf("before its first round, the node asked to catch up by %v", r.catchUps)
 	}
 	for _, round := range []time.Duration{20 * time.Millisecond, time.Minute, 50 * time.Millisecond} {
 		for range 30 {

@@ -2,7 +2,6 @@ package exchange
 
 import (
 	"errors"
-	"path/filepath"
 	"time"
 
 	"starling/rollouts"
@@ -24,7 +23,7 @@ func (x *Exchange) Publish(round int, q tasks.Question, completions []Completion
 		question.Messages = append(question.Messages, rollouts.Message(m))
 	}
 	signed, err := rollouts.Sign(rollouts.Group{
-		Swarm: x.config.Swarm, Time: now, Model: publicName(x.config.Model), Round: round,
+		Swarm: x.config.Swarm, Time: now, Model: clip(x.config.Model, 100), Round: round,
 		Question: question, Completions: completions,
 	}, x.config.Key)
 	if errors.Is(err, rollouts.ErrTooLarge) {
@@ -68,14 +67,6 @@ func (x *Exchange) announce(signed *rollouts.Signed, now time.Time) {
 		return
 	}
 	x.ledger.published.Add(1)
-}
-
-// publicName keeps the path of a model's folder, which may name the user, from peers.
-func publicName(model string) string {
-	if filepath.IsAbs(model) {
-		model = filepath.Base(model)
-	}
-	return clip(model, 100)
 }
 
 func (x *Exchange) store(signed *rollouts.Signed) {
