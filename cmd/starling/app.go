@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,11 +12,12 @@ import (
 
 // app is what every command is given: its streams, its log and the flags common to all.
 type app struct {
-	stdin  io.Reader
-	stdout io.Writer        // results
-	stderr *terminal.Screen // logs and progress
-	log    *slog.Logger     // set before a command runs
-	json   bool             // --json: stdout holds only JSON
+	stdin   io.Reader
+	stdout  io.Writer        // results
+	stderr  *terminal.Screen // logs and progress
+	log     *slog.Logger     // set before a command runs
+	json    bool             // --json: stdout holds only JSON
+	jsonLog bool             // --log-format json: stderr holds only JSON
 
 	started   bool  // the command line was sound, and its command began
 	outputErr error // the first failure of printf
@@ -45,8 +47,14 @@ func (a *app) report(result any, text string) error {
 }
 
 // notef tells the user something that is not a result, whatever the log's level.
-func (a *app) notef(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stderr, terminal.Text(fmt.Sprintf(format, args...))) // there is nowhere else to say it
+func (a *app) notef(format string, args ...any) { a.note(slog.LevelInfo, fmt.Sprintf(format, args...)) }
+
+func (a *app) note(level slog.Level, text string) {
+	if a.jsonLog {
+		terminal.NewJSONLog(a.stderr, level).Log(context.Background(), level, text)
+		return
+	}
+	_, _ = fmt.Fprintln(a.stderr, terminal.Text(text)) // there is nowhere else to say it
 }
 
 // downloads shows the progress of a model's download.

@@ -1,11 +1,45 @@
 package main
 
 import (
+	"errors"
+	"math"
+	"os"
+	"regexp"
+
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"starling/cmd/starling/internal/settings"
+	"starling/node"
 	"starling/rollouts/tasks"
 )
+
+const modelHelp = "`MODEL`: starter, a Hugging Face name, or a folder"
+
+var devicePattern = regexp.MustCompile(`^(auto|cpu|cuda(:\d+)?)$`)
+
+func checkDevice(name string) error {
+	if !devicePattern.MatchString(name) {
+		return errors.New("must be auto, cpu, cuda or cuda:N")
+	}
+	return nil
+}
+
+// addDeviceFlags adds the flags that say where and how a model computes.
+func addDeviceFlags(flags *pflag.FlagSet, c *node.ModelConfig) {
+	defer section(flags, "Device")()
+	c.Device, c.Precision = "auto", "auto"
+	flags.Var(settings.Checked(&c.Device, "DEVICE", checkDevice), "device", "auto, cpu, cuda or cuda:N")
+	flags.Var(settings.Choice(&c.Precision, "auto", "f32", "bf16"), "precision", "auto is bf16 where the hardware has it")
+	flags.Var(settings.Int(&c.Threads, 0, 1024), "threads", "CPU threads (default: every core)")
+	flags.Var(settings.Size(&c.MaxMemory), "max-memory", "plan to fit in this much, such as 7GB (default: what is free)")
+}
+
+// addLoRAFlag adds --lora-rank, for the commands that train.
+func addLoRAFlag(flags *pflag.FlagSet, c *node.ModelConfig) {
+	defer section(flags, "Device")()
+	flags.Var(settings.Int(&c.LoRARank, 0, 1024), "lora-rank", "train a LoRA adapter of this rank (default: every weight, if that fits)")
+}
 
 // addQuestionFlags adds the flags that choose built-in tasks and read the user's own questions.
 func addQuestionFlags(flags *pflag.FlagSet, c *tasks.Config) {
@@ -17,7 +51,66 @@ func addQuestionFlags(flags *pflag.FlagSet, c *tasks.Config) {
 	flags.StringVar(&c.Answer, "answer", "", "the answer's `COLUMN`, likewise")
 	flags.StringVar(&c.System, "system", "", "`TEXT` that replaces the instruction")
 	flags.Var(settings.Choice(&c.Verifier, "number", "text", "choice", "regex"), "verifier", "how answers are compared (default: guessed)")
-	flags.Var(settings.Choice(&c.Decimal, "point", "comma"), "decimal", "the decimal mark of the answers (default: guessed)")
 	flags.StringVar(&c.RewardCommand, "reward-command", "", "a `COMMAND` of yours that scores completions of the data")
 	flags.Var(settings.Duration(&c.RewardTimeout), "reward-timeout", "its time limit for one completion (default 10s)")
+}
+
+// addTrainingFlags adds the flags of the round and of the run, for node and testnet.
+func addTrainingFlags(flags *pflag.FlagSet, c *node.Config) {
+	defer section(flags, "Training")()
+	t := &c.Training
+	flags.Var(settings.Int(&c.Rounds, 1, math.MaxInt), "rounds", "stop at this many rounds in all, earlier runs included")
+	flags.Var(settings.Optional(&t.Local, count), "local", "own questions a round; 0 only listens (default 4)")
+	flags.Var(settings.Optional(&t.External, count), "external", "peers' groups a round (default 4)")
+	flags.Var(settings.Int(&t.Completions, 1, 64), "completions", "completions of each question (default 8)")
+	flags.Var(settings.Int(&t.MaxTokens, 1, 1<<20), "max-tokens", "longest completion (default: suits the questions)")
+	flags.Var(settings.Float(&t.Temperature, 0.01, 10), "temperature", "sampling temperature (default 1)")
+	flags.Var(settings.Choice(&t.Rule, node.Rules()...), "rule", "how peers' groups count")
+	flags.Var(settings.Optional(&t.Rate, rate), "lr", "learning rate (default: suits the model)")
+	flags.Var(settings.Int(&t.StepsPerRound, 1, 64), "steps-per-round", "optimizer steps on each round's groups (default 1)")
+	flags.Var(settings.Int(&t.SupervisedSteps, 0, math.MaxInt), "supervised-steps", "imitate known answers for this many steps first")
+	flags.Var(settings.Optional(&c.Seed, settings.Seed), "seed", "random seed (default: drawn once, then remembered)")
+	flags.Var(settings.Duration(&t.MinRoundTime), "min-round-time", "wait out the rest of a shorter round")
+	flags.Var(settings.Duration(&c.CheckpointEvery), "checkpoint-every", "time between checkpoints (default 10m)")
+	flags.Var(settings.Size(&c.MaxStore), "max-store", "most disk for stored groups (default 16MiB)")
+	flags.Var(settings.Int(&c.EvalEvery, 1, math.MaxInt), "eval-every", "rounds between held-out evaluations (default: suits the model)")
+	flags.Var(settings.Int(&c.EvalQuestions, 1, 1<<20), "eval-questions", "questions in each (default: suits the model)")
+}
+
+func count(target *int) pflag.Value    { return settings.Int(target, 0, 1024) }
+func rate(target *float64) pflag.Value { return settings.Float(target, 0, 1) }
+
+// addDecodingFlags adds the flags that say how a model in use picks its tokens.
+func addDecodingFlags(flags *pflag.FlagSet, d *node.Decoding) {
+	flags.Var(settings.Int(&d.MaxTokens, 1, 1<<20), "max-tokens", "longest completion")
+	flags.Var(settings.Float(&d.Temperature, 0.01, 10), "temperature", "sampling temperature (default: as in training)")
+	flags.BoolVar(&d.Greedy, "greedy", false, "always take the likeliest token")
+	flags.Var(settings.Seed(&d.Seed), "seed", "random seed")
+}
+
+// addSourceFlags adds the flags that name a model to use: a starting model, or what a home has trained.
+func addSourceFlags(flags *pflag.FlagSet) *node.Source {
+	var source node.Source
+	flags.StringVar(&source.Model.Name, "model", "", "an untrained "+modelHelp+" (default: what --home has trained)")
+	addHomeFlag(flags, &source.Home)
+	flags.BoolVar(&source.Best, "best", false, "use the home's best checkpoint by held-out accuracy, not its newest")
+	addDeviceFlags(flags, &source.Model)
+	return &source
+}
+
+// openModel loads the model that the flags of addSourceFlags name. Close it after use.
+func (a *app) openModel(cmd *cobra.Command, source *node.Source) (*node.Model, error) {
+	s := *source
+	s.Log, s.Model.Progress = a.log, a.downloads()
+	_, err := os.Stat(node.KeyPath(s.Home))
+	switch hasNode, typed := err == nil, settings.OnCommandLine(cmd.Flags(), "model"); {
+	case !typed && (hasNode || s.Best):
+		// A model in the file or the environment is what the node started from. The user wants what it became.
+		s.Model.Name = ""
+	case typed && s.Best:
+		return nil, usagef("--best picks among a home's checkpoints; use it with --home, not --model")
+	case typed && hasNode && settings.OnCommandLine(cmd.Flags(), "home"):
+		a.log.Warn("using the untrained --model; leave it out for what --home has trained")
+	}
+	return node.OpenModel(cmd.Context(), s)
 }

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"starling/cmd/starling/internal/terminal"
+	"starling/node"
 )
 
 const (
@@ -42,8 +44,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
-	_, _ = fmt.Fprintln(a.stderr, "starling:", terminal.Text(err.Error()))
-	if !a.started || errors.As(err, new(usageError)) {
+	a.note(slog.LevelError, "starling: "+err.Error())
+	if !a.started || errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig) {
 		return exitUsage
 	}
 	return exitFailed

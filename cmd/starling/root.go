@@ -25,18 +25,27 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	addGroup(root, "Train",
+		a.testnetCommand(),
+		a.nodeCommand(),
 	)
 	addGroup(root, "Watch a running node",
+		a.statusCommand(),
+		a.pauseCommand(),
+		a.resumeCommand(),
 	)
 	addGroup(root, "Use a model",
+		a.askCommand(),
+		a.scoreCommand(),
+		a.exportCommand(),
 		a.evalCommand(),
 	)
 	addGroup(root, "Questions and groups",
+		a.rolloutsCommand(),
 		a.tasksCommand(),
 		a.dataCommand(),
 	)
 	addGroup(root, "This machine",
-		a.rolloutsCommand(),
+		a.benchCommand(),
 		a.versionCommand(),
 	)
 	root.SetIn(a.stdin)
@@ -66,7 +75,7 @@ func (a *app) addCommonFlags(root *cobra.Command) {
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.String("config", "", "read flags from this TOML `FILE`")
 	flags.Var(settings.Choice(&level, "debug", "info", "warn", "error"), "log-level", "the least that is logged")
-	flags.Var(settings.Choice(&format, "text", "json"), "log-format", "how standard error is logged to")
+	flags.Var(settings.Choice(&format, "text", "json"), "log-format", "the log's format")
 
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		if err := settings.Apply(cmd); err != nil {
@@ -77,7 +86,7 @@ func (a *app) addCommonFlags(root *cobra.Command) {
 			return err
 		}
 		a.log = terminal.NewLog(a.stderr, least)
-		if format == "json" {
+		if a.jsonLog = format == "json"; a.jsonLog {
 			a.log = terminal.NewJSONLog(a.stderr, least)
 		}
 		return nil

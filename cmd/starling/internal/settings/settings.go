@@ -95,8 +95,9 @@ func applyVariables(flags *pflag.FlagSet) (err error) {
 }
 
 func isList(flag *pflag.Flag) bool {
-	_, ok := flag.Value.(pflag.SliceValue)
-	return ok
+	_, theirs := flag.Value.(pflag.SliceValue)
+	_, ours := flag.Value.(list)
+	return theirs || ours
 }
 
 // set gives a flag the values written under key at place.

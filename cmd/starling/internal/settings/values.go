@@ -85,11 +85,17 @@ func Duration(target *time.Duration) pflag.Value {
 	}}
 }
 
-var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?(?:/s)?$`)
+var (
+	sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?(?:/s)?$`)
+	bitsPattern = regexp.MustCompile(`[KMGT]i?b`)
+)
 
 // Size is a flag for a number of bytes, such as 7GB, 1.5 GiB or 500kB/s.
 func Size(target *int64) pflag.Value {
 	return value[int64]{target, "SIZE", func(text string) (int64, error) {
+		if bitsPattern.MatchString(text) {
+			return 0, errors.New("must be in bytes, with a capital B, since b may mean bits")
+		}
 		if match := sizePattern.FindStringSubmatch(strings.ToLower(text)); match != nil {
 			size, _ := strconv.ParseFloat(match[1], 64) // the pattern admits only numbers
 			base := 1000.0
@@ -139,4 +145,32 @@ func (o optional) Set(text string) error {
 		o.mark()
 	}
 	return err
+}
+
+// List is a flag that may be repeated, or given several values between commas. The help shows each as kind.
+func List[T any](target *[]T, kind string, parse func(string) (T, error)) pflag.Value {
+	return list{kind, func(text string) error {
+		item, err := parse(text)
+		if err == nil {
+			*target = append(*target, item)
+		}
+		return err
+	}}
+}
+
+type list struct {
+	kind string
+	add  func(string) error
+}
+
+func (l list) Type() string   { return l.kind }
+func (l list) String() string { return "" }
+
+func (l list) Set(text string) error {
+	for item := range strings.SplitSeq(text, ",") {
+		if err := l.add(strings.TrimSpace(item)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

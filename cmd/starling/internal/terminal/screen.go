@@ -14,7 +14,7 @@ import (
 // It is safe for concurrent use.
 type Screen struct {
 	out  io.Writer
-	file *os.File // nil unless out is a terminal that can move its cursor
+	size func() (width, height int) // nil unless out is a terminal that can move its cursor
 
 	mu    sync.Mutex
 	block string
@@ -25,13 +25,13 @@ type Screen struct {
 func NewScreen(out io.Writer) *Screen {
 	s := &Screen{out: out}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		s.file = file
+		s.size = func() (int, int) { return sizeOf(file) }
 	}
 	return s
 }
 
 // Live reports whether Show draws anything. If not, progress belongs in the log.
-func (s *Screen) Live() bool { return s.file != nil }
+func (s *Screen) Live() bool { return s.size != nil }
 
 // Write prints whole lines above the live block.
 func (s *Screen) Write(lines []byte) (int, error) {
@@ -77,8 +77,8 @@ func (s *Screen) redraw(above string) error {
 	return err
 }
 
-func (s *Screen) size() (width, height int) {
-	width, height, err := term.GetSize(int(s.file.Fd()))
+func sizeOf(terminal *os.File) (width, height int) {
+	width, height, err := term.GetSize(int(terminal.Fd()))
 	if err != nil || width == 0 || height == 0 {
 		return 80, 24
 	}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"math/rand/v2"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"starling/cmd/starling/internal/terminal"
+	"starling/node"
+)
+
+func (a *app) askCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ask TEXT",
+		Short: "Stream a model's answer to one question",
+		Example: `  starling ask 'What is 17 + 25?'
+  starling ask --model HuggingFaceTB/SmolLM2-135M-Instruct --greedy 'What is 17 + 25?'`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if strings.TrimSpace(strings.Join(args, "")) == "" {
+				return takes("TEXT")(cmd, nil)
+			}
+			return nil
+		},
+	}
+	source := addSourceFlags(cmd.Flags())
+	var decoding node.Decoding
+	addDecodingFlags(cmd.Flags(), &decoding)
+
+	cmd.RunE = func(cmd *cobra.Command, words []string) (err error) {
+		model, err := a.openModel(cmd, source)
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, model)
+		if !cmd.Flags().Changed("seed") {
+			decoding.Seed = rand.Uint64()
+		}
+		stream := func(text string) {
+			if !a.json {
+				a.printf("%s", terminal.Text(text))
+			}
+		}
+		question := strings.Join(words, " ")
+		answer, err := model.Ask(cmd.Context(), question, decoding, stream)
+		if err != nil {
+			return err
+		}
+		return a.report(map[string]string{"model": model.Name(), "question": question, "answer": answer}, "\n")
+	}
+	return cmd
+}

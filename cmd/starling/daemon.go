@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"starling/cmd/starling/internal/settings"
+	"starling/identity"
+	"starling/node"
+	"starling/swarm"
+)
+
+// daemon is what node and seed share: a home, a place in a swarm, and an API.
+type daemon struct {
+	config  node.Config
+	swarm   node.SwarmConfig
+	keyFile string
+	api     node.APIConfig
+	// joins is set for a command that is in a swarm even when no flag asks for one.
+	joins bool
+}
+
+// joiningFlags are those that put a node in a swarm. The others only tune its part there.
+var joiningFlags = []string{"swarm", "join", "listen", "swarm-key"}
+
+func (d *daemon) addFlags(flags *pflag.FlagSet) {
+	addHomeFlag(flags, &d.config.Home)
+	addAPIFlags(flags, &d.api)
+
+	defer section(flags, "Swarm")()
+	s := &d.swarm
+	flags.StringVar(&s.Name, "swarm", swarm.DefaultName, "the swarm's `NAME`")
+	flags.StringSliceVar(&s.Join, "join", nil, "the `ADDR` of any member, as it prints it (repeatable)")
+	flags.StringSliceVar(&s.Listen, "listen", nil, "listen on `ADDR`: HOST:PORT or a multiaddress (repeatable; default: every interface)")
+	flags.Var(pathValue{&d.keyFile, "FILE"}, "swarm-key", "a private swarm's key, made by: starling key new-swarm")
+	flags.BoolVar(&s.LAN, "lan", false, "find members on the local network")
+	flags.BoolVar(&s.Public, "public", false, "find members through the public IPFS DHT")
+	flags.StringSliceVar(&s.Bootstrap, "bootstrap", nil, "with --public, enter that DHT at `ADDR` (repeatable)")
+	flags.Var(settings.Size(&s.MaxBandwidth), "max-bandwidth", "most bytes a second in each direction, such as 200kB")
+}
+
+func addAPIFlags(flags *pflag.FlagSet, c *node.APIConfig) {
+	defer section(flags, "API and dashboard")()
+	flags.StringVar(&c.Address, "api", "", "serve them on `HOST:PORT` (default: a free port on loopback)")
+	flags.StringVar(&c.Token, "api-token", "", "a `TOKEN` that every request must carry; needed beyond loopback")
+	flags.StringSliceVar(&c.Hosts, "api-host", nil, "another `NAME` by which requests may reach this machine (repeatable)")
+}
+
+// runDaemon opens a node, serves its API, and runs it until it is done or signalled.
+func (a *app) runDaemon(cmd *cobra.Command, d *daemon, open func(context.Context, node.Config) (*node.Node, error)) (err error) {
+	c := d.config
+	c.Log, c.Model.Progress, c.OnRound, d.api.Log = a.log, a.downloads(), a.logRounds(), a.log
+	if d.joins || d.swarm.Public || d.swarm.LAN || slices.ContainsFunc(joiningFlags, cmd.Flags().Changed) {
+		c.Swarm = &d.swarm
+	}
+	if d.keyFile != "" {
+		if d.swarm.Key, err = identity.LoadSwarmKey(d.keyFile); err != nil {
+			return err
+		}
+	}
+
+	api, err := node.ListenAPI(d.api)
+	if err != nil {
+		return err
+	}
+	n, err := open(cmd.Context(), c)
+	if err != nil {
+		return errors.Join(err, api.Close())
+	}
+	if err = api.Serve(n); err == nil {
+		a.notef("Dashboard: %s", api.URL())
+		a.invite(d, n.Status().Addresses)
+		stopNotice := context.AfterFunc(cmd.Context(), func() { a.log.Info("stopping; a second signal stops at once, without saving") })
+		err = n.Run(cmd.Context())
+		stopNotice()
+	}
+	summary := n.Summary()
+	// The API goes first: its address file is the node's to remove only while it holds the home.
+	if err = errors.Join(err, api.Close(), n.Close()); err != nil {
+		return err
+	}
+	if summary.Model == "" {
+		return a.report(summary, "")
+	}
+	return a.report(summary, summaryTable([]node.Summary{summary}))
+}
+
+// invite prints the command that others join with. It names a private swarm's key by its fingerprint.
+func (a *app) invite(d *daemon, addresses []string) {
+	if len(addresses) == 0 {
+		return
+	}
+	command := "starling node"
+	if d.swarm.Name != swarm.DefaultName {
+		command += " --swarm " + shellWord(d.swarm.Name)
+	}
+	command += " --join " + shellWord(addresses[0])
+	heading := "Others join with:"
+	if strings.HasPrefix(addresses[0], "/ip4/127.") || strings.HasPrefix(addresses[0], "/ip6/::1/") {
+		heading = "This node listens only on loopback. Others on this machine join with another --home and:"
+	}
+	if d.swarm.Key != nil {
+		command += " --swarm-key FILE  # the key with fingerprint " + d.swarm.Key.Fingerprint()
+	}
+	a.notef("%s\n  %s", heading, command)
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+=-]+$`)
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"starling/cmd/starling/internal/terminal"
+	"starling/cmd/starling/internal/testnet"
+	"starling/node"
+)
+
+const (
+	redrawEvery = 250 * time.Millisecond
+	logEvery    = 5 * time.Second
+)
+
+// logRounds returns a function that logs a node's rounds, passing over most of them if they are quick.
+func (a *app) logRounds() func(node.Round) {
+	var logged time.Time
+	return func(r node.Round) {
+		if time.Since(logged) >= logEvery {
+			logged = time.Now()
+			a.log.Info("round", "round", r.Round, "reward", r.Reward, "local", r.GroupsLocal, "foreign", r.GroupsForeign, "seconds", r.StepTime)
+		}
+	}
+}
+
+// watch shows a testnet's progress until stop is called: in place on a terminal, and else in the log.
+func (a *app) watch(nodes []*node.Node, limit testnet.Limit) (stop func()) {
+	start, done := time.Now(), make(chan struct{})
+	interval, show := logEvery, func() { a.logProgress(nodes) }
+	if a.stderr.Live() {
+		interval, show = redrawEvery, func() { a.stderr.Show(progressTable(nodes, limit, time.Since(start))) }
+	}
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		defer a.stderr.Show("")
+		for ticks := time.Tick(interval); ; {
+			select {
+			case <-ticks:
+				show()
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		watching.Wait()
+	}
+}
+
+func (a *app) logProgress(nodes []*node.Node) {
+	var rounds int
+	var foreign int64
+	var accuracies []*float64
+	for _, n := range nodes {
+		s := n.Summary()
+		rounds, foreign, accuracies = rounds+s.Rounds, foreign+s.GroupsTrainedForeign, append(accuracies, s.HeldOutAfter)
+	}
+	a.log.Info("progress", "mean_round", rounds/len(nodes), "mean_heldout", percent(mean(accuracies)), "groups_trained_foreign", foreign)
+}
+
+func progressTable(nodes []*node.Node, limit testnet.Limit, elapsed time.Duration) string {
+	var t terminal.Table
+	t.Row("Node", "Round", "Held-out", "", "From peers", "Phase")
+	rounds := 0
+	for i, n := range nodes {
+		snapshot := n.Snapshot()
+		s := snapshot.Status
+		t.Row(i+1, s.Round, percent(s.HeldOutBefore)+" → "+percent(s.HeldOutNow), sparkline(snapshot.Evaluations), s.GroupsTrainedForeign, s.Phase)
+		rounds += s.Round
+	}
+	var share float64
+	if limit.Rounds > 0 {
+		share = float64(rounds) / float64(limit.Rounds*len(nodes))
+	}
+	if limit.Duration > 0 {
+		share = max(share, elapsed.Seconds()/limit.Duration.Seconds())
+	}
+	return fmt.Sprintf("\n%s\n%s  %s", &t, terminal.Bar(share, 40), elapsed.Round(time.Second))
+}
+
+// sparkline stretches a node's accuracies over the line's height, unless they span under ten points.
+func sparkline(evaluations []node.Evaluation) string {
+	const width = 16
+	low, high := 1.0, 0.0
+	for _, e := range evaluations {
+		low, high = min(low, e.Accuracy), max(high, e.Accuracy)
+	}
+	values := make([]float64, len(evaluations))
+	for i, e := range evaluations {
+		values[i] = (e.Accuracy - low) / max(high-low, 0.1)
+	}
+	return fmt.Sprintf("%-*s", width, terminal.Sparkline(values, width))
+}

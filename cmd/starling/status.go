@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"starling/cmd/starling/internal/terminal"
+	"starling/node"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.remoteCommand("status", "Show how the running node is doing", node.Remote.Status, describeStatus)
+}
+
+func (a *app) pauseCommand() *cobra.Command {
+	return a.remoteCommand("pause", "Stop training, but stay in the swarm", node.Remote.Pause, func(node.Status) string {
+		return "Training is paused. `starling resume` restarts it.\n"
+	})
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.remoteCommand("resume", "Restart training after a pause", node.Remote.Resume, func(s node.Status) string {
+		return fmt.Sprintf("Training resumes after round %d.\n", s.Round)
+	})
+}
+
+// remoteCommand makes a command that calls the node at --home, which answers with its status.
+func (a *app) remoteCommand(name, short string, call func(node.Remote, context.Context) (node.Status, error), describe func(node.Status) string) *cobra.Command {
+	var remote node.Remote
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: short,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := call(remote, cmd.Context())
+			if err != nil {
+				return err
+			}
+			return a.report(status, describe(status))
+		},
+	}
+	addHomeFlag(cmd.Flags(), &remote.Home)
+	return cmd
+}
+
+func describeStatus(s node.Status) string {
+	var t terminal.Table
+	t.Row("Node", s.ID)
+	t.Row("Phase", fmt.Sprintf("%s, up %s", s.Phase, terminal.Duration(time.Since(s.Started))))
+	if s.Model != "" {
+		t.Row("Model", fmt.Sprintf("%s on %s in %s", s.Model, s.Device, s.Precision))
+		t.Row("Round", fmt.Sprintf("%d, by the rule %s", s.Round, s.Rule))
+		t.Row("Held-out", describeHeldOut(s))
+		t.Row("Memory", fmt.Sprintf("%s at most so far; the plan is %s", terminal.Bytes(s.PeakMemory), s.Plan))
+	}
+	if s.Swarm == "" {
+		t.Row("Swarm", "none: the node trains alone")
+	} else {
+		t.Row("Swarm", fmt.Sprintf("%s; peers %d; %s in, %s out", s.Swarm, s.Peers, terminal.Bytes(s.BytesIn), terminal.Bytes(s.BytesOut)))
+		t.Row("Groups", fmt.Sprintf("%d published, %d received, %d of those trained on", s.GroupsPublished, s.GroupsReceived, s.GroupsTrainedForeign))
+	}
+	if dropped := describeDrops(s.GroupsDropped); dropped != "" {
+		t.Row("Dropped", dropped)
+	}
+	for _, address := range s.Addresses {
+		t.Row("Address", address)
+	}
+	t.Row("Dashboard", s.API)
+	for _, warning := range s.Warnings {
+		t.Row("Warning", warning.Message)
+	}
+	return t.String()
+}
+
+func describeHeldOut(s node.Status) string {
+	if s.HeldOutBefore == nil || s.HeldOutNow == nil {
+		return "not measured yet"
+	}
+	text := fmt.Sprintf("%s now, %s at the start", terminal.Percent(*s.HeldOutNow), terminal.Percent(*s.HeldOutBefore))
+	if s.HeldOutBest != nil && *s.HeldOutBest > *s.HeldOutNow {
+		text += fmt.Sprintf(", %s at best", terminal.Percent(*s.HeldOutBest))
+	}
+	return text
+}
+
+func describeDrops(counts map[string]int64) string {
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		if counts[reason] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[reason], reason))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

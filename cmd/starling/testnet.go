@@ -1,0 +1,71 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"starling/cmd/starling/internal/settings"
+	"starling/cmd/starling/internal/testnet"
+	"starling/node"
+)
+
+func (a *app) testnetCommand() *cobra.Command {
+	c := testnet.Config{Nodes: 4, Node: node.Config{Swarm: &node.SwarmConfig{}}}
+	var api node.APIConfig
+	var stay bool
+	cmd := &cobra.Command{
+		Use:   "testnet",
+		Short: "Run a small private swarm on this machine",
+		Long: `Run a private swarm on loopback, over real libp2p, and end with a table of what each node learnt.
+With no --model it uses the built-in starter, needs no network, and takes under a minute.`,
+		Example: `  starling testnet
+  starling testnet --stay --dir swarm
+  starling testnet --nodes 2 --model HuggingFaceTB/SmolLM2-135M-Instruct --model openai-community/gpt2`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.runTestnet(cmd, c, api, stay) },
+	}
+	flags := cmd.Flags()
+	flags.Var(settings.Int(&c.Nodes, 1, 256), "nodes", "how many nodes")
+	flags.StringArrayVar(&c.Models, "model", nil, "a "+modelHelp+" (repeatable, dealt out in turn; default: starter)")
+	flags.Var(pathValue{&c.Dir, "DIR"}, "dir", "keep the nodes' homes here, to resume, evaluate or export them (default: keep nothing)")
+	flags.Var(settings.Int(&c.Listeners, 0, 255), "listeners", "the last so many nodes learn from peers alone")
+	flags.Var(settings.Duration(&c.Duration), "duration", "stop after this long (default, without --rounds: suits the models)")
+	flags.BoolVar(&stay, "stay", false, "keep the dashboard up afterwards, until a signal")
+	addQuestionFlags(flags, &c.Node.Questions)
+	addTrainingFlags(flags, &c.Node)
+	addFilterFlag(flags, c.Node.Swarm)
+	addDeviceFlags(flags, &c.Node.Model)
+	addLoRAFlag(flags, &c.Node.Model)
+	addAPIFlags(flags, &api)
+	return cmd
+}
+
+func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig node.APIConfig, stay bool) (err error) {
+	c.Node.Log, c.Node.Model.Progress, apiConfig.Log = a.log, a.downloads(), a.log
+	api, err := node.ListenAPI(apiConfig)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, api)
+
+	stopWatching := func() {}
+	c.Started = func(nodes []*node.Node, limit testnet.Limit) error {
+		if err := api.Serve(nodes...); err != nil {
+			return err
+		}
+		a.notef("Dashboard: %s", api.URL())
+		stopWatching = a.watch(nodes, limit)
+		return nil
+	}
+	result, err := testnet.Run(cmd.Context(), c)
+	stopWatching()
+	if err != nil {
+		return err
+	}
+	if err := a.report(result, summaryTable(result.Nodes)); err != nil {
+		return err
+	}
+	if stay && cmd.Context().Err() == nil {
+		a.notef("The dashboard stays at %s until Ctrl-C.", api.URL())
+		<-cmd.Context().Done()
+	}
+	return nil
+}
