@@ -1,0 +1,65 @@
+// The charts: held-out accuracy, each task, reward, speed, memory and traffic.
+
+import "./chart.js";
+import { byId, fill, html } from "./dom.js";
+import * as format from "./format.js";
+import { average, curve, mean, smooth } from "./series.js";
+
+const accuracy = { format: format.percent, tick: format.wholePercent };
+
+export function drawCurves({ shown }) {
+  const lines = (read) =>
+    shown.map((node) => ({ name: node.name, style: `${node.colour} ${shown.length > 1 ? "thin" : "filled"}`, points: read(node) }));
+  const byRound = (read) => lines((node) => smooth(curve(node.rounds, read)));
+
+  const heldOut = lines((node) => curve(node.evaluations, (e) => e.accuracy));
+  if (shown.length > 1) heldOut.push({ name: "Mean", style: "bold filled", points: average(heldOut.map((line) => line.points)) });
+  const start = mean(shown.map((node) => node.status.heldout_before));
+  byId("heldout").show({ ...accuracy, lines: heldOut, start, range: Number.isNaN(start) ? [0] : [start, Math.min(start + 0.05, 1)] });
+
+  byId("reward").show({ format: format.decimal, lines: byRound((r) => (r.groups_local ? r.reward : NaN)), empty: "No completions of its own yet" });
+  byId("speed").show({ format: format.compact, lines: byRound((r) => r.generated_tokens / r.step_time) });
+  byId("memory").show({ format: format.bytes, lines: lines((node) => curve(node.rounds, (r) => r.peak_memory_bytes)) });
+  byId("traffic").show({ format: format.bytes, lines: shown[0].status.swarm ? byRound(trafficRate) : [], empty: "No traffic yet" });
+  drawTasks(shown);
+}
+
+// The totals begin again at each restart, which leaves a gap.
+function trafficRate(round, previous) {
+  if (!previous) return NaN;
+  const moved = round.bytes_in + round.bytes_out - previous.bytes_in - previous.bytes_out;
+  return moved < 0 ? NaN : (1000 * moved) / (Date.parse(round.time) - Date.parse(previous.time));
+}
+
+// Panels are kept between draws, so that a chart keeps its pointer.
+const panels = new Map();
+
+function drawTasks(nodes) {
+  const named = nodes.flatMap((node) => [node.evaluations.at(-1)?.tasks, ...node.rounds.map((r) => r.reward_by_task)]);
+  const tasks = [...new Set(named.flatMap((byTask) => Object.keys(byTask ?? {})))].sort();
+  for (const task of tasks) {
+    if (!panels.has(task)) panels.set(task, html("figure", {}, html("figcaption", {}), html("line-chart", {})));
+  }
+  const wanted = tasks.map((task) => panels.get(task));
+  const container = byId("tasks");
+  if (wanted.length !== container.children.length || wanted.some((panel, i) => panel !== container.children[i])) {
+    container.replaceChildren(...wanted);
+  }
+  for (const task of tasks) drawTask(task, nodes);
+}
+
+function drawTask(task, nodes) {
+  const [caption, chart] = panels.get(task).children;
+  const heldOut = average(nodes.map((node) => curve(node.evaluations, (e) => e.tasks?.[task])));
+  const reward = average(nodes.map((node) => smooth(curve(node.rounds, (r) => r.reward_by_task?.[task]))));
+  const [before, now] = [heldOut.at(0)?.[1], heldOut.at(-1)?.[1]];
+  fill(caption, html("b", { title: task }, task), html("span", {}, `${format.wholePercent(before)} → `, html("b", {}, format.wholePercent(now))));
+  chart.show({
+    ...accuracy,
+    range: [0, 1],
+    lines: [
+      { name: "Reward", style: "faint", points: reward },
+      { name: "Held-out", style: `${nodes.length > 1 ? "colour-0" : nodes[0].colour} filled`, points: heldOut },
+    ],
+  });
+}
