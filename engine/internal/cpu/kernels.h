@@ -9,7 +9,7 @@
 
 enum { F32, BF16, I32, U8 };
 enum { ROW_MAJOR, WEIGHT, CACHE };
-enum { CACHE_BLOCK = 16, MAX_HEAD_SIZE = 128 };
+enum { CACHE_BLOCK = 16, TILE_ROWS = 6 };
 
 // A WEIGHT [outputs, inputs] is cut into panels of `panel` outputs, and padded
 // with zeros to whole panels and an even number of inputs. A panel is stored as

@@ -14,7 +14,7 @@ typedef uint16_t hvec VECTOR_OF(uint16_t);
 typedef uint8_t bvec VECTOR_OF(uint8_t);
 
 // A tile of products stays in registers; a weight's panel is one tile wide.
-enum { TILE_ROWS = 6, PANEL = TILE_VECTORS * LANES, LINE = 64 };
+enum { PANEL = TILE_VECTORS * LANES, LINE = 64 };
 
 #if LANES == 16
 #define EACH_LANE(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)

@@ -58,7 +58,7 @@ func (c Config) angleTable() []float32 {
 	for i := range half {
 		frequency := 1 / float32(math.Pow(c.RopeTheta, float64(float32(2*i)/float32(size))))
 		if c.RopeScaling != nil {
-			frequency = float32(c.RopeScaling.slow(float64(frequency)))
+			frequency = float32(c.RopeScaling.Slow(float64(frequency)))
 		}
 		for position := range c.Context {
 			sin, cos := math.Sincos(float64(float32(position) * frequency))
@@ -68,7 +68,8 @@ func (c Config) angleTable() []float32 {
 	return table
 }
 
-func (s RopeScaling) slow(frequency float64) float64 {
+// Slow is what a frequency, in radians a position, becomes.
+func (s RopeScaling) Slow(frequency float64) float64 {
 	turns := s.OriginalContext * frequency / (2 * math.Pi)
 	kept := min(max((turns-s.LowFreqFactor)/(s.HighFreqFactor-s.LowFreqFactor), 0), 1)
 	return frequency * (kept + (1-kept)/s.Factor)
