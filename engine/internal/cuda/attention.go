@@ -9,7 +9,7 @@ import (
 
 // warpPerHead suits a kernel whose blocks each take a row of heads.
 func warpPerHead(rows, heads int) grid {
-	return grid{blocks: [3]int{rows}, threads: warpSize * min(heads, 16)}
+	return grid{blocks: [3]int{rows}, threads: warpSize * min(heads, 8)}
 }
 
 func (g *gpu) NormHeads(out, qkv device.Tensor, query, key device.Norm, heads device.Heads) {

@@ -47,7 +47,7 @@ DEVICE void fetch_keys(op *k, op *v, Matrix<op> qkv, const Queries &queries, int
 }
 
 // Shared memory: OWNED + 2·STREAMED rows.
-KERNEL __launch_bounds__(THREADS)
+KERNEL __launch_bounds__(THREADS, 2)
     attend(Matrix<op> out, Matrix<float> log_sums, Matrix<op> qkv, Matrix<Segment> segments, Heads heads, float scale) {
   Queries queries(segments, heads);
   if (queries.count <= 0) return;
@@ -76,7 +76,7 @@ KERNEL __launch_bounds__(THREADS)
 // mean = dOut · out. The first kernel leaves the means for the second.
 //
 // Shared memory: 2·OWNED + 2·STREAMED rows.
-KERNEL __launch_bounds__(THREADS)
+KERNEL __launch_bounds__(THREADS, 2)
     attend_backward_queries(Matrix<op> d_qkv, Matrix<float> means, Matrix<op> d_out, Matrix<op> out,
                             Matrix<float> log_sums, Matrix<op> qkv, Matrix<Segment> segments, Heads heads, float scale) {
   Queries queries(segments, heads);
@@ -121,7 +121,7 @@ KERNEL __launch_bounds__(THREADS)
 // split among blocks, each of which writes a part for add_key_parts. With one split, parts is absent.
 //
 // Shared memory: 2·OWNED + 2·STREAMED rows, then 2·STREAMED floats.
-KERNEL __launch_bounds__(THREADS)
+KERNEL __launch_bounds__(THREADS, 2)
     attend_backward_keys(Matrix<op> d_qkv, Matrix<float> parts, Matrix<op> d_out, Matrix<float> log_sums,
                          Matrix<float> means, Matrix<op> qkv, Matrix<Segment> segments, Heads heads, float scale,
                          int splits) {
@@ -187,8 +187,9 @@ KERNEL add_key_parts(Matrix<op> d_qkv, Matrix<float> parts, Heads heads, int spl
 // heads that read it (z). Its warps split the keys, and merge their sums at the end.
 //
 // Shared memory: 16 + WARPS·2·DECODED rows.
-KERNEL __launch_bounds__(THREADS) attend_cached(Matrix<op> out, Matrix<op> qkv, Matrix<op> keys, Matrix<op> values,
-                                                Matrix<Sequence> sequences, Heads heads, float scale) {
+KERNEL __launch_bounds__(THREADS, 2)
+    attend_cached(Matrix<op> out, Matrix<op> qkv, Matrix<op> keys, Matrix<op> values, Matrix<Sequence> sequences,
+                  Heads heads, float scale) {
   int row = blockIdx.x, column = blockIdx.y * heads.size;
   int head = blockIdx.y * heads.group() + 16 * blockIdx.z, count = min(16, heads.group() - 16 * int(blockIdx.z));
   Sequence sequence = sequences.data[row];

@@ -61,8 +61,12 @@ template <class T> DEVICE void sum_columns(Matrix<float> out, Matrix<T> x, bool 
   out.at(blockIdx.y, col) = add ? out.at(blockIdx.y, col) + sum : sum;
 }
 
-KERNEL sum_columns_f32(Matrix<float> out, Matrix<float> x, int add) { sum_columns(out, x, add); }
-KERNEL sum_columns_bf16(Matrix<float> out, Matrix<bf16> x, int add) { sum_columns(out, x, add); }
+KERNEL __launch_bounds__(1024) sum_columns_f32(Matrix<float> out, Matrix<float> x, int add) {
+  sum_columns(out, x, add);
+}
+KERNEL __launch_bounds__(1024) sum_columns_bf16(Matrix<float> out, Matrix<bf16> x, int add) {
+  sum_columns(out, x, add);
+}
 
 DEVICE float sigmoid(float x) { return __fdividef(1, 1 + __expf(fminf(-x, 80))); }
 
