@@ -24,4 +24,4 @@ def digest(ids: list[int]) -> int:
 def log_probs(model: Any, prompt: list[int], completion: list[int], temperature: float = 1.0) -> torch.Tensor:
     """The log-probability of each token of a completion, from one plain forward pass."""
     logits = model(torch.tensor([prompt + completion]), use_cache=False).logits[0, len(prompt) - 1 : -1]
-    return torch.log_softmax(logits / temperature, dim=-1)[range(len(completion)), completion]
+    return torch.log_softmax(logits.float() / temperature, dim=-1)[range(len(completion)), completion]

@@ -49,7 +49,7 @@ def configs() -> dict[str, Any]:
             **decoder(56, 45, 7, 1, tied=True), rope_parameters=dict(rope_type="default", rope_theta=1e6)
         ),
         "qwen3": tf.Qwen3Config(**decoder(35, 66, 4, 2, tied=False), head_dim=24),
-        "gpt2": tf.GPT2Config(**COMMON, n_embd=45, n_head=5, n_positions=160),
+        "gpt2": tf.GPT2Config(**COMMON, n_embd=42, n_head=7, n_positions=160),
     }
 
 
@@ -93,6 +93,18 @@ def draw_groups(rng: random.Random) -> list[dict[str, Any]]:
     return groups
 
 
+@torch.no_grad()
+def autocast_error(model: Any, groups: list[dict[str, Any]]) -> float:
+    """How far transformers is from itself in bf16: the yardstick for the engine's bound."""
+    errors = []
+    for group in groups:
+        for completion in group["completions"]:
+            exact = log_probs(model, group["prompt"], completion, TEMPERATURE)
+            with torch.autocast("cpu", torch.bfloat16):
+                errors.append((log_probs(model, group["prompt"], completion, TEMPERATURE) - exact).abs().max().item())
+    return max(errors)
+
+
 def write_model(name: str, config: Any) -> None:
     folder = TESTDATA / "models" / name
     model = tf.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
@@ -104,7 +116,7 @@ def write_model(name: str, config: Any) -> None:
     config.save_pretrained(folder)
 
     groups = draw_groups(random.Random(name))
-    expected: dict[str, Any] = dict(scale=scale, temperature=TEMPERATURE, rate=RATE, groups=groups, losses=[], norms=[])
+    expected: dict[str, Any] = dict(scale=scale, temperature=TEMPERATURE, rate=RATE, groups=groups, losses=[])
     optimizer = torch.optim.AdamW(model.parameters(), lr=RATE, betas=(0.9, 0.999), eps=1e-8, weight_decay=0)
     for step in range(STEPS):
         scores = [[log_probs(model, g["prompt"], c, TEMPERATURE) for c in g["completions"]] for g in groups]
@@ -119,9 +131,10 @@ def write_model(name: str, config: Any) -> None:
         loss.backward()
         if step == 0:
             expected["logprobs"] = [[[round(x, 7) for x in score.tolist()] for score in row] for row in scores]
+            print(f"{name}: bf16 autocast moves a log-probability by {autocast_error(model, groups):.2g}")
             save_file({key: p.grad for key, p in model.named_parameters()}, folder / "gradients.safetensors")
         expected["losses"].append(loss.item())
-        expected["norms"].append(torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item())
+        expected.setdefault("norm", torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item())
         optimizer.step()
     write_json(folder / "expected.json", expected)
 
