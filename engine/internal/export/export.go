@@ -1,0 +1,130 @@
+// Package export writes a trained model in the formats that other programs load.
+//
+// Weights are written as float32: reinforcement learning moves them so little that 16 bits would round much of it away.
+package export
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"starling/engine/internal/chat"
+	"starling/engine/internal/model"
+	"starling/engine/internal/safetensors"
+	"starling/engine/internal/tokenizer"
+)
+
+// Model is what there is to export. Tensors have transformers' names and layouts.
+type Model struct {
+	Name      string // a Hub name or a folder, as the user gave it
+	Dir       string // the starting model's folder; empty for a built-in model
+	Config    model.Config
+	Tokenizer *tokenizer.Tokenizer
+	Template  *chat.Template // may be nil
+	Weights   []safetensors.Tensor
+	LoRA      LoRA
+}
+
+// Write exports m as "hf", "peft" or "gguf". It replaces nothing but an empty folder, and leaves nothing half written.
+func Write(m Model, format, path string) error {
+	if path == "" {
+		return errors.New("an export needs a path to write to")
+	}
+	switch format {
+	case "hf":
+		m.Weights = m.merged()
+		return createFolder(path, m.writeFolder)
+	case "peft":
+		if m.LoRA.Rank == 0 {
+			return errors.New("this model was trained in full, so it has no adapter: export it as hf, or train with --lora-rank")
+		}
+		return createFolder(path, func(dir string) error { return m.writeAdapter(dir, path) })
+	case "gguf":
+		m.Weights = m.merged()
+		if filepath.Ext(path) == ".gguf" {
+			return m.createGGUF(path)
+		}
+		return createFolder(path, func(dir string) error { return m.createGGUF(filepath.Join(dir, "model.gguf")) })
+	}
+	return fmt.Errorf("there is no export format %q: choose hf, peft or gguf", format)
+}
+
+// createFolder has fill write a folder out of sight, and then moves its files to path.
+func createFolder(path string, fill func(dir string) error) error {
+	entries, err := os.ReadDir(path)
+	if len(entries) > 0 || err != nil && exists(path) {
+		return errTaken(path)
+	}
+	if err != nil {
+		return create(path, func(draft string) error {
+			if err := os.Mkdir(draft, 0o777); err != nil {
+				return err
+			}
+			return fill(draft)
+		})
+	}
+	// The empty folder stays, since it may be a mount point or the working directory.
+	return withScratch(path, func(scratch string) error {
+		if err := fill(scratch); err != nil {
+			return err
+		}
+		entries, err := os.ReadDir(scratch)
+		for _, entry := range entries {
+			err = errors.Join(err, os.Rename(filepath.Join(scratch, entry.Name()), filepath.Join(path, entry.Name())))
+		}
+		return err
+	})
+}
+
+// create has write make a file or folder out of sight, and then moves it to path.
+func create(path string, write func(draft string) error) error {
+	path = filepath.Clean(path)
+	if exists(path) {
+		return errTaken(path)
+	}
+	return withScratch(filepath.Dir(path), func(scratch string) error {
+		draft := filepath.Join(scratch, filepath.Base(path))
+		if err := write(draft); err != nil {
+			return err
+		}
+		return os.Rename(draft, path)
+	})
+}
+
+func withScratch(parent string, use func(scratch string) error) error {
+	if err := os.MkdirAll(parent, 0o777); err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp(parent, ".export-")
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(scratch), os.RemoveAll(scratch))
+}
+
+func errTaken(path string) error {
+	return fmt.Errorf("%s already exists: remove it, or export to another path", path)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func writeFile(path string, write func(io.Writer) error) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriter(file)
+	if err = write(buffered); err == nil {
+		err = buffered.Flush()
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
