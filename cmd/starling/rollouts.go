@@ -5,7 +5,6 @@ import (
 	"iter"
 	"math"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"starling/cmd/starling/internal/settings"
 	"starling/cmd/starling/internal/terminal"
+	"starling/node"
 	"starling/rollouts"
 )
 
@@ -142,13 +142,11 @@ func describeGroup(g *rollouts.Signed) string {
 	return strings.Join(sections, "\n")
 }
 
-func groupsDir(home string) string { return filepath.Join(home, "groups") }
-
 func openStore(home string) (*rollouts.Store, error) {
 	if _, err := os.Stat(home); os.IsNotExist(err) {
 		return nil, fmt.Errorf("there is no home at %s; name a node's with --home", home)
 	}
-	store := &rollouts.Store{Dir: groupsDir(home)}
+	store := &rollouts.Store{Dir: node.GroupsDir(home)}
 	_, err := store.Size() // finds out whether it can be read
 	return store, err
 }

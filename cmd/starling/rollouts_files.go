@@ -20,6 +20,7 @@ import (
 
 	"starling/cmd/starling/internal/settings"
 	"starling/cmd/starling/internal/terminal"
+	"starling/node"
 	"starling/rollouts"
 )
 
@@ -142,7 +143,7 @@ input. Imported groups can be read and exported again; the node does not train o
 				defer func() { _ = file.Close() }() // only read
 				in = file
 			}
-			result, err := a.importGroups(&rollouts.Store{Dir: groupsDir(home), MaxSize: maxStore}, readGroups(in))
+			result, err := a.importGroups(&rollouts.Store{Dir: node.GroupsDir(home), MaxSize: maxStore}, readGroups(in))
 			if err != nil {
 				return fmt.Errorf("nothing was imported from %s: %w", args[0], err)
 			}

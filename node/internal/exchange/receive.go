@@ -105,7 +105,7 @@ func (x *Exchange) keep(g *Group) bool {
 
 // rescore gives g this node's own question, and its own reward for each completion.
 func (x *Exchange) rescore(ctx context.Context, signed *rollouts.Signed, g *Group) Cause {
-	q, adopted, cause := x.rebuild(signed.Question)
+	q, cause := x.rebuild(signed.Question)
 	if cause != none {
 		return cause
 	}
@@ -121,8 +121,6 @@ func (x *Exchange) rescore(ctx context.Context, signed *rollouts.Signed, g *Grou
 			return rewardFailed
 		}
 	}
-	// Honest nodes can disagree only where a user's own program may be the judge.
-	mustAgree := !q.RunsCommand() && !adopted
 
 	g.Question = q
 	for _, claimed := range signed.Completions {
@@ -132,7 +130,7 @@ func (x *Exchange) rescore(ctx context.Context, signed *rollouts.Signed, g *Grou
 			continue
 		case err != nil:
 			return rewardFailed
-		case mustAgree && reward != claimed.Reward:
+		case reward != claimed.Reward && !q.RunsCommand(): // users' own programs may honestly differ
 			return falseReward
 		}
 		g.Completions = append(g.Completions, Completion{Text: claimed.Text, Ended: claimed.Ended, Reward: reward})
@@ -143,11 +141,11 @@ func (x *Exchange) rescore(ctx context.Context, signed *rollouts.Signed, g *Grou
 	return none
 }
 
-// rebuild makes the question that a peer refers to. Only if it is adopted does
-// any of it come from the peer.
-func (x *Exchange) rebuild(claimed rollouts.Question) (q tasks.Question, adopted bool, cause Cause) {
+// rebuild makes the question that a peer refers to. Only under
+// PeerQuestions does any of it come from the peer.
+func (x *Exchange) rebuild(claimed rollouts.Question) (q tasks.Question, cause Cause) {
 	q, err := x.config.Tasks.Rebuild(claimed.Ref)
-	if adopted = errors.Is(err, tasks.ErrAbsentRow) && x.config.PeerQuestions; adopted {
+	if errors.Is(err, tasks.ErrAbsentRow) && x.config.PeerQuestions {
 		messages := make([]tasks.Message, len(claimed.Messages))
 		for i, m := range claimed.Messages {
 			messages[i] = tasks.Message(m)
@@ -167,7 +165,7 @@ func (x *Exchange) rebuild(claimed rollouts.Question) (q tasks.Question, adopted
 	case !q.Source.IsData() && claimed.Answer != "" && claimed.Answer != q.Answer:
 		cause = forgedQuestion
 	}
-	return q, adopted, cause
+	return q, cause
 }
 
 // judgeAuthor moves an author's standing by the outcome of rescore.
