@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"starling/node/internal/health"
@@ -86,7 +87,7 @@ func (n *Node) evaluate(ctx context.Context) error {
 	n.mu.Unlock()
 
 	if judged {
-		n.log.Info("held-out accuracy", "round", grade.Round, "now", percent(held.Now), "start", percent(held.Before))
+		n.logAccuracy(ctx)
 	}
 	if !first {
 		n.unsaved = true
@@ -95,6 +96,15 @@ func (n *Node) evaluate(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// logAccuracy demotes the lines of a node that evaluates every few moments.
+func (n *Node) logAccuracy(ctx context.Context) {
+	held, level := n.state.HeldOut, slog.LevelDebug
+	if held.Now.Round == 0 || time.Since(n.logged) >= 10*time.Second {
+		level, n.logged = slog.LevelInfo, time.Now()
+	}
+	n.log.Log(ctx, level, "held-out accuracy", "round", held.Now.Round, "now", percent(held.Now), "start", percent(held.Before))
 }
 
 func (h *heldOut) add(grade *Evaluation, first bool) {

@@ -41,6 +41,7 @@ type recordedQuestions struct {
 	Answer        string        `json:"answer,omitempty"`
 	System        string        `json:"system,omitempty"`
 	Verifier      string        `json:"verifier,omitempty"`
+	Decimal       string        `json:"decimal,omitempty"`
 	RewardCommand string        `json:"reward_command,omitempty"`
 	RewardTimeout time.Duration `json:"reward_timeout,omitempty"`
 }
@@ -48,7 +49,7 @@ type recordedQuestions struct {
 func recordQuestions(c tasks.Config) recordedQuestions {
 	r := recordedQuestions{
 		Tasks: c.Tasks, Prompt: c.Prompt, Answer: c.Answer, System: c.System,
-		Verifier: c.Verifier, RewardCommand: c.RewardCommand, RewardTimeout: c.RewardTimeout,
+		Verifier: c.Verifier, Decimal: c.Decimal, RewardCommand: c.RewardCommand, RewardTimeout: c.RewardTimeout,
 	}
 	for _, file := range c.Data {
 		r.Data = append(r.Data, absolute(file))
@@ -66,7 +67,7 @@ func (r recordedQuestions) fill(c tasks.Config) tasks.Config {
 	}
 	c.Tasks, c.Data, c.EvalData = r.Tasks, r.Data, r.EvalData
 	c.Prompt, c.Answer = cmp.Or(c.Prompt, r.Prompt), cmp.Or(c.Answer, r.Answer)
-	c.System, c.Verifier = cmp.Or(c.System, r.System), cmp.Or(c.Verifier, r.Verifier)
+	c.System, c.Verifier, c.Decimal = cmp.Or(c.System, r.System), cmp.Or(c.Verifier, r.Verifier), cmp.Or(c.Decimal, r.Decimal)
 	c.RewardCommand, c.RewardTimeout = cmp.Or(c.RewardCommand, r.RewardCommand), cmp.Or(c.RewardTimeout, r.RewardTimeout)
 	return c
 }

@@ -52,7 +52,8 @@ type Node struct {
 	exam    train.Exam
 	metrics *home.Metrics
 	saved   time.Time // when a checkpoint was last tried
-	unsaved bool      // the state has changed since the last one
+	logged  time.Time // when an accuracy was last logged
+	unsaved bool      // the state has changed since the last checkpoint
 
 	// Run's goroutine holds mu to change these, and any other to read them.
 	mu         sync.Mutex

@@ -113,7 +113,8 @@ func (n *Node) buildTrainer(s train.Settings, seed uint64) error {
 	}
 	d := dialect(c.Model.Name, n.policy)
 	r, _ := rule.Named(c.Training.Rule)
-	n.trainer = &train.Trainer{Policy: n.policy, Dialect: d, Course: train.Uniform{Set: n.set, Dialect: d}, Rule: r, OnPhase: n.enter, Settings: s}
+	course := train.Uniform{Set: n.set, Sources: n.set.Sources(), Dialect: d}
+	n.trainer = &train.Trainer{Policy: n.policy, Dialect: d, Course: course, Rule: r, OnPhase: n.enter, Settings: s}
 	return n.trainer.Check()
 }
 

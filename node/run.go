@@ -105,6 +105,7 @@ func (n *Node) lacksGroups(waited time.Duration) bool {
 		n.warn(health.Starved, nil)
 		return false
 	}
+	n.swarm.CatchUp(n.trainer.External - pooled)
 	if waited >= starvation {
 		n.warn(health.Starved, errors.New("with --local 0 this node learns from peers alone, and none has sent a group that it can use for minutes: check its peers, or raise --local"))
 	}

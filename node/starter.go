@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"starling/engine"
@@ -22,9 +23,15 @@ import (
 type warmUp struct {
 	Steps, Questions int
 	Rate             float64
+	// Practice weighs the tasks: with even shares, the easy ones are mastered
+	// before the hard ones are ever right.
+	Practice map[string]int
 }
 
-var starterWarmUp = warmUp{Steps: 150, Questions: 48, Rate: 3e-3}
+var starterWarmUp = warmUp{
+	Steps: 200, Questions: 48, Rate: 1e-3,
+	Practice: map[string]int{"add": 4, "count": 1, "max": 1, "next": 2, "reverse": 4, "sort": 2},
+}
 
 // starter keeps the warmed weights for the other nodes of this process.
 var starter struct {
@@ -80,7 +87,11 @@ func (w warmUp) weights(ctx context.Context, threads int, log *slog.Logger) ([]b
 
 func (w warmUp) run(ctx context.Context, policy *engine.Policy, set *tasks.Set) error {
 	d := dialect(engine.Starter, policy)
-	trainer := train.Trainer{Policy: policy, Dialect: d, Course: train.Uniform{Set: set, Dialect: d}}
+	course := train.Uniform{Set: set, Dialect: d}
+	for _, source := range set.Sources() {
+		course.Sources = append(course.Sources, slices.Repeat([]tasks.Source{source}, w.Practice[source.Task])...)
+	}
+	trainer := train.Trainer{Policy: policy, Dialect: d, Course: course}
 	for step := range w.Steps {
 		// The rate rises over the first tenth of the steps and falls over the last third.
 		done := (float64(step) + 0.5) / float64(w.Steps)

@@ -24,16 +24,16 @@ type Course interface {
 	Reward(ctx context.Context, p Problem, c engine.Completion) (float64, error)
 }
 
-// Uniform is the Course that draws evenly from a set's sources.
+// Uniform is the Course that draws evenly from some of a set's sources.
 type Uniform struct {
 	Set     *tasks.Set
+	Sources []tasks.Source
 	Dialect Dialect
 }
 
 // Draw implements Course.
 func (u Uniform) Draw(random *rand.Rand) (Problem, error) {
-	sources := u.Set.Sources()
-	q, err := u.Set.Draw(sources[random.IntN(len(sources))], random.Uint64())
+	q, err := u.Set.Draw(u.Sources[random.IntN(len(u.Sources))], random.Uint64())
 	if err != nil {
 		return Problem{}, err
 	}

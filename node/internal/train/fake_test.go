@@ -148,7 +148,7 @@ func newRig(t *testing.T, ruleName string, answers ...string) *rig {
 	d := Dialect{r.policy, tasks.Compact}
 	chosen, _ := rule.Named(ruleName)
 	r.Trainer = &Trainer{
-		Policy: r.policy, Dialect: d, Course: fakeCourse{Uniform{set, d}}, Rule: chosen, Exchange: r.exchange,
+		Policy: r.policy, Dialect: d, Course: fakeCourse{Uniform{set, set.Sources(), d}}, Rule: chosen, Exchange: r.exchange,
 		Settings: Settings{Local: 1, Completions: 4, MaxTokens: 16, Temperature: 1, Rate: 1e-3, Steps: 1},
 	}
 	return r

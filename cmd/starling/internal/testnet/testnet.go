@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"starling/engine"
@@ -47,7 +48,8 @@ func Run(ctx context.Context, c Config) (result Result, err error) {
 	limit := c.limit()
 	nodes, err := c.open(ctx, limit)
 	defer func() {
-		for _, n := range nodes {
+		// Later nodes dial earlier ones, and would complain if those left first.
+		for _, n := range slices.Backward(nodes) {
 			err = errors.Join(err, n.Close())
 		}
 	}()

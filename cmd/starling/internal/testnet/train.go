@@ -18,7 +18,7 @@ type Limit struct {
 }
 
 var (
-	starterLimit = Limit{Rounds: 400, Duration: 45 * time.Second}
+	starterLimit = Limit{Rounds: 1500, Duration: 40 * time.Second}
 	realLimit    = Limit{Duration: 18 * time.Minute}
 )
 
