@@ -10,13 +10,16 @@ C_WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
 C_SOURCES = $(wildcard engine/internal/cpu/*.c engine/internal/cuda/*.c)
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
-.PHONY: build install testnet test test-offline test-checkpoints race lint types reference clean help
+.PHONY: build install dist test-dashboard testnet test test-offline test-checkpoints race lint types reference clean help
 
 build: ## Write bin/starling
 	$(GO) build -o bin/starling ./cmd/starling
 
 install: ## Install starling into GOBIN
 	$(GO) install ./cmd/starling
+
+dist: ## Write a release archive into dist/; set VERSION, and GOARCH and CC for another platform
+	GO=$(GO) scripts/dist.sh $(VERSION)
 
 testnet: build ## Train four starter nodes together, offline
 	bin/starling testnet
@@ -28,6 +31,9 @@ test-offline: ## Run the tests that need no network
 
 test-checkpoints: ## Compare with transformers on real checkpoints (800 MB, downloaded once)
 	$(GO) test ./engine -count=1 -v -run '^TestCheckpoints$$' -checkpoints=$(CHECKPOINTS)
+
+test-dashboard: ## Drive the dashboard in Chromium
+	$(GO) test -tags browser ./node/internal/api -count=1 -run '^TestDashboard$$' -screenshots='$(abspath $(SCREENSHOTS))'
 
 race: ## Test the concurrent packages under the race detector
 	$(GO) test -race -short $(CONCURRENT)
