@@ -24,10 +24,16 @@ type Screen struct {
 // NewScreen returns a screen that writes to out.
 func NewScreen(out io.Writer) *Screen {
 	s := &Screen{out: out}
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		s.size = func() (int, int) { return sizeOf(file) }
+	if Is(out) && os.Getenv("TERM") != "dumb" {
+		s.size = func() (int, int) { return sizeOf(out.(*os.File)) }
 	}
 	return s
+}
+
+// Is reports whether a reader or writer is a terminal.
+func Is(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // Live reports whether Show draws anything. If not, progress belongs in the log.
