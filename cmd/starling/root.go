@@ -27,6 +27,7 @@ func (a *app) rootCommand() *cobra.Command {
 	addGroup(root, "Train",
 		a.testnetCommand(),
 		a.nodeCommand(),
+		a.seedCommand(),
 	)
 	addGroup(root, "Watch a running node",
 		a.statusCommand(),
@@ -46,6 +47,7 @@ func (a *app) rootCommand() *cobra.Command {
 	)
 	addGroup(root, "This machine",
 		a.benchCommand(),
+		a.keyCommand(),
 		a.versionCommand(),
 	)
 	root.SetIn(a.stdin)

@@ -1,0 +1,24 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"starling/node"
+)
+
+func (a *app) seedCommand() *cobra.Command {
+	d := daemon{joins: true}
+	cmd := &cobra.Command{
+		Use:   "seed",
+		Short: "Be a swarm's meeting point and relay, with no model",
+		Long: `Be a swarm's meeting point and relay, with no model, until a signal comes.
+Run it where others can reach its TCP and UDP port. It introduces members to each
+other, helps those behind NAT to connect, and forwards groups between those who
+cannot. Members that have met carry on without it.`,
+		Example: `  starling seed --swarm lab
+  starling seed --swarm lab --listen 0.0.0.0:4001 --advertise seed.example.org:4001`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.runDaemon(cmd, &d, node.OpenSeed) },
+	}
+	d.addFlags(cmd.Flags())
+	return cmd
+}
