@@ -106,7 +106,7 @@ func (m *member) address() []string { return m.Status().Addresses[:1] }
 func (m *member) peers() int { return len(m.Status().Peers) }
 
 func (m *member) publish(format string, args ...any) {
-	if err := m.Publish([]byte("tag"), fmt.Appendf(nil, format, args...)); err != nil {
+	if err := m.Publish([]byte(trainableTag), fmt.Appendf(nil, format, args...)); err != nil {
 		panic(err)
 	}
 }

@@ -1,0 +1,28 @@
+//go:build network
+
+package swarm
+
+import (
+	"fmt"
+	"testing"
+)
+
+func TestCostDoesNotGrowWithTheSwarm(t *testing.T) {
+	for _, rounds := range []string{"equal", "tenfold"} {
+		var smallest steadyState
+		for _, hosts := range []int{16, 64, 250, 1000} {
+			t.Run(fmt.Sprintf("%s/%d", rounds, hosts), func(t *testing.T) {
+				got := measure(t, hosts, rounds == "tenfold")
+				if smallest.medianIn == 0 {
+					smallest = got
+				}
+				if growth := got.medianIn / smallest.medianIn; growth >= 1.5 {
+					t.Errorf("the median node's inbound bytes grew %.2f times", growth)
+				}
+				if got.supplied < 0.99 {
+					t.Errorf("only %.1f%% of nodes get %d groups a round", 100*got.supplied, groupsPerRound)
+				}
+			})
+		}
+	}
+}
