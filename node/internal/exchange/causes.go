@@ -30,6 +30,7 @@ const (
 	falseReward
 	commandWithheld
 	rewardFailed
+	timedOut
 	displaced
 	expired
 
@@ -70,7 +71,8 @@ var causes = [causeCount]struct{ name, warning string }{
 	falseReward:    {name: "false_reward"},
 	commandWithheld: {"command_withheld", "Peers' groups on your data are ignored, because your reward command would see strangers' text. " +
 		"Use a private swarm (--swarm-key) or, if the command is safe with any input, add --reward-peers."},
-	rewardFailed: {"reward_failed", "The reward command failed or ran out of time on peers' groups, and they were left out. Check its log, or make it faster."},
+	rewardFailed: {"reward_failed", "The reward command failed on some of peers' groups, and they were left out. Run with --log-level debug to see what it says."},
+	timedOut:     {name: "timed_out"},
 	displaced:    {name: "displaced"},
 	expired:      {name: "expired"},
 

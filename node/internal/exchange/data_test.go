@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -133,6 +134,13 @@ func TestAFailedOrSkippedRewardIsNeverZero(t *testing.T) {
 	deliver(unwanted, "good", "unsure")
 	deliver(none, "good", "unsure", "poor")
 	deliver(rewardFailed, "good", "crash")
+
+	late, cancel := context.WithCancel(t.Context())
+	cancel()
+	block, _ := rowGroup(t, config, claiming("good", "late"))
+	if r.Check(late, block) != swarm.Ignore || r.Stats().Dropped["timed_out"] != 1 {
+		t.Errorf("a check that ran out of time: %+v", r.Stats())
+	}
 
 	groups := r.Take(4, r.rng)
 	if len(groups) != 1 || fmt.Sprint(groups[0].Completions) != "[{good true 0.75 0} {poor true 0.25 0}]" {

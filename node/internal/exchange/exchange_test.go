@@ -195,6 +195,9 @@ func TestFilter(t *testing.T) {
 	if Overlong(96, 64) || !Overlong(97, 64) {
 		t.Error("the limit for a node that samples 64 tokens is not 96")
 	}
+	if OverlongText(strings.Repeat(" internationalization", 96), 64) || !OverlongText(strings.Repeat("x", 4000), 64) {
+		t.Error("OverlongText refuses long words, or lets any length through")
+	}
 }
 
 func TestEveryCauseHasItsOwnName(t *testing.T) {

@@ -1,12 +1,14 @@
 package exchange
 
 // Scoring again proves a completion's answer right, but says nothing about the
-// rest of its text. These two tests narrow what can be hidden there. The round
+// rest of its text. These tests narrow what can be hidden there. The round
 // applies them, since only it has a tokenizer and a policy.
 
 const (
 	// Another tokenizer may cut the same text into more pieces.
 	lengthSlack = 1.5
+	// Real text averages about four bytes a token, and never nearly this many.
+	mostBytesPerToken = 32
 	// A stretch of text is unlikely once its surprise, in nats, passes
 	// surpriseLimit plus surprisePerToken for each of its tokens.
 	surprisePerToken = 3.0
@@ -17,6 +19,11 @@ const (
 // what a node that samples at most maxTokens could have written itself.
 func Overlong(tokens, maxTokens int) bool {
 	return float64(tokens) > lengthSlack*float64(maxTokens)
+}
+
+// OverlongText spares the round from tokenizing what is plainly Overlong.
+func OverlongText(text string, maxTokens int) bool {
+	return Overlong(len(text)/mostBytesPerToken, maxTokens)
 }
 
 // Unlikely reports whether a peer's completion, given by the local policy's

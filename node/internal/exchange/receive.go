@@ -118,13 +118,17 @@ func (x *Exchange) rescore(ctx context.Context, signed *rollouts.Signed, g *Grou
 		case x.commandTurn <- struct{}{}:
 			defer func() { <-x.commandTurn }()
 		case <-ctx.Done():
-			return rewardFailed
+			return timedOut
 		}
 	}
 
 	g.Question = q
 	for _, claimed := range signed.Completions {
-		reward, err := q.Score(ctx, claimed.Text, claimed.Ended)
+		if ctx.Err() != nil {
+			return timedOut
+		}
+		// Cancelling a request would kill the reward command, which the round needs too.
+		reward, err := q.Score(context.WithoutCancel(ctx), claimed.Text, claimed.Ended)
 		switch {
 		case errors.Is(err, tasks.ErrSkip):
 			continue
