@@ -16,7 +16,7 @@ func onFastest(b *testing.B, work func(d *Device)) {
 	}
 }
 
-func filled(tb testing.TB, d *Device, t device.Tensor) device.Tensor {
+func filled(tb testing.TB, d device.Device, t device.Tensor) device.Tensor {
 	var err error
 	if t.Addr, err = d.Alloc(d.Size(t)); err != nil {
 		tb.Fatal(err)

@@ -20,6 +20,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"starling/engine/internal/device"
@@ -43,6 +44,7 @@ type Device struct {
 	running sync.Mutex
 	err     error // the first failure of the current Run
 	memory
+	profile profile
 }
 
 // atWork counts the process's devices that are inside Run. They divide the
@@ -62,7 +64,7 @@ func Open(o Options) (*Device, error) {
 	if d.pool = C.pool_open(C.int(d.threads)); d.pool == nil {
 		return nil, fmt.Errorf("could not start %d threads; try a smaller --threads", d.threads)
 	}
-	d.blocks = map[uintptr]block{}
+	d.blocks, d.profile = map[uintptr]block{}, newProfile()
 	d.info = device.Info{
 		Name:        "cpu",
 		Hardware:    fmt.Sprintf("%s kernels, threads: %d", path.name, d.threads),
@@ -105,7 +107,7 @@ func (d *Device) Close() error {
 	}
 	C.pool_close(d.pool)
 	d.pool = nil
-	return nil
+	return d.profile.write(d.kernels)
 }
 
 // Work is counted in elements touched by a simple loop.
@@ -113,7 +115,7 @@ const (
 	// threadWork takes a few microseconds: less is not worth handing to another thread.
 	threadWork = 8 << 10
 	// shareWork is enough that cutting a thread's part again costs little, and evens out unequal cores.
-	shareWork = 4 << 20
+	shareWork = 1 << 20
 	// productsAnElement is how many multiply-adds of a matrix product take as long as one element.
 	productsAnElement = 16
 )
@@ -124,11 +126,17 @@ func (d *Device) width() int {
 
 // run runs a kernel whose result does not depend on how it is shared out.
 func run[Args any](d *Device, k C.kernel, args *Args, work int) {
-	shares := max(1, min(d.width(), work/threadWork))
-	if shares > 1 {
-		shares *= max(1, min(4, work/shares/shareWork))
+	threads, each := d.share(work)
+	runShares(d, k, args, work, threads*each)
+}
+
+// share decides how many threads some work is worth, and how many shares each is dealt.
+func (d *Device) share(work int) (threads, each int) {
+	threads = min(d.width(), work/threadWork)
+	if threads <= 1 {
+		return 1, 1
 	}
-	runShares(d, k, args, work, shares)
+	return threads, max(1, min(8, work/threads/shareWork))
 }
 
 // runShares runs a kernel in a given number of shares.
@@ -136,6 +144,9 @@ func runShares[Args any](d *Device, k C.kernel, args *Args, work, shares int) {
 	threads := d.width()
 	if shares == 1 || work < 2*threadWork {
 		threads = 1
+	}
+	if d.profile != nil {
+		defer d.profile.add(k, time.Now())
 	}
 	if d.err == nil && !C.pool_run(d.pool, k, unsafe.Pointer(args), C.int(shares), C.int(threads)) {
 		d.err = fmt.Errorf("%w: a thread's scratch space", device.ErrOutOfMemory)

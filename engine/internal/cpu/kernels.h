@@ -75,11 +75,13 @@ typedef struct {
 	tensor out, x, weight, bias;
 	bool add;
 	bool backward; // multiply by the weight, not by its transpose
+	int bands;     // of rows; it divides the number of shares
 } linear_args;
 
 typedef struct {
 	tensor d_weight, d_out, x;
 	tensor x_words; // x transposed, [inputs, words], both padded to whole vectors
+	int bands;      // of inputs; it divides the number of shares
 } weight_gradient_args;
 
 typedef struct {

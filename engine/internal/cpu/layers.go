@@ -54,21 +54,41 @@ func (d *Device) addRows(total, rows device.Tensor) {
 	}
 }
 
-// productWork counts at least the reading of the weight, which is all that a product of few rows waits for.
-func productWork(rows int, weight device.Tensor) int {
-	return max(rows, 8) * weight.Len() / productsAnElement
+// shareProduct cuts a product over so many tokens into shares, and its output
+// into as many bands of rows as it can, up to mostBands. A thread that keeps to
+// one band finds its rows in its own cache, but has to read every panel.
+func (d *Device) shareProduct(tokens int, weight device.Tensor, cols, mostBands int) (work, shares int, bands C.int) {
+	work = max(tokens, 8) * weight.Len() / productsAnElement // few tokens still wait for the whole weight
+	threads, each := d.share(work)
+	n := max(1, min(mostBands, threads))
+	for threads%n != 0 {
+		n--
+	}
+	each = max(1, min(each, cols*n/threads/shareCols))
+	return work, threads * each, C.int(n)
 }
+
+const (
+	bandRows  = 160 // enough to pay for reading, or packing, a panel
+	shareCols = 256 // enough to pay for reading a band
+)
 
 // Linear implements device.Layers.
 func (d *Device) Linear(out, x, weight, bias device.Tensor, add bool) {
 	args := C.linear_args{out: tensor(out), x: tensor(x), weight: tensor(weight), bias: tensor(bias), add: C.bool(add)}
-	run(d, d.kernels.linear, &args, productWork(x.Rows, weight))
+	d.linear(args, out, weight)
 }
 
 // LinearBackwardInput implements device.Layers.
 func (d *Device) LinearBackwardInput(dX, dOut, weight device.Tensor, add bool) {
 	args := C.linear_args{out: tensor(dX), x: tensor(dOut), weight: tensor(weight), add: C.bool(add), backward: true}
-	run(d, d.kernels.linear, &args, productWork(dOut.Rows, weight))
+	d.linear(args, dX, weight)
+}
+
+func (d *Device) linear(args C.linear_args, out, weight device.Tensor) {
+	work, shares, bands := d.shareProduct(out.Rows, weight, out.Cols, out.Rows/bandRows)
+	args.bands = bands
+	runShares(d, d.kernels.linear, &args, work, shares)
 }
 
 // LinearBackwardWeight implements device.Layers.
@@ -80,9 +100,10 @@ func (d *Device) LinearBackwardWeight(dWeight, dBias, dOut, x device.Tensor) {
 	const lanes = 16
 	// An odd number of cache lines a row spreads the rows over the cache's sets.
 	xWords := d.scratch(roundUp(x.Cols, lanes), roundUp(words, lanes)|lanes)
-	args := C.weight_gradient_args{d_weight: tensor(dWeight), d_out: tensor(dOut), x: tensor(x), x_words: tensor(xWords)}
+	work, shares, bands := d.shareProduct(x.Rows, dWeight, dOut.Cols, min(2*x.Cols/dOut.Cols, x.Cols/bandRows))
+	args := C.weight_gradient_args{d_weight: tensor(dWeight), d_out: tensor(dOut), x: tensor(x), x_words: tensor(xWords), bands: bands}
 	run(d, d.kernels.transpose_words, &args, x.Len())
-	run(d, d.kernels.weight_gradient, &args, productWork(x.Rows, dWeight))
+	runShares(d, d.kernels.weight_gradient, &args, work, shares)
 	d.addRows(dBias, dOut)
 }
 

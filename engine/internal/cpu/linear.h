@@ -10,6 +10,7 @@ enum {
 	WORD_TYPE = PAIRS ? BF16 : F32,
 	PER_WORD = PAIRS ? 2 : 1,
 	BLOCK_WORDS = 768, // a block of one panel, and the next on its way in, stay in the L2 cache
+	SPARE_STRIDE = BLOCK_WORDS + LINE / sizeof(word),
 };
 
 INLINE vec multiply_add(vec sum, vec a, vec b) {
@@ -37,9 +38,9 @@ INLINE void tile_of(const int rows, const tile *t) {
 	const vec *right = t->right;
 	const char *ahead = t->ahead;
 	const long stride = t->left_stride, step = t->ahead_step;
-	PRAGMA(GCC unroll 2)
 	for (const word *end = left + t->words; left < end; left++, right += TILE_VECTORS, ahead += step) {
 		__builtin_prefetch(ahead, 0, 2);
+		__builtin_prefetch(left + (rows + ((end - left) & 7)) * stride, 0, 2); // the next tile's rows, in turn
 		UNROLL for (int r = 0; r < rows; r++) {
 			vec a = splat(left[r * stride]);
 			UNROLL for (int v = 0; v < TILE_VECTORS; v++) sum[r][v] = multiply_add(sum[r][v], a, right[v]);
@@ -62,10 +63,31 @@ static __attribute__((noinline)) void multiply_tile(long rows, const tile *t) {
 	}
 }
 
-// The rows of one panel that fall to a share, whose tiles are `tiles` of all panels' in order.
-INLINE range rows_in_panel(range tiles, long panel, long rows) {
-	long each = count_of(rows, TILE_ROWS), first = panel * each;
-	return (range){most(tiles.from - first, 0) * TILE_ROWS, least((tiles.to - first) * TILE_ROWS, rows)};
+// A share's part of a product's output: within one band of rows, a run of
+// tiles, which are counted down each panel in turn.
+typedef struct {
+	range band, tiles, panels;
+	long tiles_a_panel;
+} region;
+
+INLINE region region_of(share s, int bands, long rows, long cols) {
+	int each = s.count / bands;
+	region r = {.band = part((share){s.index / each, bands, NULL}, rows)};
+	r.tiles_a_panel = count_of(r.band.to - r.band.from, TILE_ROWS);
+	r.tiles = part((share){s.index % each, each, NULL}, r.tiles_a_panel * count_of(cols, PANEL));
+	if (r.tiles.from < r.tiles.to) r.panels = (range){r.tiles.from / r.tiles_a_panel, count_of(r.tiles.to, r.tiles_a_panel)};
+	return r;
+}
+
+INLINE range rows_in_panel(region r, long panel) {
+	long first = panel * r.tiles_a_panel;
+	return (range){r.band.from + most(r.tiles.from - first, 0) * TILE_ROWS,
+	               least(r.band.from + (r.tiles.to - first) * TILE_ROWS, r.band.to)};
+}
+
+// Prefetches one panel's columns of some rows of a row-major matrix.
+INLINE void prefetch_panel(tensor x, range rows, long panel) {
+	for (long r = rows.from; r < rows.to; r++) prefetch(columns(row_of(x, r), panel * PANEL, 0).at, PANEL * element_size(x.type));
 }
 
 // One input's weights for LANES words of outputs.
@@ -101,19 +123,22 @@ static const vec *forward_panel(vec *spare, tensor w, long panel, range inputs) 
 	return spare;
 }
 
-// Points a tile at x's rows, or at a copy in `spare` if they are not whole words.
-INLINE void set_left(tile *t, word *spare, tensor x, long first, long rows, range inner) {
+// Rows are read in place unless they are not whole words, or lie a large power
+// of two apart, as logits do, and would all fall in the same few sets of the cache.
+INLINE bool needs_copy(tensor x) {
+	return x.type != WORD_TYPE || x.cols % PER_WORD != 0 || x.cols * element_size(x.type) % 8192 == 0;
+}
+
+// A block of x's columns, for a band of its rows, as words; `spare` receives any copy.
+static tensor left_block(word *spare, tensor x, range band, range inner) {
+	tensor block = {(uintptr_t)columns(row_of(x, band.from), inner.from, 0).at, F32, ROW_MAJOR, band.to - band.from, x.cols / PER_WORD};
+	if (!needs_copy(x)) return block;
 	long len = inner.to - inner.from;
-	if (x.type == WORD_TYPE && x.cols % PER_WORD == 0) {
-		t->left = (word *)columns(row_of(x, first), inner.from, 0).at;
-		t->left_stride = x.cols / PER_WORD;
-		return;
-	}
-	for (long r = 0; r < rows; r++)
-		copy_row((row){(char *)(spare + r * BLOCK_WORDS), WORD_TYPE, round_up(len, LANES)},
-		         columns(row_of(x, first + r), inner.from, len), 1);
-	t->left = spare;
-	t->left_stride = BLOCK_WORDS;
+	block.addr = (uintptr_t)spare;
+	block.cols = SPARE_STRIDE;
+	for (long r = band.from; r < band.to; r++, spare += SPARE_STRIDE)
+		copy_row((row){(char *)spare, WORD_TYPE, round_up(len, LANES)}, columns(row_of(x, r), inner.from, len), 1);
+	return block;
 }
 
 INLINE void write_tile(const linear_args *a, const float *sums, long first, long rows, long panel) {
@@ -146,35 +171,38 @@ INLINE void set_ahead(tile *t, const linear_args *a, long panel, range inner, lo
 
 static void linear(const void *args, share s) {
 	const linear_args a = *(const linear_args *)args;
-	long depth = a.x.cols, tiles_a_panel = count_of(a.x.rows, TILE_ROWS);
-	long block = round_up(count_of(depth, count_of(depth, BLOCK_WORDS * PER_WORD)), PANEL);
-	range tiles = part(s, count_of(a.out.cols, PANEL) * tiles_a_panel);
+	const region mine = region_of(s, a.bands, a.out.rows, a.out.cols);
+	long depth = a.x.cols, block = round_up(count_of(depth, count_of(depth, BLOCK_WORDS * PER_WORD)), PANEL);
+	bool blocked = block < depth; // then every tile's sums are kept from one block to the next
+	long sum_rows = TILE_ROWS * (blocked ? mine.tiles.to - mine.tiles.from : 1);
+	long copied_rows = needs_copy(a.x) ? mine.band.to - mine.band.from : 0;
 
-	vec *spare_right = scratch(s, sizeof(word) * (BLOCK_WORDS * (PANEL + TILE_ROWS) + a.x.rows * PANEL));
+	vec *spare_right = scratch(s, sizeof(word) * ((BLOCK_WORDS + sum_rows) * PANEL + copied_rows * SPARE_STRIDE));
 	if (!spare_right) return;
-	word *spare_left = (word *)(spare_right + BLOCK_WORDS * TILE_VECTORS);
-	float *sums = (float *)spare_left + TILE_ROWS * BLOCK_WORDS;
+	float *sums = (float *)spare_right + BLOCK_WORDS * PANEL;
 
-	for (long panel = tiles.from / tiles_a_panel; panel * tiles_a_panel < tiles.to; panel++) {
-		range rows = rows_in_panel(tiles, panel, a.x.rows);
-		long tile_count = count_of(rows.to - rows.from, TILE_ROWS);
-		for (long k = 0; k < depth && tile_count > 0; k += block) {
-			range inner = {k, least(k + block, depth)};
-			bool last = inner.to == depth;
-			long next = last ? 0 : inner.to;
-			tile t = {.add = k > 0, .words = count_of(inner.to - k, PER_WORD), .right = spare_right};
+	for (long k = 0; k < depth; k += block) {
+		range inner = {k, least(k + block, depth)};
+		bool last = inner.to == depth;
+		tensor left = left_block(sums + sum_rows * PANEL, a.x, mine.band, inner);
+		tile t = {.out = sums, .add = k > 0, .left_stride = left.cols, .words = count_of(inner.to - k, PER_WORD), .right = spare_right};
+		for (long panel = mine.panels.from; panel < mine.panels.to; panel++) {
 			if (a.backward) pack_transposed(spare_right, a.weight, panel, inner);
 			else t.right = forward_panel(spare_right, a.weight, panel, inner);
+			bool wraps = panel + 1 == mine.panels.to && !last;
+			range next_inner = wraps ? (range){inner.to, least(inner.to + block, depth)} : inner;
 
-			for (long n = 0, r = rows.from; n < tile_count; n++) {
+			range rows = rows_in_panel(mine, panel);
+			for (long n = 0, tiles = count_of(rows.to - rows.from, TILE_ROWS); n < tiles; n++) {
 				// Even heights, since a tile of one or two rows would wait on its own sums.
-				long height = count_of(rows.to - r, tile_count - n);
-				t.out = sums + (block < depth ? r * PANEL : 0);
-				set_left(&t, spare_left, a.x, r, height, inner);
-				set_ahead(&t, &a, panel + last, (range){next, least(next + block, depth)}, n, tile_count);
+				long first = rows.from, height = count_of(rows.to - first, tiles - n);
+				rows.from += height;
+				t.left = floats(left) + (first - mine.band.from) * left.cols;
+				set_ahead(&t, &a, wraps ? mine.panels.from : panel + 1, next_inner, n, tiles);
+				if (last) prefetch_panel(a.out, (range){first, first + height}, panel);
 				multiply_tile(height, &t);
-				if (last) write_tile(&a, t.out, r, height, panel);
-				r += height;
+				if (last) write_tile(&a, t.out, first, height, panel);
+				if (blocked) t.out += TILE_ROWS * PANEL;
 			}
 		}
 	}
@@ -192,10 +220,13 @@ INLINE vec column_words(tensor x, long n, long col) {
 static void transpose_words(const void *args, share s) {
 	const weight_gradient_args a = *(const weight_gradient_args *)args;
 	range strips = part(s, count_of(a.x.cols, LANES));
-	EACH_VECTOR(n, count_of(a.x.rows, PER_WORD))
-		for (long col = strips.from * LANES; col < strips.to * LANES; col += LANES) {
+	for (long col = strips.from * LANES; col < strips.to * LANES; col += LANES)
+		EACH_VECTOR(n, count_of(a.x.rows, PER_WORD)) {
 			vec square[LANES];
-			UNROLL for (int i = 0; i < LANES; i++) square[i] = column_words(a.x, n + i, col);
+			UNROLL for (int i = 0; i < LANES; i++) {
+				square[i] = column_words(a.x, n + i, col);
+				prefetch(columns(row_of(a.x, (n + i) * PER_WORD + col / LANES % PER_WORD), col + 4 * LANES, 0).at, 1);
+			}
 			transpose(square);
 			UNROLL for (int i = 0; i < LANES; i++) *(vec *)(floats(a.x_words) + (col + i) * a.x_words.cols + n) = square[i];
 		}
@@ -203,13 +234,13 @@ static void transpose_words(const void *args, share s) {
 
 static void weight_gradient(const void *args, share s) {
 	const weight_gradient_args a = *(const weight_gradient_args *)args;
-	long inputs = a.x.cols, words = count_of(a.x.rows, PER_WORD), tiles_a_panel = count_of(inputs, TILE_ROWS);
-	range tiles = part(s, panel_count(a.d_weight) * tiles_a_panel);
+	const region mine = region_of(s, a.bands, a.d_weight.cols, a.d_weight.rows);
+	long words = count_of(a.x.rows, PER_WORD);
 	vec *right = scratch(s, sizeof(word) * BLOCK_WORDS * PANEL);
 	if (!right) return;
 
-	for (long panel = tiles.from / tiles_a_panel; panel * tiles_a_panel < tiles.to; panel++) {
-		range rows = rows_in_panel(tiles, panel, inputs);
+	for (long panel = mine.panels.from; panel < mine.panels.to; panel++) {
+		range rows = rows_in_panel(mine, panel);
 		for (long k = 0; k < words; k += BLOCK_WORDS) {
 			tile t = {.add = true, .left_stride = a.x_words.cols, .right = right, .words = least(BLOCK_WORDS, words - k)};
 			t.ahead_step = least(LINE, count_of(sizeof(float) * TILE_ROWS * PANEL, t.words));
@@ -221,6 +252,7 @@ static void weight_gradient(const void *args, share s) {
 				t.out = (float *)panel_at(a.d_weight, panel, i);
 				t.left = floats(a.x_words) + i * t.left_stride + k;
 				t.ahead = panel_at(a.d_weight, panel, i + TILE_ROWS);
+				prefetch_panel(a.d_out, part((share){(i - mine.band.from) / TILE_ROWS, mine.tiles_a_panel, NULL}, a.x.rows), panel + 1);
 				multiply_tile(least(TILE_ROWS, rows.to - i), &t);
 			}
 		}

@@ -15,8 +15,12 @@
 // that it waits for has no core.
 enum { SPINS_A_YIELD = 128, YIELDS_BEFORE_SLEEP = 64 };
 
+// Each worker is dealt the same stretch of every job's shares, so that rows stay
+// in one core's cache from kernel to kernel. Done with those, it takes others'.
 struct worker {
-	_Alignas(64) pool *pool;
+	_Alignas(64) atomic_int unclaimed;
+	int end; // of its stretch
+	pool *pool;
 	pthread_t thread;
 	int rank;
 	void *scratch;
@@ -29,7 +33,6 @@ struct pool {
 	const void *args;
 	int shares;
 	atomic_int width; // workers of this rank and above sit the job out
-	atomic_int unclaimed;
 	_Alignas(64) atomic_int finished;
 
 	_Alignas(64) atomic_int sleepers;
@@ -49,8 +52,6 @@ static void relax(int spins) {
 #endif
 }
 
-static bool has_work(const worker *w) { return w->pool->unclaimed > 0 && w->rank < w->pool->width; }
-
 static void work(worker *w) {
 	pool *p = w->pool;
 #if defined(__x86_64__)
@@ -59,11 +60,13 @@ static void work(worker *w) {
 	unsigned mode = _mm_getcsr();
 	_mm_setcsr(mode | FLUSH_DENORMALS);
 #endif
-	for (int left = p->unclaimed; left > 0;) {
-		if (!atomic_compare_exchange_weak(&p->unclaimed, &left, left - 1)) continue;
-		p->kernel(p->args, (share){p->shares - left, p->shares, w});
-		p->finished++;
-		left = p->unclaimed;
+	for (int i = 0, width = p->width; i < width; i++) {
+		worker *owner = &p->workers[(w->rank + i) % width];
+		for (int left = owner->unclaimed; left > 0; left = owner->unclaimed) {
+			if (!atomic_compare_exchange_weak(&owner->unclaimed, &left, left - 1)) continue;
+			p->kernel(p->args, (share){owner->end - left, p->shares, w});
+			p->finished++;
+		}
 	}
 #if defined(__x86_64__)
 	_mm_setcsr(mode);
@@ -74,7 +77,7 @@ static void *serve(void *self) {
 	worker *w = self;
 	pool *p = w->pool;
 	for (int spins = 1; !p->closing; spins++) {
-		if (has_work(w)) {
+		if (w->unclaimed > 0) {
 			work(w);
 			spins = 0;
 		} else if (spins < SPINS_A_YIELD * YIELDS_BEFORE_SLEEP) {
@@ -83,9 +86,8 @@ static void *serve(void *self) {
 			pthread_mutex_lock(&p->lock);
 			p->sleepers++;
 			// Awake, it spins even if the job is gone: the next is near.
-			if (!has_work(w) && !p->closing) do
-					pthread_cond_wait(&p->wake, &p->lock);
-				while (w->rank >= p->width && !p->closing);
+			for (bool idle = w->unclaimed == 0; idle && !p->closing; idle = w->rank >= p->width)
+				pthread_cond_wait(&p->wake, &p->lock);
 			p->sleepers--;
 			pthread_mutex_unlock(&p->lock);
 			spins = 0;
@@ -106,7 +108,12 @@ bool pool_run(pool *p, kernel k, const void *args, int shares, int threads) {
 	p->shares = shares;
 	p->finished = 0;
 	p->width = threads;
-	p->unclaimed = shares;
+	for (int rank = threads - 1, end = shares; rank >= 0; rank--) {
+		int start = (shares * rank + threads - 1) / threads;
+		p->workers[rank].end = end;
+		p->workers[rank].unclaimed = end - start;
+		end = start;
+	}
 	if (p->sleepers > p->threads - threads) wake_all(p);
 	work(&p->workers[0]);
 	for (int spins = 1; p->finished < shares; spins++) relax(spins);
