@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"starling/engine/internal/cpu"
+	"starling/engine/internal/device"
+	"starling/engine/internal/fixture"
+)
+
+func TestPlansGetLeanerUntilTheyAreRefused(t *testing.T) {
+	d := must(cpu.Open(cpu.Options{Operand: device.BF16}))
+	defer func() { _ = d.Close() }()
+	roomy := roomyDevice{d}
+	o := Options{Model: "random:qwen2.5-0.5b"}
+	src := must(builtIn(o.Model, 0))
+	var kinds []string
+	for o.MaxMemory = 12e9; ; o.MaxMemory -= 1e8 {
+		plan, err := choosePlan(roomy, src, o)
+		if err != nil {
+			needed := regexp.MustCompile(`needs ([\d.]+) GB`).FindStringSubmatch(err.Error())
+			if needed == nil {
+				t.Fatalf("the refusal names no size: %v", err)
+			}
+			o.MaxMemory = int64(must(strconv.ParseFloat(needed[1], 64)) * 1e9)
+			if _, err := choosePlan(roomy, src, o); err != nil {
+				t.Errorf("the size that the refusal named does not fit: %v", err)
+			}
+			break
+		}
+		public := publicPlan(plan, d.Info())
+		if public.HostBytes > o.MaxMemory {
+			t.Fatalf("%v is over the limit of %d", public, o.MaxMemory)
+		}
+		kind, _, _ := strings.Cut(public.String(), " in ")
+		kinds = append(kinds, kind)
+	}
+	want := []string{
+		"full training", "full training, 8-bit optimizer moments", "full training, 8-bit optimizer moments, recomputed activations",
+		"LoRA of rank 16", "LoRA of rank 16, recomputed activations",
+	}
+	if kinds = slices.Compact(kinds); !slices.Equal(kinds, want) {
+		t.Errorf("got %q, want %q", kinds, want)
+	}
+}
+
+type roomyDevice struct{ device.Device }
+
+func (d roomyDevice) Info() device.Info {
+	info := d.Device.Info()
+	info.Free = 1 << 40
+	return info
+}
+
+// eightBit loads the starter under the largest limit that makes the plan choose 8-bit moments.
+func eightBit(t *testing.T, o Options) *Policy {
+	t.Helper()
+	o.Workload = Workload{1, 1, 20, 20}
+	o.MaxMemory = onCPU(t, o).Info().Plan.HostBytes - 1
+	p := onCPU(t, o)
+	if !p.Info().Plan.EightBit {
+		t.Fatalf("the plan is %v", p.Info().Plan)
+	}
+	return p
+}
+
+func TestRestoredPolicyGoesOnExactly(t *testing.T) {
+	for name, open := range map[string]func() *Policy{
+		"f32":   func() *Policy { return onCPU(t, Options{Model: Starter}) },
+		"bf16":  func() *Policy { return onCPU(t, Options{Model: Starter, Precision: "bf16"}) },
+		"lora":  func() *Policy { return onCPU(t, Options{Model: Starter, LoRARank: 3}) },
+		"8-bit": func() *Policy { return eightBit(t, Options{Model: Starter}) },
+	} {
+		first, second := open(), open()
+		must(first.Update(t.Context(), raggedGroups(1, 2), Step{Rate: 1e-3}))
+		if err := second.Restore(bytes.NewReader(savedState(t, first, true))); err != nil {
+			t.Fatal(err)
+		}
+		for _, p := range []*Policy{first, second} {
+			must(p.Update(t.Context(), raggedGroups(2, 2), Step{Rate: 1e-3}))
+		}
+		if !bytes.Equal(savedState(t, first, true), savedState(t, second, true)) {
+			t.Errorf("%s: the restored policy took another step", name)
+		}
+	}
+}
+
+func TestMomentsMoveBetweenFloatsAndCodes(t *testing.T) {
+	groups, step := raggedGroups(3, 2), Step{Rate: 1e-4}
+	fall := func(policies ...*Policy) float64 {
+		var losses []float64
+		for i, p := range policies {
+			if err := p.Restore(bytes.NewReader(savedState(t, policies[max(i-1, 0)], true))); err != nil {
+				t.Fatal(err)
+			}
+			for range 5 {
+				losses = append(losses, must(p.Update(t.Context(), groups, step)).Loss)
+			}
+		}
+		return losses[0] - losses[len(losses)-1]
+	}
+	floats := func() *Policy { return onCPU(t, Options{Model: Starter}) }
+	want, got := fall(floats(), floats(), floats()), fall(floats(), eightBit(t, Options{Model: Starter}), floats())
+	if got < 0.99*want || got > 1.01*want {
+		t.Errorf("the loss fell by %g by way of codes, and by %g in floats", got, want)
+	}
+}
+
+func TestRestoreRefusesWhatIsNotItsOwn(t *testing.T) {
+	state := savedState(t, onCPU(t, Options{Model: Starter, LoRARank: 2}), true)
+	later := slices.Clone(state)
+	later[8]++
+	for want, c := range map[string]struct {
+		options Options
+		state   []byte
+	}{
+		"other weights":      {Options{Seed: 1, LoRARank: 2}, state},
+		"--lora-rank 2":      {Options{}, state},
+		"EOF":                {Options{LoRARank: 2}, state[:len(state)-1]},
+		"format version 2":   {Options{LoRARank: 2}, later},
+		"not a saved policy": {Options{}, state[1:]},
+	} {
+		c.options.Model = Starter
+		if err := onCPU(t, c.options).Restore(bytes.NewReader(c.state)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestUnsupportedModelsAreRefusedByName(t *testing.T) {
+	const llama = `"model_type": "llama", "vocab_size": 301, "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2`
+	base := fixture.LoadModel(t, "llama").Dir
+	for want, config := range map[string]string{
+		`"t5"`:                `"model_type": "t5"`,
+		`"yarn"`:              llama + `, "rope_scaling": {"type": "yarn"}`,
+		`"relu"`:              llama + `, "hidden_act": "relu"`,
+		"quantization_config": llama + `, "quantization_config": {}`,
+		"use_sliding_window":  llama + `, "use_sliding_window": true`,
+		"head size is 256":    llama + `, "head_dim": 256`,
+		"config.json implies": llama,
+	} {
+		_, err := Load(t.Context(), Options{Model: fixture.Folder(t, base, map[string]string{"config.json": "{" + config + "}"}), Device: "cpu"})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want it to name %s", err, want)
+		}
+	}
+}
