@@ -10,7 +10,7 @@ C_WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
 C_SOURCES = $(wildcard engine/internal/cpu/*.c engine/internal/cuda/*.c)
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
-.PHONY: build install dist test-dashboard testnet test test-offline test-checkpoints race lint types reference clean help
+.PHONY: bench build install dist test-dashboard testnet test test-offline test-checkpoints race lint types reference clean help
 
 build: ## Write bin/starling
 	$(GO) build -o bin/starling ./cmd/starling
@@ -48,6 +48,9 @@ lint: ## Check the formatting and style of the Go, C and Python
 types: ## Run go vet and mypy
 	$(GO) vet ./...
 	$(PYTHON) -m mypy --config-file scripts/pyproject.toml scripts
+
+bench: build ## Time Starling beside TRL, in about 20 minutes; BENCH="--only standard" picks a part
+	cd scripts && $(PYTHON) -m bench $(BENCH)
 
 reference: ## Make the values in engine/testdata again, with transformers
 	cd scripts && $(PYTHON) -m reference

@@ -1,0 +1,98 @@
+"""Prints the machine's limits, and Starling's speed and memory beside TRL's."""
+
+import argparse
+import functools
+from collections.abc import Callable
+
+from . import runs
+from .runs import Timing, Workload
+
+
+class Bench:
+    def __init__(self, rounds: int, micro_batches: list[int]) -> None:
+        self.rounds, self.micro_batches = rounds, micro_batches
+
+    @functools.cached_property
+    def ours(self) -> Timing:
+        return runs.starling(Workload(), max(self.rounds, 3))
+
+    def beside_trl(self, workload: Workload, ours: Timing) -> None:
+        # TRL keeps its weights and optimizer in our operands' type, which is its fastest setting.
+        tries = {size: runs.trl(workload, self.rounds, ours.precision, size) for size in self.micro_batches}
+        for size, timing in tries.items():
+            row(f"TRL, micro-batch {size}", timing)
+        row("Starling", ours)
+        whole = min(timing.round for timing in tries.values()) / ours.round
+        generation = min(timing.generate for timing in tries.values()) / ours.generate
+        print(f"  Starling is {whole:.1f} times as fast; in generation, {generation:.1f} times")
+
+    def machine(self) -> None:
+        """The machine's limits, and matrix products at the training shapes"""
+        rates = runs.machine()
+        peak, bandwidth = rates.pop("Peak"), rates.pop("Bandwidth")
+        print(f"  peak {peak:.0f} GFLOP/s, memory {bandwidth:.0f} GB/s")
+        for name, rate in rates.items():
+            print(f"  {name.removeprefix('Products/'):24}{rate:6.0f} GFLOP/s {rate / peak:5.0%}")
+
+    def standard(self) -> None:
+        """The standard round"""
+        self.beside_trl(Workload(), self.ours)
+
+    def profile(self) -> None:
+        """Starling's time by kernel, over a whole run of standard rounds"""
+        kernels = self.ours.kernels
+        for name in sorted(kernels, key=kernels.__getitem__, reverse=True):
+            if (part := kernels[name] / sum(kernels.values())) >= 0.001:
+                print(f"  {name:24}{part:6.1%}")
+
+    def threads(self) -> None:
+        """Two threads against one"""
+        one, two = (runs.starling(Workload(), max(self.rounds, 3), threads) for threads in (1, 2))
+        row("one thread", one)
+        row("two threads", two)
+        print(f"  {one.round / two.round:.2f} times as fast")
+
+    def prompts(self) -> None:
+        """Ten times the prompts"""
+        few, many = self.ours, runs.starling(Workload(prompts=80), self.rounds)
+        row("8 prompts", few)
+        row("80 prompts", many)
+        print(f"  {many.round / few.round:.1f} times the time, {many.memory / few.memory:.2f} times the memory")
+
+    def avx2(self) -> None:
+        """The standard round in float32, both sides limited to AVX2"""
+        self.other(Workload(avx2=True))
+
+    def long(self) -> None:
+        """2 prompts, 256 new tokens"""
+        self.other(Workload(prompts=2, completion_tokens=256))
+
+    def qwen(self) -> None:
+        """The standard round on Qwen2.5-0.5B's shape"""
+        self.other(Workload(shape="qwen2.5-0.5b"))
+
+    def other(self, workload: Workload) -> None:
+        self.beside_trl(workload, runs.starling(workload, self.rounds))
+
+
+def row(name: str, timing: Timing) -> None:
+    seconds = f"{timing.round:7.2f} s a round, {timing.generate:6.2f} s of it generating"
+    print(f"  {name:24}{seconds}, {timing.memory / 1e9:5.2f} GB, {timing.precision}", flush=True)
+
+
+def main() -> None:
+    names = ["machine", "standard", "profile", "threads", "prompts", "avx2", "long", "qwen"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--rounds", type=int, default=1, help="timed rounds after the warm-up; the fastest counts")
+    parser.add_argument("--micro-batch", type=int, nargs="+", choices=[2, 4, 8, 16], default=[16], help="TRL's to try")
+    args = parser.parse_args()
+    bench = Bench(args.rounds, args.micro_batch)
+    for name in args.only:
+        section: Callable[[], None] = getattr(bench, name)
+        print(section.__doc__, flush=True)
+        section()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Runs one measurement in a process of its own."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+STARLING = str(ROOT / "bin" / "starling")
+ONLY_AVX2 = {
+    "STARLING_CPU_KERNELS": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The defaults are the standard workload."""
+
+    shape: str = "smollm2-135m"
+    prompts: int = 8
+    prompt_tokens: int = 96
+    completion_tokens: int = 32
+    avx2: bool = False
+
+    def flags(self, rounds: int) -> list[str]:
+        sizes = {
+            "prompts": self.prompts,
+            "prompt-tokens": self.prompt_tokens,
+            "completion-tokens": self.completion_tokens,
+        }
+        return [f"--{name}={value}" for name, value in (sizes | {"rounds": rounds}).items()]
+
+    def environment(self) -> dict[str, str]:
+        return ONLY_AVX2 if self.avx2 else {}
+
+
+@dataclass(frozen=True)
+class Timing:
+    round: float
+    generate: float
+    memory: float  # the process's peak resident bytes
+    precision: str
+    kernels: dict[str, float] = field(default_factory=dict)  # seconds, over the whole process
+
+
+def output_of(command: list[str], environment: dict[str, str]) -> tuple[str, float]:
+    """Returns a command's standard output and its peak resident bytes."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, stdout=out, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        out.seek(0)
+        errors.seek(0)
+        if status != 0:
+            sys.exit(f"{' '.join(command)} failed:\n{out.read()}{errors.read()}")
+        return out.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def starling(workload: Workload, rounds: int, threads: int = 0) -> Timing:
+    command = [STARLING, "bench", "--json", "--device=cpu", f"--model=random:{workload.shape}", *workload.flags(rounds)]
+    with tempfile.NamedTemporaryFile("r") as profile:
+        environment = workload.environment() | {"STARLING_CPU_PROFILE": profile.name}
+        text, memory = output_of([*command, f"--threads={threads}"], environment)
+        result = json.loads(text)
+        return Timing(
+            result["round_seconds"], result["generate_seconds"], memory, result["precision"], json.load(profile)
+        )
+
+
+def trl(workload: Workload, rounds: int, precision: str, micro_batch: int) -> Timing:
+    script = str(Path(__file__).with_name("trl_round.py"))
+    options = [f"--shape={workload.shape}", f"--precision={precision}", f"--micro-batch={micro_batch}"]
+    environment = workload.environment() | {"HF_HUB_OFFLINE": "1"}
+    text, memory = output_of([sys.executable, script, *options, *workload.flags(rounds)], environment)
+    result = json.loads(text.splitlines()[-1])
+    return Timing(result["round_seconds"], result["generate_seconds"], memory, precision)
+
+
+def machine() -> dict[str, float]:
+    """Returns the rates of the CPU package's benchmarks by name: GFLOP/s, or GB/s for Bandwidth."""
+    text, _ = output_of(["go", "test", "./engine/internal/cpu", "-run=^$", "-bench=.", "-benchtime=20x"], {})
+    rows = re.findall(r"^Benchmark(\S+?)(?:-\d+)?\s.*\s([\d.]+) G(?:FLOP|B)/s", text, re.MULTILINE)
+    return {name: float(rate) for name, rate in rows}
