@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"starling/engine/internal/cpu"
+	"starling/engine/internal/cuda"
 	"starling/engine/internal/device"
 )
 
@@ -27,8 +29,12 @@ func openDevice(o Options) (device.Device, error) {
 	switch o.Device {
 	case "cpu":
 	case "", "auto":
-		if gpu := tryGPU(o); gpu != nil {
+		gpu, err := openGPU(0, o.Precision)
+		if err == nil {
 			return gpu, nil
+		}
+		if !errors.Is(err, cuda.ErrNoCard) {
+			o.Log.Warn("using the CPU, because the GPU cannot be used", "cause", err)
 		}
 	case "cuda":
 		return openGPU(0, o.Precision)
@@ -41,17 +47,4 @@ func openDevice(o Options) (device.Device, error) {
 		return openGPU(int(card), o.Precision)
 	}
 	return cpu.Open(cpu.Options{Threads: o.Threads, Operand: operand})
-}
-
-// tryGPU returns nil, with a warning if there is a card that cannot be used.
-func tryGPU(o Options) device.Device {
-	if GPUs() == 0 {
-		return nil
-	}
-	gpu, err := openGPU(0, o.Precision)
-	if err != nil {
-		o.Log.Warn("using the CPU, because the GPU cannot be used", "cause", err)
-		return nil
-	}
-	return gpu
 }
