@@ -27,7 +27,7 @@ type daemon struct {
 }
 
 // joiningFlags are those that put a node in a swarm. The others only tune its part there.
-var joiningFlags = []string{"swarm", "join", "listen", "swarm-key"}
+var joiningFlags = []string{"swarm", "join", "listen", "advertise", "bootstrap", "swarm-key"}
 
 func (d *daemon) addFlags(flags *pflag.FlagSet) {
 	addHomeFlag(flags, &d.config.Home)
@@ -38,6 +38,7 @@ func (d *daemon) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Name, "swarm", swarm.DefaultName, "the swarm's `NAME`")
 	flags.StringSliceVar(&s.Join, "join", nil, "the `ADDR` of any member, as it prints it (repeatable)")
 	flags.StringSliceVar(&s.Listen, "listen", nil, "listen on `ADDR`: HOST:PORT or a multiaddress (repeatable; default: every interface)")
+	flags.StringSliceVar(&s.Advertise, "advertise", nil, "tell peers to dial `HOST:PORT`, such as a forwarded port (repeatable)")
 	flags.Var(pathValue{&d.keyFile, "FILE"}, "swarm-key", "a private swarm's key, made by: starling key new-swarm")
 	flags.BoolVar(&s.LAN, "lan", false, "find members on the local network")
 	flags.BoolVar(&s.Public, "public", false, "find members through the public IPFS DHT")

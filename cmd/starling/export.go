@@ -26,13 +26,16 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd.Flags().Var(pathValue{&result.Path, "PATH"}, "out", "the folder or file to write")
 	settings.Own(cmd.Flags(), "format", "out")
 	source := addSourceFlags(cmd.Flags())
-	source.Model.Device = "cpu" // exporting computes little, and a running node may fill the card
-	cmd.Flag("device").DefValue = source.Model.Device
+	for _, name := range []string{"device", "precision"} {
+		cmd.Flag(name).Hidden = true // accepted, so that a node's flags can be reused
+	}
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if result.Path == "" {
 			return usagef("--out is missing; it names the folder or file to write")
 		}
+		// Only float32 keeps a run's small updates, and a running node may have filled the card.
+		source.Model.Device, source.Model.Precision = "cpu", "f32"
 		model, err := a.openModel(cmd, source)
 		if err != nil {
 			return err

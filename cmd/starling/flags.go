@@ -51,6 +51,7 @@ func addQuestionFlags(flags *pflag.FlagSet, c *tasks.Config) {
 	flags.StringVar(&c.Answer, "answer", "", "the answer's `COLUMN`, likewise")
 	flags.StringVar(&c.System, "system", "", "`TEXT` that replaces the instruction")
 	flags.Var(settings.Choice(&c.Verifier, "number", "text", "choice", "regex"), "verifier", "how answers are compared (default: guessed)")
+	flags.Var(settings.Choice(&c.Decimal, "point", "comma"), "decimal", "the decimal mark of the answers (default: guessed)")
 	flags.StringVar(&c.RewardCommand, "reward-command", "", "a `COMMAND` of yours that scores completions of the data")
 	flags.Var(settings.Duration(&c.RewardTimeout), "reward-timeout", "its time limit for one completion (default 10s)")
 }

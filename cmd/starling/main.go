@@ -13,6 +13,7 @@ import (
 
 	"starling/cmd/starling/internal/terminal"
 	"starling/node"
+	"starling/rollouts/tasks"
 )
 
 const (
@@ -45,7 +46,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		err = errors.New("interrupted")
 	}
 	a.note(slog.LevelError, "starling: "+err.Error())
-	if !a.started || errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig) {
+	if !a.started || isUsage(err) {
 		return exitUsage
 	}
 	return exitFailed
@@ -55,6 +56,10 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
+
+func isUsage(err error) bool {
+	return errors.As(err, new(usageError)) || errors.Is(err, node.ErrConfig) || errors.Is(err, tasks.ErrUnknownTask)
+}
 
 // usagef is fmt.Errorf for an error that ends in exit status 2.
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
