@@ -70,7 +70,7 @@ func TestDashboard(t *testing.T) {
 	t.Run("new node", func(t *testing.T) {
 		n := &fakeNode{snapshot: report.Snapshot{Status: report.Status{ID: fakeID(0), Model: "starter", Phase: report.Starting}}}
 		p := openPage(t, browser, serve(t, Guard{}, n))
-		p.await(`text("#headline").includes("Measuring") && text("#graph").includes("trains alone")`)
+		p.await(`text("#headline").includes("Measuring") && text("#subject").includes("alone") && !text("body").includes("taught")`)
 		p.inEveryLook()
 	})
 

@@ -20,7 +20,7 @@ export function drawCurves({ shown }) {
   byId("reward").show({ format: format.decimal, lines: byRound((r) => (r.groups_local ? r.reward : NaN)), empty: "No completions of its own yet" });
   byId("speed").show({ format: format.compact, lines: byRound((r) => r.generated_tokens / r.step_time) });
   byId("memory").show({ format: format.bytes, lines: lines((node) => curve(node.rounds, (r) => r.peak_memory_bytes)) });
-  byId("traffic").show({ format: format.bytes, lines: shown[0].status.swarm ? byRound(trafficRate) : [], empty: "No traffic yet" });
+  byId("traffic").show({ format: format.bytes, lines: byRound(trafficRate) });
   drawTasks(shown);
 }
 

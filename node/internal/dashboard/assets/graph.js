@@ -10,10 +10,7 @@ const mostPeers = 12;
 
 export function drawGraph(view) {
   const places = view.testnet ? ring(view.all) : star(view);
-  if (places.length === 1) {
-    const reason = view.all[0].status.swarm ? "No peer has been found yet" : "This node trains alone. Start it with --join to learn from peers.";
-    return fill(byId("graph"), html("p", { class: "empty" }, reason));
-  }
+  if (places.length === 1) return fill(byId("graph"), html("p", { class: "empty" }, "No peer has been found yet"));
   const placeOf = new Map(places.map((place) => [place.id, place]));
   const lessons = view.all.flatMap((node) =>
     peersOf(node)
@@ -36,25 +33,31 @@ function ring(members) {
   const reach = members.length === 4 ? 1.3 : 1; // a square's corners fall short of the frame
   return members.map((member, i) => {
     const angle = (2 * Math.PI * (i + turn)) / members.length;
-    return { ...member, x: 140 * reach * Math.sin(angle), y: -108 * reach * Math.cos(angle), radius: Math.min(17, 220 / members.length) };
+    const radius = member.status ? Math.min(17, 220 / members.length) : 8;
+    return { ...member, radius, x: 136 * reach * Math.sin(angle), y: -108 * reach * Math.cos(angle) };
   });
 }
 
 function star({ all: [node], member }) {
   const peers = peersOf(node).slice(0, mostPeers).map((peer) => member(peer.id));
-  return [{ ...node, x: 0, y: 0, radius: 17 }, ...ring(peers).map((place) => ({ ...place, radius: 8 }))];
+  if (peers.length === 1) return ring([peers[0], node]);
+  return [{ ...node, x: 0, y: 0, radius: 17 }, ...ring(peers)];
 }
 
 // vertex draws a member, and on its outer side its accuracy, or its name if it runs elsewhere.
 function vertex({ x, y, radius, colour, mark, name, id, status }) {
   const label = status ? mark && radius > 12 && wholePercent(status.heldout_now) : name;
+  const outward = Math.atan2(y, x);
+  const beside = status
+    ? { x: (radius + 18) * Math.cos(outward), y: (radius + 12) * Math.sin(outward) }
+    : { y: (y < -1 ? -1 : 1) * (radius + 11) }; // a name is too wide to stand at the side
   return svg(
     "g",
     { class: `vertex ${colour}`, transform: `translate(${x} ${y})` },
     svg("title", {}, id),
     svg("circle", { r: radius }),
     svg("text", { class: "mark" }, status && (mark || "you")),
-    svg("text", { class: "label", y: (y < -1 ? -1 : 1) * (radius + 11) }, label),
+    svg("text", { class: "label", ...beside }, label),
   );
 }
 
@@ -72,12 +75,12 @@ function arrow({ from, to, groups }, width, aside, counted) {
   const neck = tip - 5 - 1.1 * width;
   const side = (sign) => Array.from({ length: 17 }, (_, i) => at(tail + ((neck - tail) * i) / 16, sign * (0.3 + (width * i) / 40)));
   const head = [at(neck, -2.5 - 0.6 * width), at(tip, 0), at(neck, 2.5 + 0.6 * width)];
-  const middle = 0.66 * length;
+  const counter = 0.38 * length;
   return svg(
     "g",
     { class: `arrow ${from.colour} ${aside ? "aside" : ""}`, transform: `translate(${from.x} ${from.y}) rotate(${angle})` },
     svg("title", {}, `${from.name} taught ${to.name.toLowerCase()} ${plural(groups, "group")}`),
     svg("polygon", { points: [...side(-1), ...head, ...side(1).reverse()].join(" ") }),
-    counted && svg("text", { transform: `translate(${middle} ${bow(middle) - 14}) rotate(${-angle})` }, count(groups)),
+    counted && svg("text", { transform: `translate(${counter} ${bow(counter)}) rotate(${-angle})` }, count(groups)),
   );
 }

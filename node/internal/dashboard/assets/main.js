@@ -20,6 +20,7 @@ function draw() {
     const view = currentView();
     document.querySelector("main").hidden = false;
     document.body.classList.toggle("seed", !view.all[0].status.model);
+    document.body.classList.toggle("alone", !view.all[0].status.swarm);
     for (const section of [drawSummary, drawCurves, drawGraph, drawMembers, drawGroups]) section(view);
   }
   // The last figures stay up after the node has gone.

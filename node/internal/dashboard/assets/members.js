@@ -9,7 +9,6 @@ export function drawMembers(view) {
   const [title, note, body] = view.shown.length > 1 ? nodeTable(view) : peerTable(view);
   fill(byId("members-title"), title, " ", html("small", {}, note));
   fill(byId("members"), body);
-  byId("members").parentElement.hidden = !view.shown[0].status.swarm;
 }
 
 export const badge = (member) => html("span", { class: `badge ${member.colour}`, title: member.id }, html("i", { class: "dot" }), member.name);

@@ -36,7 +36,7 @@ export function smooth(points) {
 export function ticks(low, high, n, leastStep = 0) {
   const rough = Math.max((high - low) / n, leastStep) || 1;
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough * 0.999);
+  const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough * 0.79);
   const first = Math.floor(low / step + 1e-9);
   const last = Math.max(Math.ceil(high / step - 1e-9), first + 1);
   return Array.from({ length: last - first + 1 }, (_, i) => (first + i) * step);
