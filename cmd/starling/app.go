@@ -16,6 +16,7 @@ type app struct {
 	stdout  io.Writer        // results
 	stderr  *terminal.Screen // logs and progress
 	log     *slog.Logger     // set before a command runs
+	level   slog.LevelVar    // the log's
 	json    bool             // --json: stdout holds only JSON
 	jsonLog bool             // --log-format json: stderr holds only JSON
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -30,7 +31,8 @@ func (a *app) logRounds() func(node.Round) {
 func (a *app) watch(nodes []*node.Node, limit testnet.Limit) (stop func()) {
 	start, done := time.Now(), make(chan struct{})
 	interval, show := logEvery, func() { a.logProgress(nodes) }
-	if a.stderr.Live() {
+	if a.stderr.Live() && !a.jsonLog && a.level.Level() == slog.LevelInfo {
+		a.level.Set(slog.LevelWarn) // the table says the rest
 		interval, show = redrawEvery, func() { a.stderr.Show(progressTable(nodes, limit, time.Since(start))) }
 	}
 	var watching sync.WaitGroup
@@ -64,7 +66,7 @@ func (a *app) logProgress(nodes []*node.Node) {
 
 func progressTable(nodes []*node.Node, limit testnet.Limit, elapsed time.Duration) string {
 	var t terminal.Table
-	t.Row("Node", "Round", "Held-out", "", "From peers", "Phase")
+	t.Row("Node", "Round", "Held-out accuracy", "", "From peers", "Phase")
 	rounds := 0
 	for i, n := range nodes {
 		snapshot := n.Snapshot()

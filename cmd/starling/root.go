@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -83,13 +82,12 @@ func (a *app) addCommonFlags(root *cobra.Command) {
 		if err := settings.Apply(cmd); err != nil {
 			return err
 		}
-		var least slog.Level
-		if err := least.UnmarshalText([]byte(level)); err != nil {
+		if err := a.level.UnmarshalText([]byte(level)); err != nil {
 			return err
 		}
-		a.log = terminal.NewLog(a.stderr, least)
+		a.log = terminal.NewLog(a.stderr, &a.level)
 		if a.jsonLog = format == "json"; a.jsonLog {
-			a.log = terminal.NewJSONLog(a.stderr, least)
+			a.log = terminal.NewJSONLog(a.stderr, &a.level)
 		}
 		return nil
 	}

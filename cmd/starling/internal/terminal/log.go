@@ -13,14 +13,14 @@ import (
 )
 
 // NewLog returns a log for people: the time, the message, then key=value pairs, always on one line.
-func NewLog(out io.Writer, level slog.Level) *slog.Logger {
+func NewLog(out io.Writer, level slog.Leveler) *slog.Logger {
 	sink := &logSink{out: out}
 	pairs := slog.NewTextHandler(&sink.pairs, &slog.HandlerOptions{Level: level, ReplaceAttr: shorten})
 	return slog.New(lineHandler{pairs, sink})
 }
 
 // NewJSONLog returns a log for programs, with one JSON object a line.
-func NewJSONLog(out io.Writer, level slog.Level) *slog.Logger {
+func NewJSONLog(out io.Writer, level slog.Leveler) *slog.Logger {
 	return slog.New(slog.NewJSONHandler(JSON(out), &slog.HandlerOptions{Level: level}))
 }
 

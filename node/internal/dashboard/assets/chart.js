@@ -47,7 +47,7 @@ class LineChart extends HTMLElement {
         "svg",
         { width: frame.width, height: frame.height, role: "img", "aria-label": latest },
         axes(plot, frame),
-        plot.lines.map((line) => trace(line, frame, round)),
+        plot.lines.map((line) => trace(line, frame, round, plot.start)),
       ),
       round !== null && readout(plot, frame, round),
     );
@@ -83,14 +83,14 @@ function axes(plot, { left, right, height, x, y, xTicks, yTicks }) {
   ];
 }
 
-// trace draws a line, with a dot under the pointer or else at its end.
-function trace({ points, style }, { x, y, bottom }, round) {
+// trace draws a line, the area between it and start, and a dot under the pointer or else at its end.
+function trace({ points, style }, { x, y, bottom }, round, start) {
   const path = "M" + points.map(([at, value]) => `${x(at).toFixed(1)},${y(value).toFixed(1)}`).join("L");
   const dot = Math.min(Math.max(round ?? Infinity, points[0][0]), points.at(-1)[0]);
   return svg(
     "g",
     { class: `trace ${style}` },
-    svg("path", { class: "area", d: `${path}V${bottom}H${x(points[0][0])}Z` }),
+    svg("path", { class: "area", d: `${path}V${Number.isFinite(start) ? y(start) : bottom}H${x(points[0][0])}Z` }),
     svg("path", { class: "line", d: path }),
     svg("circle", { cx: x(dot), cy: y(valueAt(points, dot)), r: 3 }),
   );

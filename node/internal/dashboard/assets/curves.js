@@ -18,10 +18,17 @@ export function drawCurves({ shown }) {
   byId("heldout").show({ ...accuracy, lines: heldOut, start, range: Number.isNaN(start) ? [0] : [start, Math.min(start + 0.05, 1)] });
 
   byId("reward").show({ format: format.decimal, lines: byRound((r) => (r.groups_local ? r.reward : NaN)), empty: "No completions of its own yet" });
-  byId("speed").show({ format: format.compact, lines: byRound((r) => r.generated_tokens / r.step_time) });
+  byId("speed").show({ format: format.compact, lines: lines((node) => speed(node.rounds)) });
   byId("memory").show({ format: format.bytes, lines: lines((node) => curve(node.rounds, (r) => r.peak_memory_bytes)) });
   byId("traffic").show({ format: format.bytes, lines: byRound(trafficRate) });
   drawTasks(shown);
+}
+
+// Tokens and time are smoothed apart, or a few quick rounds would pass for a quick stretch.
+function speed(rounds) {
+  const timed = rounds.filter((round) => round.step_time > 0);
+  const seconds = smooth(curve(timed, (round) => round.step_time));
+  return smooth(curve(timed, (round) => round.generated_tokens)).map(([x, tokens], i) => [x, tokens / seconds[i][1]]);
 }
 
 // The totals begin again at each restart, which leaves a gap.

@@ -50,6 +50,7 @@ function entry(group, view, index, open) {
       "button",
       { type: "button", class: view.member(group.author).colour, "data-choice": index, "aria-pressed": open },
       html("i", { class: "dot" }),
+      html("small", {}, group.task),
       html("span", { class: "question" }, group.question.slice(0, 200)),
       html("span", { class: "marks" }, marks),
     ),

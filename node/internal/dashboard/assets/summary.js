@@ -14,7 +14,7 @@ export function drawSummary(view) {
   fill(byId("figures"), figures(view, statuses));
   fill(byId("tabs"), view.testnet && tabs(view));
   fill(byId("pause"), isPaused(view) ? "Resume" : "Pause");
-  byId("pause").hidden = !statuses[0].model;
+  byId("pause").hidden = statuses.every((s) => !s.model || s.phase === "stopped");
   drawState(...state(statuses));
 }
 
