@@ -37,6 +37,14 @@ func Install(t *testing.T, architectures ...int) {
 	t.Setenv("EMULATED_CARDS", strings.Trim(fmt.Sprint(architectures), "[]"))
 }
 
+// Thorough skips a slow test, unless STARLING_TEST_THOROUGH is set, as `make cuda-check` sets it.
+func Thorough(t *testing.T) {
+	t.Helper()
+	if os.Getenv("STARLING_TEST_THOROUGH") == "" {
+		t.Skip("slow: make cuda-check runs it")
+	}
+}
+
 // SetMemory changes each card's size at once, as another program on the card would.
 func SetMemory(t *testing.T, bytes int64) { t.Setenv("EMULATED_MEMORY", fmt.Sprint(bytes)) }
 

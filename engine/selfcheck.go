@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+
+	"starling/engine/internal/cpu"
+	"starling/engine/internal/device"
+	"starling/engine/internal/model"
+	"starling/engine/internal/tokenizer"
+)
+
+// selfCheckModel has what the families have between them, and the head size of most real models.
+var selfCheckModel = model.Config{
+	Family: "self-check", Vocabulary: 257, Width: 32, Hidden: 48, Layers: 1, Context: 128,
+	Heads: device.Heads{Query: 2, KV: 1, Size: 64}, Epsilon: 1e-6, RopeTheta: 10000,
+	Activation: device.SwiGLU, Tied: true, QKVBias: true, HeadNorms: true,
+}
+
+// selfCheckTolerance is about five times what rounding gives on the emulator, and far below what a wrong kernel does.
+var selfCheckTolerance = map[device.Type]float64{device.F32: 1e-4, device.BF16: 0.05}
+
+// selfCheck runs a round on gpu and the same round in float32 on the CPU, closes
+// gpu, and returns the largest relative difference between them.
+func selfCheck(gpu device.Device) (worst float64, err error) {
+	tolerance := selfCheckTolerance[gpu.Info().Operand]
+	var groups []Group
+	var sampled []float32
+	got, err := trial(gpu, func(p *Policy) ([]Group, error) {
+		groups, sampled, err = trialGroups(p)
+		return groups, err
+	})
+	if err != nil {
+		return 0, err
+	}
+	host, err := cpu.Open(cpu.Options{Threads: 1, Operand: device.F32})
+	if err != nil {
+		return 0, err
+	}
+	want, err := trial(host, func(*Policy) ([]Group, error) { return groups, nil })
+	if err != nil {
+		return 0, err
+	}
+
+	// Decoding must give the log-probabilities that the CPU gives the same tokens.
+	got, want = append(got, measurement{"decoding", sampled}), append(want, want[0])
+	for i := range want {
+		difference := got[i].differenceFrom(want[i])
+		if !(difference <= tolerance) {
+			return difference, fmt.Errorf("%s differs from the CPU's by %.2g of its size", got[i].name, difference)
+		}
+		worst = max(worst, difference)
+	}
+	return worst, nil
+}
+
+// trialGroups samples from prompts that share a prefix, for long enough that a decode step is replayed.
+func trialGroups(p *Policy) (groups []Group, logProbs []float32, err error) {
+	var prompts []Prompt
+	for i, question := range []string{"1 + 1?", "the colour of a starling in the winter sun, seen from below?"} {
+		prompts = append(prompts, Prompt{Tokens: p.EncodePrompt("Answer briefly. What is " + question), Completions: 2, Seed: uint64(i)})
+	}
+	completions, err := p.Generate(context.Background(), prompts, Sampling{MaxTokens: 5, Temperature: 1, IgnoreEnd: true})
+	for i := range completions {
+		group := Group{Prompt: prompts[i].Tokens}
+		for j, c := range completions[i] {
+			group.Completions = append(group.Completions, c.Tokens)
+			group.Weights = append(group.Weights, slices.Repeat([]float32{1 - 1.5*float32(j)}, len(c.Tokens)))
+			logProbs = append(logProbs, c.LogProbs...)
+		}
+		groups = append(groups, group)
+	}
+	return groups, logProbs, err
+}
+
+type measurement struct {
+	name   string
+	values []float32
+}
+
+// differenceFrom is relative to the spread of want's values, since a new model's log-probabilities are all alike.
+func (got measurement) differenceFrom(want measurement) float64 {
+	var mean, distance, spread float64
+	for _, x := range want.values {
+		mean += float64(x) / float64(len(want.values))
+	}
+	for i, x := range want.values {
+		distance, spread = math.Hypot(distance, float64(got.values[i]-x)), math.Hypot(spread, float64(x)-mean)
+	}
+	return distance / spread
+}
+
+// trial scores some groups, takes their gradient and a step, and scores them again. It closes d.
+func trial(d device.Device, choose func(*Policy) ([]Group, error)) (measured []measurement, err error) {
+	defer func() { err = cmp.Or(err, d.Close()) }()
+	p := &Policy{source: source{config: selfCheckModel, tokenizer: tokenizer.Bytes()}, device: d, log: slog.New(slog.DiscardHandler)}
+	plan, fits := model.Choose(d, p.config, model.Mode{}, model.Workload{Prompts: 2, Completions: 2, PromptTokens: 96, CompletionTokens: 5},
+		math.MaxInt32, func(model.Plan) int64 { return 0 })
+	if !fits {
+		return nil, device.ErrOutOfMemory
+	}
+	failure := d.Run(func() {
+		if p.model, err = model.New(d, p.config, plan); err == nil {
+			p.model.Initialize(1)
+		}
+	})
+	if err := cmp.Or(failure, err); err != nil {
+		return nil, err
+	}
+	groups, err := choose(p)
+	if err != nil {
+		return nil, err
+	}
+
+	ctx := context.Background()
+	score := func(name string) error {
+		scores, err := p.model.Score(ctx, modelGroups(groups), 1)
+		measured = append(measured, measurement{name, slices.Concat(slices.Concat(scores...)...)})
+		return err
+	}
+	err = p.run(func() error {
+		if err := score("scoring"); err != nil {
+			return err
+		}
+		if _, _, err := p.model.Gradient(ctx, modelGroups(groups), 1); err != nil {
+			return err
+		}
+		for _, w := range p.model.Parameters {
+			measured = append(measured, measurement{"the gradient of " + w.Parts[0].Name, device.DownloadFloats(d, w.Grad)})
+		}
+		measured = append(measured, measurement{"the gradient's norm", []float32{0, float32(p.model.GradientNorm())}})
+		p.model.Descend(1e-3, 1)
+		return score("scoring after a step")
+	})
+	return measured, err
+}
