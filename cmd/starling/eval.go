@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"starling/cmd/starling/internal/accuracy"
 	"starling/cmd/starling/internal/settings"
@@ -55,7 +56,7 @@ func (a *app) evalCommand() *cobra.Command {
 		Example: `  starling eval                                    the node at ~/.starling
   starling eval --model starter --samples 16
   starling eval --home a --home b --model openai-community/gpt2`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return e.run(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return e.run(cmd.Context(), cmd.Flags()) },
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&e.homes, "home", nil, "the trained model of the node at `DIR` (repeatable; ~/.starling if no model is named)")
@@ -64,22 +65,17 @@ func (a *app) evalCommand() *cobra.Command {
 	flags.Var(settings.Int(&e.count, 1, 1_000_000), "questions", fmt.Sprintf("the most questions to ask (default %d, or all of --eval-data)", defaultEvalQuestions))
 	flags.Var(settings.Int(&e.samples, 1, 64), "samples", "answers to each question, and the largest k of pass@k")
 	flags.Var(settings.Choice(&e.split, tasks.Test.String(), tasks.Validation.String()), "split", "which held-out questions")
-	flags.BoolVar(&e.decoding.Greedy, "greedy", false, "take the likeliest token each time, for one answer a question")
-	flags.Var(settings.Float(&e.decoding.Temperature, 0.01, 10), "temperature", "of sampling (default: as in training)")
-	flags.Var(settings.Int(&e.decoding.MaxTokens, 1, 1<<20), "max-tokens", "the longest answer (default: as in training)")
-	flags.Var(settings.Seed(&e.decoding.Seed), "seed", "of sampling")
-	flags.StringVar(&e.compute.Device, "device", "", "auto, cpu, cuda or cuda:N")
-	flags.Var(settings.Choice(&e.compute.Precision, "auto", "f32", "bf16"), "precision", "of the operands")
-	flags.Var(settings.Int(&e.compute.Threads, 1, 4096), "threads", "CPU threads (default: all)")
+	addDecodingFlags(flags, &e.decoding)
 	addQuestionFlags(flags, &e.questionConfig)
+	addDeviceFlags(flags, &e.compute)
 	return cmd
 }
 
-func (e *evaluation) run(ctx context.Context) (err error) {
+func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) {
 	if e.decoding.Greedy {
 		e.samples = 1
 	}
-	sources, err := e.sources()
+	sources, err := e.sources(flags)
 	if err != nil {
 		return err
 	}
@@ -107,8 +103,13 @@ func (e *evaluation) run(ctx context.Context) (err error) {
 }
 
 // sources puts homes first, so that the questions default to what was trained on.
-func (e *evaluation) sources() (sources []node.Source, err error) {
-	if len(e.homes)+len(e.models) == 0 {
+func (e *evaluation) sources(flags *pflag.FlagSet) (sources []node.Source, err error) {
+	// The file and the environment describe a node: its home, and the model it started from.
+	typedModel, typedHome := settings.OnCommandLine(flags, "model"), settings.OnCommandLine(flags, "home")
+	switch {
+	case typedModel && !typedHome:
+		e.homes = nil
+	case len(e.homes) == 0:
 		e.homes = []string{"~/.starling"}
 	}
 	e.compute.Progress = e.downloads()
@@ -121,6 +122,12 @@ func (e *evaluation) sources() (sources []node.Source, err error) {
 			continue
 		}
 		sources = append(sources, node.Source{Model: e.compute, Home: home, Best: e.best, Log: e.log})
+	}
+	switch {
+	case len(sources) == 0 && e.best:
+		return nil, usagef("--best picks among a home's checkpoints; use it with --home")
+	case len(sources) > 0 && !typedModel:
+		return sources, nil
 	}
 	for _, name := range e.models {
 		source := node.Source{Model: e.compute, Log: e.log}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -48,13 +49,17 @@ func generate(source Source, seed uint64) (builtin.Problem, Split) {
 
 func (g *generator) question(source Source, seed uint64) Question {
 	problem, split := generate(source, seed)
+	var turns []Message
+	for pair := range slices.Chunk(problem.Lead, 2) {
+		turns = append(turns, Message{"user", pair[0]}, Message{"assistant", pair[1]})
+	}
 	return Question{
 		Ref:      fmt.Sprintf("%s/%d/%d/%x", source.Task, builtin.Find(source.Task).Version, source.Level, seed),
 		Source:   source,
 		Split:    split,
 		Answer:   problem.Answer,
 		framing:  g.framing(source),
-		turns:    []Message{{"user", problem.Text}},
+		turns:    append(turns, Message{"user", problem.Text}),
 		compact:  problem.Compact,
 		verifier: problem.Verifier,
 	}

@@ -91,13 +91,21 @@ type example struct{ question, answer string }
 // Text returns the question alone, without instruction or examples.
 func (q Question) Text() string { return flatten(q.turns) }
 
-// Turns returns the question alone as chat messages: one of the user's, unless a
-// file gave a conversation.
+// Turns returns the question alone as chat messages: one of the user's, unless
+// the question is a conversation.
 func (q Question) Turns() []Message { return slices.Clone(q.turns) }
 
 // examples never give away the question's own answer.
-func (q Question) examples() []example {
-	return slices.DeleteFunc(slices.Clone(q.framing.examples), func(e example) bool { return e.question == q.turns[0].Content })
+func (q Question) examples() (turns []Message) {
+	if q.turns[0].Role == "system" { // it brings its own framing
+		return nil
+	}
+	for _, e := range q.framing.examples {
+		if e.question != q.turns[0].Content {
+			turns = append(turns, Message{"user", e.question}, Message{"assistant", e.answer})
+		}
+	}
+	return turns
 }
 
 // Messages returns the prompt for a model with a chat template.
@@ -107,9 +115,7 @@ func (q Question) Messages() []Message {
 		messages = append(messages, Message{"system", instruction})
 	}
 	if q.framing.chatExamples {
-		for _, e := range q.examples() {
-			messages = append(messages, Message{"user", e.question}, Message{"assistant", e.answer})
-		}
+		messages = append(messages, q.examples()...)
 	}
 	return append(messages, q.turns...)
 }
@@ -121,6 +127,8 @@ func (f *framing) chatInstruction() string {
 	return strings.TrimSpace(f.instruction + " Think briefly, then put the final answer between <answer> and </answer>.")
 }
 
+var plainLabels = map[string]string{"user": "Q: ", "assistant": "A: "}
+
 // Plain returns a prompt with a few worked examples, for a model without a chat
 // template. A line break ends its completion.
 func (q Question) Plain() string {
@@ -128,11 +136,10 @@ func (q Question) Plain() string {
 	if q.framing.instruction != "" {
 		b.WriteString(q.framing.instruction + "\n\n")
 	}
-	for _, e := range q.examples() {
-		b.WriteString("Q: " + e.question + "\nA: " + e.answer + "\n")
+	for _, turn := range slices.Concat(q.examples(), q.turns) {
+		b.WriteString(plainLabels[turn.Role] + turn.Content + "\n")
 	}
-	b.WriteString("Q: " + q.Text() + "\nA:")
-	return b.String()
+	return b.String() + "A:"
 }
 
 // Compact returns the shortest prompt, for the byte-level starter model.

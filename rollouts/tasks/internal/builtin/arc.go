@@ -7,39 +7,60 @@ import (
 	"starling/rollouts/tasks/internal/verify"
 )
 
-const findRule = "Find the rule that changes each row, and apply it to the last."
+const (
+	sameRule = "Apply the same rule to each row."
+	findRule = "Find the rule that changes each row, and apply it to the last."
+)
 
 var arc1D = Task{
 	Name: "arc_1d", Version: 1, Summary: "Infer a rule on rows of cells from three examples.",
 	Levels: []Level{
-		direct("4 or 5 cells; recolour or shift", findRule, 1, 8, arcProblem(4, 5, simpleRules, "")),
-		direct("6 to 9 cells; every rule", findRule, 1, 14, arcProblem(6, 9, arcRules, "")),
-		reasoned("10 to 15 cells", findRule, 384, arcProblem(10, 15, arcRules, " ")),
-		reasoned("10 to 30 cells"+gymDefault, findRule, 512, arcProblem(10, 30, arcRules, " ")),
-		reasoned("30 to 60 cells", findRule, 1024, arcProblem(30, 60, arcRules, " ")),
+		direct("4 or 5 cells; recolour or shift", sameRule, 0, 8, arcDialogue(4, 5, simpleRules)),
+		direct("6 to 9 cells; every rule", sameRule, 0, 14, arcDialogue(6, 9, arcRules)),
+		reasoned("10 to 15 cells", findRule, 384, arcListing(10, 15)),
+		reasoned("10 to 30 cells"+gymDefault, findRule, 512, arcListing(10, 30)),
+		reasoned("30 to 60 cells", findRule, 1024, arcListing(30, 60)),
 	},
 }
 
-func arcProblem(smallest, largest int, rules [][]arcRule, gap string) func(*random) Problem {
+// arcDialogue shows the examples as earlier turns, which a small model follows best.
+func arcDialogue(smallest, largest int, rules [][]arcRule) func(*random) Problem {
 	return func(r *random) Problem {
-		for {
-			rule, size := pick(r, pick(r, rules...)...), r.between(smallest, largest)
-			rows := []row{rule.draw(r, size), rule.draw(r, size), rule.draw(r, size), rule.draw(r, size)}
-			if !fair(rule, rows[:3], rows[3]) {
-				continue
-			}
-			var text strings.Builder
-			for _, shown := range rows[:3] {
-				text.WriteString(writeCells(shown, size, gap) + " -> " + writeCells(rule.apply(shown), size, gap) + "\n")
-			}
-			answer := writeCells(rule.apply(rows[3]), size, gap)
-			return Problem{
-				Key:      rule.name + " " + writeCells(rows[3], size, ""),
-				Text:     text.String() + writeCells(rows[3], size, gap) + " ->",
-				Answer:   answer,
-				Verifier: verify.Cells(answer),
-			}
+		p := arcProblem(r, r.between(smallest, largest), rules, "")
+		p.Compact = listPairs(p.Lead, ">", " ") + p.Text + ">"
+		return p
+	}
+}
+
+// arcListing shows the examples within the question.
+func arcListing(smallest, largest int) func(*random) Problem {
+	return func(r *random) Problem {
+		p := arcProblem(r, r.between(smallest, largest), arcRules, " ")
+		p.Lead, p.Text = nil, listPairs(p.Lead, " -> ", "\n")+p.Text+" ->"
+		return p
+	}
+}
+
+func listPairs(rows []string, arrow, end string) (text string) {
+	for pair := range slices.Chunk(rows, 2) {
+		text += strings.Join(pair, arrow) + end
+	}
+	return text
+}
+
+func arcProblem(r *random, size int, rules [][]arcRule, gap string) Problem {
+	for {
+		rule := pick(r, pick(r, rules...)...)
+		examples, test := []row{rule.draw(r, size), rule.draw(r, size), rule.draw(r, size)}, rule.draw(r, size)
+		if !fair(rule, examples, test) {
+			continue
 		}
+		answer := writeCells(rule.apply(test), size, gap)
+		p := Problem{Key: rule.name + " " + writeCells(test, size, ""), Text: writeCells(test, size, gap), Answer: answer, Verifier: verify.Cells(answer)}
+		for _, example := range examples {
+			p.Lead = append(p.Lead, writeCells(example, size, gap), writeCells(rule.apply(example), size, gap))
+		}
+		return p
 	}
 }
 

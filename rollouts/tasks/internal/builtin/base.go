@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	convert        = "Convert between bases."
-	convertLetters = convert + " Digits above 9 are letters."
+	toDecimal      = "Convert to decimal."
+	convertLetters = "Convert between bases. Digits above 9 are letters."
 )
 
 var baseConversion = Task{
 	Name: "base_conversion", Version: 1, Summary: "Write a number in another base.",
 	Levels: []Level{
-		direct("1 and one more digit, from a base up to 36 to base 10", convert, 3, 8, teenToDecimal),
+		direct("1 and one more digit, from a base up to 36 to base 10", toDecimal, 3, 8, teenToDecimal),
 		direct("values up to 100, to or from base 10", convertLetters, 4, 12, conversion(100, 16, true)),
 		reasoned("values up to 255, to or from base 10", convertLetters, 256, conversion(255, 16, true)),
 		reasoned("values up to 1,000, between bases 2 to 16"+gymDefault, convertLetters, 384, conversion(1000, 16, false)),
@@ -28,7 +28,10 @@ func teenToDecimal(r *random) Problem {
 	if base >= 10 {
 		base++
 	}
-	return conversionOf(base+r.between(0, min(base-1, 9)), base, 10)
+	value := base + r.between(0, min(base-1, 9))
+	p := conversionOf(value, base, 10)
+	p.Text = fmt.Sprintf("Base %d: %s =", base, inBase(value, base))
+	return p
 }
 
 func conversion(largest, largestBase int, decimal bool) func(*random) Problem {

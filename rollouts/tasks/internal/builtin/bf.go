@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	bfCell   = "Run this BF program. What number is in the current cell at the end?"
+	bfCell   = "Give the current cell's value after this BF program."
 	bfOutput = "Run this BF (Brainf*ck) program. What text does it print?"
 )
 
 var bf = Task{
 	Name: "bf", Version: 1, Summary: "Run a BF program in your head.",
 	Levels: []Level{
-		direct("up to 9 steps without loops; give the last cell", bfCell, 3, 6, bfStraight),
+		direct("no loops; give the last cell", bfCell, 3, 6, bfStraight),
 		direct("one multiplying loop; give the last cell", bfCell, 3, 8, bfLoop),
 		reasoned("prints one or two letters", bfOutput, 384, bfWord(1, 2, 1)),
 		reasoned("prints 4 to 8 letters"+gymDefault, bfOutput, 768, bfWord(4, 8, 1)),

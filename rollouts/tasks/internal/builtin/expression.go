@@ -9,7 +9,12 @@ import (
 // and brackets, or nil if it divides by zero. It is given only our own
 // expressions, never an answer, so it assumes that they are well formed.
 func evaluate(expression string) *big.Rat {
-	e := evaluator{rest: strings.ReplaceAll(expression, " ", "")}
+	return evaluateWith((*big.Rat).Quo, expression)
+}
+
+// evaluateWith takes the meaning of "/", since Reasoning Gym's rounds down.
+func evaluateWith(divide func(quotient, a, b *big.Rat) *big.Rat, expression string) *big.Rat {
+	e := evaluator{rest: strings.ReplaceAll(expression, " ", ""), divide: divide}
 	value := e.sum()
 	if e.undefined {
 		return nil
@@ -19,6 +24,7 @@ func evaluate(expression string) *big.Rat {
 
 type evaluator struct {
 	rest      string
+	divide    func(quotient, a, b *big.Rat) *big.Rat
 	undefined bool
 }
 
@@ -49,7 +55,7 @@ func (e *evaluator) product() *big.Rat {
 			if divisor := e.factor(); divisor.Sign() == 0 {
 				e.undefined = true
 			} else {
-				value.Quo(value, divisor)
+				e.divide(value, value, divisor)
 			}
 		default:
 			return value

@@ -32,7 +32,8 @@ type Level struct {
 
 // A Problem is one question with its answer.
 type Problem struct {
-	Key      string // the problem itself, whatever its wording or level
+	Key      string   // the problem itself, whatever its wording or level
+	Lead     []string // the question's own examples, as turns: input, output, input, …
 	Text     string
 	Compact  string // the starter's prompt, if it differs from Text + "="
 	Answer   string

@@ -157,10 +157,12 @@ func (s *selector) value(fields map[string]any) (any, error) {
 	var filled strings.Builder
 	for i, column := range s.columns {
 		value, matches := lookUp(fields, column)
-		if matches != 1 {
-			return nil, fmt.Errorf("it has %d columns named %q, and needs one", matches, column)
-		}
-		if s.literals == nil {
+		switch {
+		case matches == 0:
+			return nil, fmt.Errorf("it has no column %q; add it or remove the row", column)
+		case matches > 1:
+			return nil, fmt.Errorf("it has several columns named %q; keep one", column)
+		case s.literals == nil:
 			return value, nil
 		}
 		text, err := templateText(value)

@@ -74,6 +74,9 @@ func read(ctx context.Context, path string, o Options) (*File, error) {
 		}
 		if chosen == nil {
 			if chosen, err = f.choose(o, fields.Fields); err != nil {
+				if t.Separator == 0 { // without a header, the first row names the columns
+					err = fields.Place.Wrap(err)
+				}
 				return nil, err
 			}
 		}

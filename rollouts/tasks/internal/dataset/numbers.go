@@ -104,7 +104,7 @@ func (f *File) decimalComma(given string, separator byte) (bool, error) {
 	case point != nil && comma != nil:
 		return false, comma.Place.Wrap(fmt.Errorf("the answer %q has a decimal comma, but %q in %s has a point; use one mark, or give --verifier text",
 			comma.Answer, point.Answer, point.Place))
-	case comma != nil && (separator == ';' || separator == '\t'):
+	case comma != nil && separator != 0:
 		f.notef("numbers are read with a decimal comma, as in %q", comma.Answer)
 		return true, nil
 	case comma != nil:

@@ -129,6 +129,8 @@ func cutValue(s span, limit int) (value, rest span, err error) {
 	depth, quoted := 0, false
 	for i := 0; i < len(s.text); i++ {
 		switch c := s.text[i]; {
+		case i >= limit && strings.Contains(s.text[:i], "\n"):
+			return span{}, s, fmt.Errorf("a closing bracket is missing, or %w", errLongRow)
 		case i >= limit:
 			return span{}, s, errLongRow
 		case quoted && c == '\\':
@@ -155,7 +157,7 @@ func cutValue(s span, limit int) (value, rest span, err error) {
 	if s.text == "" {
 		return s, s, nil
 	}
-	return span{}, s, errors.New("the JSON that starts here is never closed; the file may be cut short")
+	return span{}, s, errors.New("the JSON that starts here is never closed: a bracket is missing, or the file is cut short")
 }
 
 func cutRow(s span) (fields map[string]any, rest span, err error) {

@@ -157,18 +157,23 @@ func parquetFloat(v float64, bits int) any {
 	return json.Number(strconv.FormatFloat(v, 'f', -1, bits))
 }
 
-// parquetDecimal scales an integer, or big-endian bytes in two's complement.
+// parquetDecimal undoes the library's conversion to a float. A value too long
+// for that float to have held is given as missing, not as another number.
 func parquetDecimal(value any, scale int) any {
-	unscaled := new(big.Int)
-	if text, ok := value.(string); ok {
-		value = []byte(text)
-	}
-	if raw, ok := value.([]byte); ok {
-		if unscaled.SetBytes(raw); len(raw) > 0 && raw[0] >= 0x80 {
-			unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(raw))))
-		}
-	} else if _, ok := unscaled.SetString(fmt.Sprint(value), 10); !ok {
+	var float *big.Float
+	switch v := value.(type) {
+	case float32:
+		float = big.NewFloat(float64(v)).SetPrec(24)
+	case float64:
+		float = big.NewFloat(v)
+	case *big.Float:
+		float = v
+	default:
 		return nil
 	}
-	return json.Number(fmt.Sprintf("%se%d", unscaled, -scale))
+	const roundingBits = 2
+	if scale < 0 || float64(float.MantExp(nil))+float64(scale)*math.Log2(10) > float64(float.Prec()-roundingBits) {
+		return nil
+	}
+	return json.Number(float.Text('f', scale))
 }

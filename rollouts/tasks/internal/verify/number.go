@@ -17,7 +17,7 @@ func Number(want *big.Rat) Verifier {
 // Fraction accepts numerator/denominator in exactly those terms.
 func Fraction(numerator, denominator string) Verifier {
 	return func(answer string) bool {
-		return strings.ReplaceAll(numberText(answer), " ", "") == numerator+"/"+denominator
+		return strings.Replace(numberText(answer), " / ", "/", 1) == numerator+"/"+denominator
 	}
 }
 

@@ -28,7 +28,7 @@ func fold(text string) string {
 	return strings.ToLower(strings.Join(strings.Fields(Plain(text)), " "))
 }
 
-var leadIn = regexp.MustCompile(`(?i)^(?:so,? |thus,? |therefore,? )?(?:the |my )?(?:final |correct )?answer(?: is\b:?|\**:\**)\s*`)
+var leadIn = regexp.MustCompile(`(?i)^\**(?:so,? |thus,? |therefore,? )?(?:the |my )?(?:final |correct )?answer(?: is\b:?|\**:\**)\s*`)
 
 var wrappers = [][2]string{
 	{"**", "**"}, {"`", "`"}, {`"`, `"`}, {"'", "'"}, {"“", "”"}, {"$", "$"}, {`\(`, `\)`}, {`\[`, `\]`},
