@@ -118,6 +118,8 @@ func (b *budget) rates() (appetite, admitted float64) {
 
 func (b *budget) mayPublish() bool { return b.publishes.Allow() }
 
+func (b *budget) mayCatchUp() bool { return b.catchUps.Tokens() >= 1 }
+
 // An admission is the budget's answer to an offer.
 type admission int
 

@@ -64,7 +64,7 @@ func (s *Swarm) catchUp(short int) (got int) {
 		share = (short + 1) / 2
 	}
 	for _, n := range asked {
-		if got >= short || !n.listing.take() {
+		if got >= short || !s.budget.mayCatchUp() || !n.listing.take() {
 			continue
 		}
 		quota, result := min(share, short-got), make(chan int, 1)

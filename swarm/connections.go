@@ -8,8 +8,10 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/p2p/host/eventbus"
+	ma "github.com/multiformats/go-multiaddr"
 
 	"starling/identity"
+	"starling/swarm/internal/endpoint"
 	"starling/swarm/internal/wire"
 )
 
@@ -51,17 +53,29 @@ func (s *Swarm) watchConnections() error {
 func (s *Swarm) handleEvent(e any) {
 	switch e := e.(type) {
 	case event.EvtPeerIdentificationCompleted:
-		if slices.Contains(e.Protocols, s.protocol("blocks")) && s.neighbour(e.Peer) != nil {
-			s.book.note(peer.AddrInfo{ID: e.Peer, Addrs: s.addressesOf(e.Peer)})
-			if s.neighbours.count() <= degree {
-				s.saveNow.raise() // the first few matter most after a crash
-			}
+		if slices.Contains(e.Protocols, s.protocol("blocks")) {
+			s.meet(e.Peer, e.ListenAddrs)
 		}
 	case event.EvtPeerConnectednessChanged:
 		s.forgetIfGone(e.Peer)
 	case event.EvtLocalReachabilityChanged:
 		s.reachability.Store(int32(e.Reachability))
 		s.log.Debug("reachability changed", "now", e.Reachability)
+	}
+}
+
+// meet notes a member's addresses. libp2p itself keeps only the public ones of a
+// peer that calls from a public address, but its LAN's other members need the rest.
+func (s *Swarm) meet(p peer.ID, listed []ma.Multiaddr) {
+	n := s.neighbour(p)
+	if n == nil {
+		return
+	}
+	listed = fewBest(endpoint.Hearsay(listed, false))
+	n.listed.Store(&listed)
+	s.book.note(peer.AddrInfo{ID: p, Addrs: s.addressesOf(n)})
+	if s.neighbours.count() <= degree {
+		s.saveNow.raise() // the first few matter most after a crash
 	}
 }
 
@@ -148,7 +162,7 @@ func (s *Swarm) probeLoop() {
 
 func (s *Swarm) probe(n *neighbour) {
 	defer n.probing.release()
-	lost := peer.AddrInfo{ID: n.peer, Addrs: s.addressesOf(n.peer)}
+	lost := peer.AddrInfo{ID: n.peer, Addrs: s.addressesOf(n)}
 	dialled := s.dialled(n.peer)
 	_, err := ask(s, n, wire.Request{Kind: wire.Ping}, func(b []byte) ([]byte, error) { return b, nil })
 	if err == nil || s.ctx.Err() != nil || n.silence() < maxSilence/2 || s.neighbours.get(n.peer) != n {

@@ -18,22 +18,30 @@ const (
 	addressesPerPeer = 8
 )
 
-// addressesOf returns the best addresses known for a peer.
-func (s *Swarm) addressesOf(p peer.ID) []ma.Multiaddr {
-	addrs := endpoint.Best(s.host.Peerstore().Addrs(p))
-	if len(addrs) <= addressesPerPeer {
+// addressesOf returns the best addresses known for a neighbour.
+func (s *Swarm) addressesOf(n *neighbour) []ma.Multiaddr {
+	addrs := s.host.Peerstore().Addrs(n.peer)
+	if listed := n.listed.Load(); listed != nil {
+		addrs = slices.Concat(addrs, *listed)
+	}
+	return fewBest(addrs)
+}
+
+func fewBest(addrs []ma.Multiaddr) []ma.Multiaddr {
+	if addrs = endpoint.Best(addrs); len(addrs) <= addressesPerPeer {
 		return addrs
 	}
 	// Relayed addresses sort last, and may be the only ones that work.
-	return append(addrs[:addressesPerPeer-2], addrs[len(addrs)-2:]...)
+	return slices.Concat(addrs[:addressesPerPeer-2], addrs[len(addrs)-2:])
 }
 
-// introductionsFor returns the addresses of some other neighbours.
+// introductionsFor returns the addresses of some other neighbours. A LAN's
+// addresses are not given to anyone outside it.
 func (s *Swarm) introductionsFor(asker *neighbour) (list []ma.Multiaddr) {
 	others := slices.DeleteFunc(s.neighbours.trusted(), func(n *neighbour) bool { return n == asker })
 	from := s.seenAt(asker.peer)
 	for _, n := range sample(others, introductions) {
-		addrs := s.addressesOf(n.peer)
+		addrs := s.addressesOf(n)
 		if manet.IsPublicAddr(from) && endpoint.IP(from) != endpoint.IP(s.seenAt(n.peer)) {
 			addrs = slices.DeleteFunc(addrs, func(a ma.Multiaddr) bool { return !manet.IsPublicAddr(a) })
 		}

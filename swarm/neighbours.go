@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
 	"golang.org/x/time/rate"
 
 	"starling/identity"
@@ -52,9 +53,10 @@ type neighbour struct {
 	listing, probing                     slots
 
 	hello    atomic.Pointer[greeting]
-	chosen   atomic.Bool   // this node dialled it, to keep
-	heard    atomic.Int64  // when it last sent anything, as a time.Duration after since
-	cursor   atomic.Uint64 // how far its shelf has been read
+	listed   atomic.Pointer[[]ma.Multiaddr] // where it says that it listens
+	chosen   atomic.Bool                    // this node dialled it, to keep
+	heard    atomic.Int64                   // when it last sent anything, as a time.Duration after since
+	cursor   atomic.Uint64                  // how far its shelf has been read
 	accepted atomic.Uint64
 }
 

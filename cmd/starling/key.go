@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/cmd/starling/internal/settings"
+	"starling/cmd/starling/internal/terminal"
 	"starling/identity"
 	"starling/node"
 )
@@ -141,7 +142,7 @@ func (a *app) readKey(file string) (*identity.Key, error) {
 	if file != "" {
 		return identity.Load(file)
 	}
-	if file, ok := a.stdin.(io.Writer); ok && isTerminal(file) {
+	if terminal.Is(a.stdin) {
 		return nil, usagef("FILE is missing; the usage is `starling key import FILE`")
 	}
 	text, err := io.ReadAll(io.LimitReader(a.stdin, 4096))
