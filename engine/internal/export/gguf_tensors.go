@@ -45,9 +45,7 @@ func (m Model) ggufTensors() []safetensors.Tensor {
 		divisors := make([]float32, m.Config.Heads.Size/2)
 		for i := range divisors {
 			frequency := math.Pow(m.Config.RopeTheta, -float64(i)/float64(len(divisors)))
-			turns := scaling.OriginalContext * frequency / (2 * math.Pi)
-			kept := min(max((turns-scaling.LowFreqFactor)/(scaling.HighFreqFactor-scaling.LowFreqFactor), 0), 1)
-			divisors[i] = float32(1 / (kept + (1-kept)/scaling.Factor))
+			divisors[i] = float32(frequency / scaling.Slow(frequency))
 		}
 		tensors = append(tensors, safetensors.Tensor{
 			Name: "rope_freqs.weight", Shape: []int{len(divisors)}, Values: func() ([]float32, error) { return divisors, nil },
