@@ -91,6 +91,9 @@ type SwarmConfig struct {
 	NoFilter      bool // train on foreign completions however unlikely the policy finds them
 }
 
+// DefaultRule is the rule of a node that chooses none.
+const DefaultRule = rule.Default
+
 // Rules lists the names that TrainingConfig.Rule takes.
 func Rules() []string { return rule.Names() }
 

@@ -3,6 +3,7 @@ package train
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -44,7 +45,7 @@ func (t *Trainer) Round(ctx context.Context) (Result, error) {
 	if t.Local > 0 {
 		questions = t.Local + t.External - len(foreign)
 	}
-	attempts, err := t.attempt(ctx, round, questions, &result)
+	attempts, err := t.explore(ctx, round, questions, &result)
 	if err != nil {
 		return result, err
 	}
@@ -72,14 +73,32 @@ func (t *Trainer) Round(ctx context.Context) (Result, error) {
 	return result, nil
 }
 
-// attempt draws n questions, samples a group for each and scores it.
-func (t *Trainer) attempt(ctx context.Context, round, n int, result *Result) ([]attempt, error) {
+// mostRefills ends the search for informative groups by a policy that makes none.
+const mostRefills = 16
+
+// explore attempts n questions, then others until t.Informative of those have rewards that differ.
+func (t *Trainer) explore(ctx context.Context, round, n int, result *Result) ([]attempt, error) {
 	random := Stream(t.Seed, "questions", round)
+	attempts, err := t.attempt(ctx, n, random, result)
+	for refills, missing := 0, t.Informative; err == nil && missing > 0 && refills < mostRefills; refills++ {
+		var more []attempt
+		more, err = t.attempt(ctx, missing, random, result)
+		for _, a := range more {
+			if attempts = append(attempts, a); rule.Informative(a.rewards) {
+				missing--
+			}
+		}
+	}
+	return attempts, err
+}
+
+// attempt draws n questions, samples a group for each and scores it.
+func (t *Trainer) attempt(ctx context.Context, n int, random *rand.Rand, result *Result) ([]attempt, error) {
 	problems, tooLong, err := draw(t.Course, n, random)
 	if err != nil || n == 0 {
 		return nil, err
 	}
-	result.TooLong = tooLong
+	result.TooLong += tooLong
 	prompts := make([]engine.Prompt, n)
 	for i, p := range problems {
 		prompts[i] = engine.Prompt{Tokens: p.Prompt, Completions: t.Completions, Seed: random.Uint64()}
@@ -91,7 +110,7 @@ func (t *Trainer) attempt(ctx context.Context, round, n int, result *Result) ([]
 	if err != nil {
 		return nil, err
 	}
-	result.GenerateTime = time.Since(start).Seconds()
+	result.GenerateTime += time.Since(start).Seconds()
 
 	var attempts []attempt
 	for i, completions := range groups {

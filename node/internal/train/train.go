@@ -43,6 +43,7 @@ type Exchange interface {
 // Settings are the numbers of a round, with every default filled in.
 type Settings struct {
 	Local, External int // groups
+	Informative     int // further own groups, each sampled until its rewards differ
 	Completions     int // in each group
 	MaxTokens       int
 	Temperature     float64
