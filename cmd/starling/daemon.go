@@ -55,6 +55,7 @@ func addAPIFlags(flags *pflag.FlagSet, c *node.APIConfig) {
 
 // runDaemon opens a node, serves its API, and runs it until it is done or signalled.
 func (a *app) runDaemon(cmd *cobra.Command, d *daemon, open func(context.Context, node.Config) (*node.Node, error)) (err error) {
+	outliveLog()
 	c := d.config
 	c.Log, c.Model.Progress, c.OnRound, d.api.Log = a.log, a.downloads(), a.logRounds(), a.log
 	if d.joins || d.swarm.Public || d.swarm.LAN || slices.ContainsFunc(joiningFlags, cmd.Flags().Changed) {

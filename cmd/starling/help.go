@@ -28,6 +28,22 @@ func section(flags *pflag.FlagSet, title string) (end func()) {
 	}
 }
 
+// helpCommand differs from cobra's in refusing a command that does not exist.
+func helpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "help [COMMAND]",
+		Short: "Explain a command",
+		RunE: func(cmd *cobra.Command, words []string) error {
+			topic, rest, err := cmd.Root().Find(words)
+			if err := cmp.Or(err, explainCommand(topic, rest)); err != nil {
+				return err
+			}
+			topic.InitDefaultHelpFlag()
+			return topic.Help()
+		},
+	}
+}
+
 // printUsage is cobra's usage text with the flags in sections, since node has dozens.
 func printUsage(cmd *cobra.Command) error {
 	var text strings.Builder

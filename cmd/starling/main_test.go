@@ -21,9 +21,8 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"starling": main})
 }
 
-// TestScripts runs the real program, in processes of its own, through testdata/scripts.
-func TestScripts(t *testing.T) {
-	// The scripts share one cache, so that the starter is warmed up once.
+// userEnvironment is that of an offline user who has warmed up the starter. Processes share it to do that once.
+func userEnvironment(t *testing.T) []string {
 	user := t.TempDir()
 	environment := []string{"HOME=" + user, "XDG_CACHE_HOME=" + user, "HF_HUB_OFFLINE=1", "STARLING_DEVICE=cpu"}
 	warm := exec.Command("starling", "ask", "--model", "starter", "1+1")
@@ -31,6 +30,13 @@ func TestScripts(t *testing.T) {
 	if out, err := warm.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	return environment
+}
+
+// TestProgram runs the real program, in processes of its own.
+func TestProgram(t *testing.T) {
+	environment := userEnvironment(t)
+	t.Run("signals", func(t *testing.T) { testSignals(t, environment) })
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/scripts",
 		Setup: func(env *testscript.Env) error {

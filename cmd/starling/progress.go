@@ -56,17 +56,18 @@ func (a *app) watch(nodes []*node.Node, limit testnet.Limit) (stop func()) {
 func (a *app) logProgress(nodes []*node.Node) {
 	var rounds int
 	var foreign int64
-	var accuracies []*float64
-	for _, n := range nodes {
-		s := n.Summary()
-		rounds, foreign, accuracies = rounds+s.Rounds, foreign+s.GroupsTrainedForeign, append(accuracies, s.HeldOutAfter)
+	summaries := make([]node.Summary, len(nodes))
+	for i, n := range nodes {
+		summaries[i] = n.Summary()
+		rounds += summaries[i].Rounds
+		foreign += summaries[i].GroupsTrainedForeign
 	}
-	a.log.Info("progress", "mean_round", rounds/len(nodes), "mean_heldout", percent(mean(accuracies)), "groups_trained_foreign", foreign)
+	a.log.Info("progress", "mean_round", rounds/len(nodes), "mean_heldout", percent(meanSummary(summaries).HeldOutAfter), "groups_trained_foreign", foreign)
 }
 
 func progressTable(nodes []*node.Node, limit testnet.Limit, elapsed time.Duration) string {
 	var t terminal.Table
-	t.Row("Node", "Round", "Held-out accuracy", "", "From peers", "Phase")
+	t.Row("NODE", "ROUND", "HELD-OUT ACCURACY", "", "FROM PEERS", "PHASE")
 	rounds := 0
 	for i, n := range nodes {
 		snapshot := n.Snapshot()

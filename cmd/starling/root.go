@@ -56,6 +56,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetCompletionCommandGroupID("This machine")
 	root.InitDefaultCompletionCmd()
+	root.SetHelpCommand(helpCommand())
 	a.addCommonFlags(root)
 	a.prepare(root)
 	return root
@@ -88,6 +89,9 @@ func (a *app) addCommonFlags(root *cobra.Command) {
 		a.log = terminal.NewLog(a.stderr, &a.level)
 		if a.jsonLog = format == "json"; a.jsonLog {
 			a.log = terminal.NewJSONLog(a.stderr, &a.level)
+		}
+		for typo, meant := range settings.MistypedVariables(root) {
+			a.log.Warn(typo + " is ignored; did you mean " + meant + "?")
 		}
 		return nil
 	}
@@ -157,8 +161,8 @@ func explainFlag(cmd *cobra.Command, err error) error {
 		}
 		return fmt.Errorf("%w%s", err, settings.Hint(word, names, "--", seeHelp(cmd)))
 	}
-	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() != "bool" {
-		return fmt.Errorf("--%s is %q but %w", invalid.GetFlag().Name, invalid.GetValue(), invalid.Unwrap())
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		return settings.Refusal("--"+invalid.GetFlag().Name, invalid.GetFlag(), invalid.GetValue(), invalid.Unwrap())
 	}
 	return fmt.Errorf("%w%s", err, seeHelp(cmd))
 }

@@ -19,7 +19,10 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.remoteCommand("pause", "Stop training, but stay in the swarm", node.Remote.Pause, func(node.Status) string {
+	return a.remoteCommand("pause", "Stop training, but stay in the swarm", node.Remote.Pause, func(s node.Status) string {
+		if s.Model == "" {
+			return "This is a seed, which does no training.\n"
+		}
 		return "Training is paused. `starling resume` restarts it.\n"
 	})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"starling/cmd/starling/internal/terminal"
 	"starling/node"
@@ -10,28 +11,46 @@ import (
 // summaryTable says what nodes have achieved, with their mean if they are several.
 func summaryTable(nodes []node.Summary) string {
 	var t terminal.Table
-	t.Row("Node", "Model", "Rounds", "Held-out before", "After", "Gain", "Groups received", "Trained on")
-	var before, after []*float64
+	t.Row("NODE", "MODEL", "ROUNDS", "HELD-OUT BEFORE", "AFTER", "GAIN", "GROUPS RECEIVED", "TRAINED ON")
 	for i, s := range nodes {
-		t.Row(i+1, s.Model, s.Rounds, percent(s.HeldOutBefore), percent(s.HeldOutAfter), gain(s.HeldOutBefore, s.HeldOutAfter), s.GroupsReceived, s.GroupsTrainedForeign)
-		before, after = append(before, s.HeldOutBefore), append(after, s.HeldOutAfter)
+		before, after := s.HeldOutBefore, s.HeldOutAfter
+		t.Row(i+1, s.Model, s.Rounds, percent(before), percent(after), gain(before, after), s.GroupsReceived, s.GroupsTrainedForeign)
 	}
+	m := meanSummary(nodes)
 	if len(nodes) > 1 {
-		t.Row("Mean", "", "", percent(mean(before)), percent(mean(after)), gain(mean(before), mean(after)))
+		t.Row("mean", "", "", percent(m.HeldOutBefore), percent(m.HeldOutAfter), gain(m.HeldOutBefore, m.HeldOutAfter))
 	}
-	return t.String()
+
+	// These say how much of the gain is the doing of reinforcement learning on the task itself.
+	text := t.String()
+	if m.HeldOutSupervised != nil {
+		text += fmt.Sprintf("After the supervised steps: %s, so the rounds gained %s.\n", percent(m.HeldOutSupervised), gain(m.HeldOutSupervised, m.HeldOutAfter))
+	}
+	if percent(m.LenientBefore) != percent(m.HeldOutBefore) || percent(m.LenientAfter) != percent(m.HeldOutAfter) {
+		text += fmt.Sprintf("Counting right answers in any format: %s to %s (%s).\n", percent(m.LenientBefore), percent(m.LenientAfter), gain(m.LenientBefore, m.LenientAfter))
+	}
+	return text
 }
 
-// mean is nil, as an accuracy is, until all are measured.
-func mean(accuracies []*float64) *float64 {
-	var sum float64
-	for _, accuracy := range accuracies {
-		if accuracy == nil {
+// meanSummary averages the nodes' accuracies. Each is nil until every node has measured it.
+func meanSummary(nodes []node.Summary) node.Summary {
+	mean := func(accuracy func(node.Summary) *float64) *float64 {
+		if slices.ContainsFunc(nodes, func(s node.Summary) bool { return accuracy(s) == nil }) {
 			return nil
 		}
-		sum += *accuracy
+		var sum float64
+		for _, s := range nodes {
+			sum += *accuracy(s)
+		}
+		return new(sum / float64(len(nodes)))
 	}
-	return new(sum / float64(len(accuracies)))
+	return node.Summary{
+		HeldOutBefore:     mean(func(s node.Summary) *float64 { return s.HeldOutBefore }),
+		HeldOutSupervised: mean(func(s node.Summary) *float64 { return s.HeldOutSupervised }),
+		HeldOutAfter:      mean(func(s node.Summary) *float64 { return s.HeldOutAfter }),
+		LenientBefore:     mean(func(s node.Summary) *float64 { return s.LenientBefore }),
+		LenientAfter:      mean(func(s node.Summary) *float64 { return s.LenientAfter }),
+	}
 }
 
 func percent(accuracy *float64) string {

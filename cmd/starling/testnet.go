@@ -1,10 +1,13 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"starling/cmd/starling/internal/settings"
 	"starling/cmd/starling/internal/testnet"
+	"starling/engine"
 	"starling/node"
 )
 
@@ -39,6 +42,7 @@ With no --model it uses the built-in starter, needs no network, and takes under 
 }
 
 func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig node.APIConfig, stay bool) (err error) {
+	outliveLog()
 	c.Node.Log, c.Node.Model.Progress, apiConfig.Log = a.log, a.downloads(), a.log
 	api, err := node.ListenAPI(apiConfig)
 	if err != nil {
@@ -52,6 +56,9 @@ func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig node.AP
 			return err
 		}
 		a.notef("Dashboard: %s", api.URL())
+		if c.Dir == "" && slices.ContainsFunc(c.Models, func(model string) bool { return model != engine.Starter }) {
+			a.notef("The trained models will not be kept. To keep them, give --dir.")
+		}
 		stopWatching = a.watch(nodes, limit)
 		return nil
 	}

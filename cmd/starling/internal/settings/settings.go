@@ -4,6 +4,7 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -14,7 +15,8 @@ import (
 )
 
 const (
-	configFlag = "config"
+	configFlag     = "config"
+	variablePrefix = "STARLING_"
 
 	// Annotations on a flag.
 	originKey = "starling-origin"
@@ -80,7 +82,7 @@ func annotate(flag *pflag.Flag, key, text string) {
 
 func applyVariables(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "STARLING_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		name := variableName(flag.Name)
 		text := os.Getenv(name)
 		if err != nil || text == "" || flag.Changed || flag.Name == "help" || flag.Name == "version" {
 			return
@@ -92,6 +94,25 @@ func applyVariables(flags *pflag.FlagSet) (err error) {
 		err = set(flag, "environment", name, values)
 	})
 	return err
+}
+
+func variableName(flag string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// MistypedVariables maps each variable that nearly names a flag of some command to the one meant.
+// Any other STARLING_* variable may be a script's own.
+func MistypedVariables(root *cobra.Command) map[string]string {
+	names, typos := append(flagNames(root), configFlag), map[string]string{}
+	for _, pair := range os.Environ() {
+		variable, _, _ := strings.Cut(pair, "=")
+		if word, ours := strings.CutPrefix(variable, variablePrefix); ours {
+			if nearest := Nearest(flagName(word), names); nearest != "" && variableName(nearest) != variable {
+				typos[variable] = variableName(nearest)
+			}
+		}
+	}
+	return typos
 }
 
 func isList(flag *pflag.Flag) bool {
@@ -110,15 +131,20 @@ func set(flag *pflag.Flag, place, key string, values []string) error {
 			text = strings.TrimSpace(text)
 		}
 		if err := flag.Value.Set(text); err != nil {
-			if flag.Value.Type() == "bool" {
-				return fmt.Errorf("%s: %s is %q but must be true or false", place, key, text)
-			}
-			return fmt.Errorf("%s: %s is %q but %w", place, key, text, err)
+			return Refusal(place+": "+key, flag, text, err)
 		}
 	}
 	flag.Changed = true
 	annotate(flag, originKey, place)
 	return nil
+}
+
+// Refusal words the error of a flag that would not take text, for the setting called name.
+func Refusal(name string, flag *pflag.Flag, text string, err error) error {
+	if flag.Value.Type() == "bool" {
+		err = errors.New("must be true or false")
+	}
+	return fmt.Errorf("%s is %q but %w", name, text, err)
 }
 
 // tableOf names the table that belongs to cmd: "rollouts" for `starling rollouts list`.
