@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// smallFile is the size under which a download is not worth a mention.
+const smallFile = 100_000
+
 // Downloads returns a function to call as files arrive. It draws a bar on a live screen, and
 // otherwise logs a line every few seconds. A total of zero or less means an unknown size.
 func Downloads(screen *Screen, log *slog.Logger) func(file string, done, total int64) {
@@ -22,6 +25,8 @@ func Downloads(screen *Screen, log *slog.Logger) func(file string, done, total i
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
+		case total > 0 && total < smallFile:
+			return
 		case total > 0 && done >= total:
 			screen.Show("")
 			log.Info("downloaded", "file", file, "size", Bytes(total))

@@ -95,9 +95,9 @@ func TestDownloadsWithoutATerminalAreLoggedSparingly(t *testing.T) {
 	screen := NewScreen(&out)
 	progress := Downloads(screen, NewLog(screen, slog.LevelInfo))
 	for done := range int64(1001) {
-		progress("model.safetensors", done, 1000)
+		progress("model.safetensors", done*1000, 1e6)
 	}
-	if log := out.String(); strings.Count(log, "\n") > 20 || strings.Contains(log, "\x1b") || !strings.HasSuffix(log, "downloaded  file=model.safetensors size=\"1.0 kB\"\n") {
+	if log := out.String(); strings.Count(log, "\n") > 20 || strings.Contains(log, "\x1b") || !strings.HasSuffix(log, "downloaded  file=model.safetensors size=\"1.0 MB\"\n") {
 		t.Errorf("logged %q", log)
 	}
 }
