@@ -62,7 +62,7 @@ func (a *app) tasksShowCommand() *cobra.Command {
 func (a *app) showTask(ctx context.Context, spec string, count int, seed uint64) (err error) {
 	set, err := tasks.Open(ctx, tasks.Config{Tasks: []string{spec}})
 	if err != nil {
-		return usageError{err}
+		return err
 	}
 	defer closeInto(&err, set)
 	about := map[string][]string{}

@@ -39,6 +39,12 @@ func List() []Task {
 	return list
 }
 
+// specError is ErrUnknownTask in words that help someone who mistyped.
+type specError string
+
+func (e specError) Error() string { return string(e) }
+func (e specError) Unwrap() error { return ErrUnknownTask }
+
 // parseSpec reads "name" or "name:level", where name is a task or a family.
 func parseSpec(spec string) (sources []Source, pinned bool, err error) {
 	name, suffix, pinned := strings.Cut(strings.TrimSpace(spec), ":")
@@ -51,12 +57,12 @@ func parseSpec(spec string) (sources []Source, pinned bool, err error) {
 			continue
 		}
 		if level < 1 || level > len(t.Levels) {
-			return nil, false, fmt.Errorf("task %s has no level %q: choose from 1 to %d", t.Name, suffix, len(t.Levels))
+			return nil, false, specError(fmt.Sprintf("task %s has no level %q: choose from 1 to %d", t.Name, suffix, len(t.Levels)))
 		}
 		sources = append(sources, Source{t.Name, level})
 	}
 	if sources == nil {
-		return nil, false, fmt.Errorf("unknown task %q: `starling tasks list` names the built-in ones", name)
+		return nil, false, specError(fmt.Sprintf("unknown task %q: `starling tasks list` names the built-in ones", name))
 	}
 	return sources, pinned, nil
 }

@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -60,19 +61,24 @@ const (
 // frame chooses the instruction, the examples and the room for an answer.
 func (f *file) frame(system string) {
 	f.framing, f.maxTokens = &framing{}, reasoningTokens
-	longest := 0
+	longest, multiline := 0, false
 	for _, row := range f.Rows {
-		longest = max(longest, len(row.Answer))
+		longest, multiline = max(longest, len(row.Answer)), multiline || strings.Contains(row.Answer, "\n")
 	}
 	if f.Verifier != dataset.Regexp { // whose answers are patterns
 		f.framing.examples = f.examples()
 	}
-	switch f.Verifier {
-	case dataset.Number, dataset.Regexp:
+	if f.Verifier == dataset.Text && longest > maxExampleBytes {
+		f.Notes = append(f.Notes, fmt.Sprintf("answers of up to %d bytes must be matched exactly; "+
+			"choose a column of final answers with --answer, or judge with --reward-command", longest))
+	}
+	switch {
+	case f.Verifier == dataset.Command:
+	case f.Verifier == dataset.Number, f.Verifier == dataset.Regexp, multiline: // only tags can hold several lines
 		f.framing.reasoned = true
-	case dataset.Choice:
+	case f.Verifier == dataset.Choice:
 		f.framing.instruction, f.maxTokens = "Answer with the letter of the right option.", 16
-	case dataset.Text:
+	default:
 		f.framing.instruction, f.maxTokens = "Reply with the answer alone.", min(longest+8, 1024)
 		if labels := f.labels(); labels != nil {
 			f.framing.instruction = "Reply with one of: " + strings.Join(labels, ", ") + "."

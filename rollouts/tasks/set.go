@@ -67,6 +67,7 @@ type Set struct {
 }
 
 // Open checks the configuration and reads its files. Close the set after use.
+// The error for a wrong entry in Tasks wraps [ErrUnknownTask].
 func Open(ctx context.Context, c Config) (*Set, error) {
 	if len(c.Tasks)+len(c.Data)+len(c.EvalData) == 0 {
 		return nil, errors.New("no questions: give --tasks or --data")

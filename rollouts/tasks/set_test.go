@@ -61,6 +61,9 @@ func TestSpecs(t *testing.T) {
 	if paper := open(t, Config{Tasks: []string{Paper}}).Sources(); len(paper) != 9 {
 		t.Errorf("the paper's tasks are %v", paper)
 	}
+	if _, err := Open(t.Context(), Config{Tasks: []string{"bf:0"}}); !errors.Is(err, ErrUnknownTask) {
+		t.Errorf("level 0 gave %v", err)
+	}
 	for want, c := range map[string]Config{
 		"give --tasks or --data":      {},
 		`unknown task "sudoku"`:       {Tasks: []string{"sudoku"}},

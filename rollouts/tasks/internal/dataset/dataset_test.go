@@ -122,6 +122,7 @@ func TestColumnsAndVerifiers(t *testing.T) {
 		{`[["a", 1], ["b", 2]]`, byNumber, "a => 1 number|b => 2 number"},
 		{`{"z": "a", "y": true}`, byNumber, "a => true text"},
 		{"Body,Question,Sum\n{Sum},Why?,3\n", Options{Prompt: `{body}\n{{{2}}}`, Answer: "sum"}, "{Sum}\n{Why?} => 3 number"},
+		{"a,b,sum\n51.0,0.50,51.5\n", Options{Prompt: "{a}+{b}", Answer: "sum"}, "51+0.50 => 51.5 number"},
 		{`{"q": "Pick", "c": ["x", "y"], "answer": "(b)"}`, Options{Prompt: "{q} {c}"}, "Pick A) x\nB) y => B choice"},
 		{`{"problem": "p", "solution": "So \\boxed{\\frac{1}{2}}."}`, Options{}, `p => \frac{1}{2} number`},
 		{`{"problem": "p", "solution": "Long.", "answer": "2+2=4\n#### 1,200"}`, Options{}, "p => 1200 number"},

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -108,11 +109,14 @@ func scalarText(value any) (string, error) {
 	return "", errors.New("is a list or an object, not text; name a field inside it as column.field")
 }
 
-// templateText writes a list as lettered options, one a line.
+var wholeWithPoint = regexp.MustCompile(`^(-?\d+)\.0+$`)
+
+// templateText writes 51.0 as 51, and a list as lettered options, one a line.
 func templateText(value any) (string, error) {
 	list, ok := value.([]any)
 	if !ok || len(list) > 26 {
-		return scalarText(value)
+		text, err := scalarText(value)
+		return wholeWithPoint.ReplaceAllString(text, "$1"), err
 	}
 	lines := make([]string, len(list))
 	for i, item := range list {

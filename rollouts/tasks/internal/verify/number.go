@@ -36,7 +36,7 @@ var (
 		"−", "-", "⁄", "/")
 	// Words after a number that change or hedge it, and so are no unit.
 	notAUnit = regexp.MustCompile(`(?i)(?:^| )(?:or|and|to|not|no|is|isn|maybe|plus|minus|times|more|less|squared|cubed|pi|π|[ekixy]|` +
-		`zero|one|two|three|four|five|six|seven|eight|nine|ten|(?:dozen|half|third|quarter|hundred|thousand|[mb]illion|trillion)s?)(?: |$)`)
+		`zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|twenty|(?:dozen|half|third|quarter|hundred|thousand|[mb]illion|trillion)s?)(?: |$)`)
 )
 
 // ParseNumber reads one number as people write it: with thousands separators, a
