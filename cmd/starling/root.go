@@ -27,6 +27,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.testnetCommand(),
 		a.nodeCommand(),
 		a.seedCommand(),
+		a.sweepCommand(),
 	)
 	addGroup(root, "Watch a running node",
 		a.statusCommand(),

@@ -1,0 +1,68 @@
+package sweep
+
+import (
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/mathext"
+)
+
+// An Estimate is a mean over seeds.
+type Estimate struct {
+	Mean float64 `json:"mean"`
+	// Margin is half the width of Student's 95% interval. It is nil for one seed.
+	Margin *float64 `json:"margin"`
+}
+
+func estimate(values []float64) Estimate {
+	e := Estimate{Mean: mean(values)}
+	if n := float64(len(values)); n > 1 {
+		var squares float64
+		for _, v := range values {
+			squares += (v - e.Mean) * (v - e.Mean)
+		}
+		e.Margin = new(student95(n-1) * math.Sqrt(squares/(n-1)/n))
+	}
+	return e
+}
+
+// student95 returns the t that 95% of Student's distribution lies within.
+func student95(freedom float64) float64 {
+	x := mathext.InvRegIncBeta(freedom/2, 0.5, 0.05)
+	return math.Sqrt(freedom * (1 - x) / x)
+}
+
+func (e Estimate) bounds() (low, high float64) {
+	if e.Margin == nil {
+		return e.Mean, e.Mean
+	}
+	return e.Mean - *e.Margin, e.Mean + *e.Margin
+}
+
+// format writes the estimate times scale, or a dash for none. Sign is "+" or empty.
+func (e *Estimate) format(sign string, decimals int, scale float64) string {
+	if e == nil {
+		return "-"
+	}
+	text := fmt.Sprintf("%"+sign+".*f", decimals, scale*e.Mean)
+	if e.Margin != nil {
+		text += fmt.Sprintf(" ± %.*f", decimals, scale**e.Margin)
+	}
+	return text
+}
+
+func mean(values []float64) (sum float64) {
+	for _, v := range values {
+		sum += v
+	}
+	return sum / float64(len(values))
+}
+
+// collect applies measure to each item.
+func collect[T any](items []T, measure func(T) float64) []float64 {
+	values := make([]float64, len(items))
+	for i, item := range items {
+		values[i] = measure(item)
+	}
+	return values
+}

@@ -1,0 +1,195 @@
+// Package sweep compares ways of sharing: it trains a lockstep swarm for each
+// split, rule and seed, and sums up the runs with intervals across the seeds.
+package sweep
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"starling/engine"
+	"starling/node"
+	"starling/rollouts/tasks"
+)
+
+// A Plan crosses splits, rules and rates into arms, and runs each arm on each seed.
+type Plan struct {
+	Setup
+	Splits  []Split
+	Rules   []string  // the node's default if empty
+	Rates   []float64 // likewise
+	Control bool      // give each sharing split a lone control
+	Seeds   []uint64
+}
+
+// Setup is what the runs in one folder have in common. Zero stands for the node's default.
+type Setup struct {
+	Nodes   int      `json:"nodes"`
+	Models  []string `json:"model"`   // dealt out in turn
+	WarmUps []WarmUp `json:"warm-up"` // likewise
+	Rounds  int      `json:"rounds"`
+
+	Questions     tasks.Config `json:"questions"`
+	Completions   int          `json:"completions"`
+	MaxTokens     int          `json:"max-tokens"`
+	Temperature   float64      `json:"temperature"`
+	StepsPerRound int          `json:"steps-per-round"`
+	LoRARank      int          `json:"lora-rank"`
+	EvalEvery     int          `json:"eval-every"`
+	EvalQuestions int          `json:"eval-questions"`
+}
+
+// A Split is a round's local and external groups.
+type Split struct {
+	Local    int `json:"local"`
+	External int `json:"external"`
+}
+
+// ParseSplit reads a split such as "4/4".
+func ParseSplit(text string) (Split, error) {
+	local, external, _ := strings.Cut(text, "/")
+	i, badLocal := strconv.Atoi(local)
+	j, badExternal := strconv.Atoi(external)
+	if badLocal != nil || badExternal != nil || i < 1 || j < 0 || max(i, j) > 1024 {
+		return Split{}, errors.New("must be local/external groups, such as 4/4, with 1 to 1024 local and 0 to 1024 external")
+	}
+	return Split{i, j}, nil
+}
+
+func (s Split) String() string { return fmt.Sprintf("%d/%d", s.Local, s.External) }
+
+// A WarmUp replaces the supervised training that the starter begins with.
+type WarmUp struct {
+	Tasks []string `json:"tasks"` // every short task if empty
+	Steps int      `json:"steps"`
+}
+
+// ParseWarmUp reads a warm-up such as "add+sort:300", or "short:100" for every task.
+func ParseWarmUp(text string) (WarmUp, error) {
+	names, count, _ := strings.Cut(text, ":")
+	steps, err := strconv.Atoi(count)
+	if err != nil || steps < 1 || names == "" {
+		return WarmUp{}, errors.New("must be tasks and steps, such as add+sort:300 or short:100")
+	}
+	if names == tasks.Short {
+		return WarmUp{Steps: steps}, nil
+	}
+	return WarmUp{strings.Split(names, "+"), steps}, nil
+}
+
+func (w WarmUp) String() string {
+	if len(w.Tasks) == 0 {
+		return fmt.Sprintf("%s:%d", tasks.Short, w.Steps)
+	}
+	return fmt.Sprintf("%s:%d", strings.Join(w.Tasks, "+"), w.Steps)
+}
+
+// An Arm is one way of training.
+type Arm struct {
+	Split
+	Rule    string  `json:"rule"`    // empty if the nodes are alone
+	Control bool    `json:"control"` // own informative groups stand in for the foreign ones
+	Rate    float64 `json:"rate"`    // 0 is the node's default
+}
+
+func (a Arm) String() string {
+	name := a.Split.String() + " " + a.Rule
+	switch {
+	case a.Control:
+		name = a.Split.String() + " control"
+	case a.External == 0:
+		name = a.Split.String() + " alone"
+	}
+	if a.Rate != 0 {
+		name += fmt.Sprintf(" lr %g", a.Rate)
+	}
+	return name
+}
+
+func (p Plan) arms() []Arm {
+	var arms []Arm
+	add := func(a Arm) {
+		for _, a.Rate = range or(p.Rates, []float64{0}) {
+			if !slices.Contains(arms, a) {
+				arms = append(arms, a)
+			}
+		}
+	}
+	for _, split := range p.Splits {
+		if split.External == 0 {
+			add(Arm{Split: split})
+			continue
+		}
+		if p.Control {
+			add(Arm{Split: split, Control: true})
+		}
+		for _, rule := range or(p.Rules, []string{node.DefaultRule}) {
+			add(Arm{Split: split, Rule: rule})
+		}
+	}
+	return arms
+}
+
+func or[T any](values, fallback []T) []T {
+	if len(values) == 0 {
+		return fallback
+	}
+	return values
+}
+
+func (p Plan) validate() error {
+	switch {
+	case p.Nodes < 1 || p.Rounds < 1 || p.EvalEvery < 1 || len(p.Models) == 0 || len(p.Splits) == 0 || len(p.Seeds) == 0:
+		return fmt.Errorf("%w: a sweep needs --nodes, --model, --rounds, --eval-every, --splits and --seeds", node.ErrConfig)
+	case len(slices.Compact(slices.Sorted(slices.Values(p.Seeds)))) < len(p.Seeds):
+		return fmt.Errorf("%w: --seeds repeats a seed, which would narrow the intervals falsely: give each once", node.ErrConfig)
+	case p.Nodes == 1 && slices.ContainsFunc(p.Splits, func(s Split) bool { return s.External > 0 }):
+		return fmt.Errorf("%w: one node has nobody to share with: raise --nodes, or give --splits 8/0", node.ErrConfig)
+	}
+	return nil
+}
+
+// members returns the nodes of one of an arm's runs. Device says where they compute.
+func (s Setup) members(a Arm, device node.ModelConfig) []node.Member {
+	members := make([]node.Member, s.Nodes)
+	for i := range members {
+		model := device
+		model.Name, model.LoRARank = dealt(s.Models, i), s.LoRARank
+		if model.Name == engine.Starter && model.Threads == 0 {
+			model.Threads = 1 // more would only spin, and be charged for it
+		}
+		if slices.Contains([]string{"", "auto", "cuda"}, model.Device) && engine.GPUs() > 1 {
+			model.Device = fmt.Sprintf("cuda:%d", i%engine.GPUs())
+		}
+		training := node.TrainingConfig{
+			Local: &a.Local, External: &a.External, Rule: a.Rule,
+			Completions: s.Completions, MaxTokens: s.MaxTokens, Temperature: s.Temperature, StepsPerRound: s.StepsPerRound,
+		}
+		if a.Rate != 0 {
+			training.Rate = &a.Rate
+		}
+		warmUp := dealt(s.WarmUps, i)
+		members[i] = node.Member{
+			Config:      node.Config{Model: model, Questions: s.Questions, Training: training, EvalQuestions: s.EvalQuestions},
+			WarmUpTasks: warmUp.Tasks, WarmUpSteps: warmUp.Steps, Control: a.Control,
+		}
+	}
+	return members
+}
+
+// start names what the i'th node starts from.
+func (s Setup) start(i int) string {
+	if len(s.WarmUps) == 0 {
+		return dealt(s.Models, i)
+	}
+	return dealt(s.Models, i) + " " + dealt(s.WarmUps, i).String()
+}
+
+func dealt[T any](values []T, i int) (value T) {
+	if len(values) > 0 {
+		value = values[i%len(values)]
+	}
+	return value
+}

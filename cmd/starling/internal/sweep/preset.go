@@ -1,0 +1,40 @@
+package sweep
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"starling/engine"
+)
+
+var (
+	paperSplits = []Split{{8, 0}, {6, 2}, {4, 4}, {2, 6}}
+	evenSplit   = []Split{{8, 0}, {4, 4}}
+	fiveSeeds   = []uint64{1, 2, 3, 4, 5}
+	starter     = []string{engine.Starter}
+)
+
+// With no tasks named, the starter gets the short ones and any other model the paper's nine.
+var presets = map[string]Plan{
+	"small": {
+		Setup:  Setup{Nodes: 8, Models: starter, Rounds: 400, EvalEvery: 50},
+		Splits: evenSplit, Seeds: fiveSeeds,
+	},
+	"paper": {
+		Setup:  Setup{Nodes: 8, Models: []string{"Qwen/Qwen2.5-0.5B-Instruct"}, Rounds: 2000, EvalEvery: 100},
+		Splits: paperSplits, Rules: []string{"sapo"}, Seeds: []uint64{1},
+	},
+}
+
+// Presets lists the names that [Plan.Or] takes.
+func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
+
+// Or fills in what p leaves open from a preset.
+func (p Plan) Or(preset string) Plan {
+	d := presets[preset]
+	p.Nodes, p.Rounds, p.EvalEvery = cmp.Or(p.Nodes, d.Nodes), cmp.Or(p.Rounds, d.Rounds), cmp.Or(p.EvalEvery, d.EvalEvery)
+	p.Models, p.WarmUps = or(p.Models, d.Models), or(p.WarmUps, d.WarmUps)
+	p.Splits, p.Rules, p.Seeds = or(p.Splits, d.Splits), or(p.Rules, d.Rules), or(p.Seeds, d.Seeds)
+	return p
+}

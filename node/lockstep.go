@@ -1,0 +1,290 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"starling/engine"
+	"starling/identity"
+	"starling/node/internal/exchange"
+	"starling/node/internal/home"
+	"starling/node/internal/report"
+	"starling/node/internal/train"
+	"starling/rollouts/tasks"
+	"starling/swarm"
+)
+
+// A Lockstep is a swarm for experiments. Its nodes live in one process and take
+// their rounds together, so the same members and seed give the same result again.
+// Groups are signed, checked and scored again as in any swarm, and arrive one
+// round after they were made. It is not safe for concurrent use.
+type Lockstep struct {
+	members []*member
+}
+
+// A Member is one node of a [Lockstep].
+type Member struct {
+	// Config's Home, Swarm, Seed and the fields that concern Run are not used.
+	Config Config
+	// WarmUpTasks and WarmUpSteps change the starter's supervised warm-up, to make
+	// nodes of unlike skill.
+	WarmUpTasks []string
+	WarmUpSteps int
+	// Control makes the node take nothing from peers. In place of each foreign
+	// group, it samples questions of its own until one has rewards that differ.
+	Control bool
+}
+
+// A Turn is one member's part in a round.
+type Turn struct {
+	Round
+	// ComputeSeconds covers the round and the checking of peers' groups. It is the
+	// process's CPU time for a node on the CPU, and elapsed time for one on a card.
+	ComputeSeconds float64
+}
+
+type member struct {
+	*Node
+	sent, sending []swarm.Block // in the last round, and in this one
+}
+
+// OpenLockstep loads every member's model. Close it after use.
+func OpenLockstep(ctx context.Context, members []Member, seed uint64) (*Lockstep, error) {
+	l := &Lockstep{}
+	for i, spec := range members {
+		c := spec.Config
+		c.Home, c.Swarm, c.Seed = "", &SwarmConfig{Name: "lockstep", ShareData: true, RewardPeers: true}, &seed
+		if err := c.validate(); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+		m := &member{Node: newNode(c, report.Starting)}
+		m.key = seededKey(seed, i)
+		adapt := func(ctx context.Context) error { return m.adapt(ctx, spec) }
+		if _, err := m.open(ctx, m.openTrainer, adapt, m.attach); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+		l.members = append(l.members, m)
+	}
+	return l, nil
+}
+
+func seededKey(seed uint64, i int) *identity.Key {
+	var secret [32]byte
+	random := train.Stream(seed, "key", i)
+	for i := range secret {
+		secret[i] = byte(random.Uint32())
+	}
+	return identity.FromSeed(secret)
+}
+
+// adapt gives the node what no ordinary one has.
+func (m *member) adapt(ctx context.Context, spec Member) error {
+	m.exam.Seed = m.trainer.Seed // so that the exam's luck averages out over nodes and seeds
+	if spec.Control {
+		m.trainer.External, m.trainer.Informative = 0, m.trainer.External
+	}
+	if len(spec.WarmUpTasks) == 0 && spec.WarmUpSteps == 0 {
+		return nil
+	}
+	if m.config.Model.Name != engine.Starter {
+		return configErrorf("only the starter has a warm-up, and this node's model is %s", m.config.Model.Name)
+	}
+	w := starterWarmUp
+	w.Steps = cmp.Or(spec.WarmUpSteps, w.Steps)
+	if len(spec.WarmUpTasks) > 0 {
+		w.Practice = map[string]int{}
+	}
+	for _, task := range spec.WarmUpTasks {
+		if w.Practice[task] = starterWarmUp.Practice[task]; w.Practice[task] == 0 {
+			return configErrorf("the starter cannot warm up on %q: choose among %s", task, strings.Join(slices.Sorted(maps.Keys(starterWarmUp.Practice)), ", "))
+		}
+	}
+	weights, err := w.weights(ctx, m.config.Model.Threads, m.log)
+	if err != nil {
+		return err
+	}
+	return m.policy.Restore(bytes.NewReader(weights))
+}
+
+// attach opens an exchange whose clock counts rounds, and whose transport is m.
+func (m *member) attach(context.Context) (err error) {
+	c := m.exchangeConfig()
+	c.Now = func() time.Time {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return time.Unix(1<<30+int64(m.state.Round), 0)
+	}
+	if m.exchange, err = exchange.New(c); err != nil {
+		return err
+	}
+	m.closers = append(m.closers, m.exchange.Close)
+	m.exchange.Attach(m)
+	m.trainer.Exchange = m.exchange
+	return nil
+}
+
+func (m *member) Publish(tag, block []byte) error {
+	m.sending = append(m.sending, swarm.Block{Tag: tag, Data: block, From: m.key.ID()})
+	return nil
+}
+
+func (*member) SetAppetite(float64) {}
+func (*member) CatchUp(int)         {}
+
+// Round takes every member through one round. After an error, close the Lockstep.
+func (l *Lockstep) Round(ctx context.Context) ([]Turn, error) {
+	turns := make([]Turn, len(l.members))
+	err := l.each(func(i int, m *member) error {
+		start := m.clock()
+		m.receive(ctx, l.members)
+		result, err := m.trainer.Round(ctx)
+		turns[i] = Turn{result.Round, (m.clock() - start).Seconds()}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range l.members {
+		m.endRound(m.sending)
+	}
+	return turns, nil
+}
+
+func (m *member) endRound(sent []swarm.Block) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state.State, m.sent, m.sending = m.trainer.State, sent, nil
+}
+
+// receive fetches a random sample of the last round's groups, as a swarm would, and
+// no more than this round takes. So the pool is empty between rounds.
+func (m *member) receive(ctx context.Context, members []*member) {
+	var blocks []swarm.Block
+	for _, peer := range members {
+		if peer != m {
+			blocks = append(blocks, peer.sent...)
+		}
+	}
+	missing := m.trainer.External
+	for _, i := range train.Stream(m.trainer.Seed, "lottery", m.trainer.State.Round).Perm(len(blocks)) {
+		if missing > 0 && m.exchange.Want(blocks[i].Tag) && m.exchange.Check(ctx, blocks[i]) == swarm.Accept {
+			missing--
+		}
+	}
+}
+
+// each runs a job for every member. Those that share a device take turns, which
+// lets each be charged for its own time.
+func (l *Lockstep) each(job func(i int, m *member) error) error {
+	queues := map[string][]int{}
+	for i, m := range l.members {
+		queues[m.info.Device] = append(queues[m.info.Device], i)
+	}
+	errs := make([]error, len(l.members))
+	var devices sync.WaitGroup
+	for _, queue := range queues {
+		devices.Go(func() {
+			for _, i := range queue {
+				if errs[i] = job(i, l.members[i]); errs[i] != nil {
+					return
+				}
+			}
+		})
+	}
+	devices.Wait()
+	return cmp.Or(errs...)
+}
+
+func (m *member) clock() time.Duration {
+	var usage syscall.Rusage
+	if m.info.Device != "cpu" || syscall.Getrusage(syscall.RUSAGE_SELF, &usage) != nil {
+		return time.Since(m.started)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// Evaluate measures each member's accuracy on the Validation or Test questions.
+func (l *Lockstep) Evaluate(ctx context.Context, split tasks.Split) ([]Evaluation, error) {
+	grades := make([]Evaluation, len(l.members))
+	return grades, l.each(func(i int, m *member) error {
+		exam := m.exam
+		if split != tasks.Validation {
+			exam.Questions = m.set.HeldOut(split, len(exam.Questions))
+		}
+		outcomes, err := exam.Sit(ctx, m.trainer.Dialect)
+		if err != nil {
+			return err
+		}
+		grade, judged := exam.Grade(outcomes)
+		if !judged {
+			return errors.New("there is no held-out question to measure on: about one row in twenty is held out, so give --data more rows")
+		}
+		grades[i], grades[i].Round = grade, m.trainer.State.Round
+		return nil
+	})
+}
+
+// memberState is what a member's checkpoint holds beside the tensors.
+type memberState struct {
+	train.State
+	Sent []sentBlock `json:"sent"`
+}
+
+type sentBlock struct {
+	Tag  []byte `json:"tag"`
+	Data []byte `json:"data"`
+}
+
+func memberPath(dir string, i int) string {
+	return filepath.Join(dir, fmt.Sprintf("node-%d.ckpt", i+1))
+}
+
+// Save writes a checkpoint of each member into a folder.
+func (l *Lockstep) Save(dir string) error {
+	return l.each(func(i int, m *member) error {
+		s := memberState{State: m.trainer.State}
+		for _, b := range m.sent {
+			s.Sent = append(s.Sent, sentBlock{b.Tag, b.Data})
+		}
+		return home.WriteCheckpoint(memberPath(dir, i), s, func(w io.Writer) error { return m.policy.Save(w, true) })
+	})
+}
+
+// Restore makes a Lockstep that was just opened go on exactly as would the one,
+// of the same members and seed, that saved the folder.
+func (l *Lockstep) Restore(dir string) error {
+	return l.each(func(i int, m *member) error {
+		var s memberState
+		checkpoint, err := home.OpenCheckpoint(memberPath(dir, i), &s)
+		if err != nil {
+			return err
+		}
+		defer checkpoint.Close()
+		var sent []swarm.Block
+		for _, b := range s.Sent {
+			sent = append(sent, swarm.Block{Tag: b.Tag, Data: b.Data, From: m.key.ID()})
+		}
+		m.trainer.State = s.State
+		m.endRound(sent)
+		return m.policy.Restore(checkpoint.Tensors())
+	})
+}
+
+// Close frees every member's model.
+func (l *Lockstep) Close() (err error) {
+	for _, m := range l.members {
+		err = errors.Join(err, m.Close())
+	}
+	return err
+}
