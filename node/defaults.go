@@ -11,9 +11,8 @@ import (
 )
 
 const (
-	defaultGroups          = 4 // local, and external
-	defaultCompletions     = 8
-	defaultCheckpointEvery = 10 * time.Minute
+	defaultGroups      = 4 // local, and external
+	defaultCompletions = 8
 
 	// loraRateFactor raises the default rate for adapters, which start from zero and have few weights.
 	loraRateFactor = 10
@@ -32,23 +31,24 @@ type profile struct {
 	bytesPerToken int
 
 	evalEvery, evalQuestions, evalSamples int
+	checkpointEvery                       time.Duration
 }
 
 var (
 	starterProfile = profile{
 		model: engine.Starter, family: tasks.Short, rate: 1.5e-4,
 		fewestTokens: 8, mostTokens: 64, bytesPerToken: 1,
-		evalEvery: 100, evalQuestions: 600, evalSamples: 2,
+		evalEvery: 100, evalQuestions: 600, evalSamples: 2, checkpointEvery: 30 * time.Second,
 	}
 	cpuProfile = profile{
 		model: "HuggingFaceTB/SmolLM2-135M-Instruct", family: tasks.Paper, rate: 2e-5,
 		fewestTokens: 16, mostTokens: 256, bytesPerToken: 2,
-		evalEvery: 50, evalQuestions: 144, evalSamples: 2,
+		evalEvery: 50, evalQuestions: 144, evalSamples: 2, checkpointEvery: 10 * time.Minute,
 	}
 	gpuProfile = profile{
 		model: "Qwen/Qwen2.5-0.5B-Instruct", family: tasks.Paper, rate: 5e-6,
 		fewestTokens: 256, mostTokens: 1024, bytesPerToken: 2,
-		evalEvery: 100, evalQuestions: 450, evalSamples: 2,
+		evalEvery: 100, evalQuestions: 450, evalSamples: 2, checkpointEvery: 10 * time.Minute,
 	}
 )
 

@@ -71,7 +71,6 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 		return nil, err
 	}
 	c.Training.Rule = cmp.Or(c.Training.Rule, rule.Default)
-	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, defaultCheckpointEvery)
 	n := newNode(c, report.Starting)
 	return n.open(ctx, n.openHome, n.openTrainer, n.connect)
 }

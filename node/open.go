@@ -27,6 +27,7 @@ func (n *Node) openTrainer(ctx context.Context) (err error) {
 		return err
 	}
 	defaults := c.Model.profile()
+	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, defaults.checkpointEvery)
 	if err := n.openQuestions(ctx, defaults); err != nil {
 		return err
 	}
