@@ -107,7 +107,7 @@ func (a *API) Close() error {
 	err := a.server.Close()
 	_ = a.listener.Close() // closed already, unless Serve was never called
 	for _, home := range a.homes {
-		err = errors.Join(err, api.RemoveEndpoint(home))
+		err = errors.Join(err, api.RemoveEndpoint(home, a.url))
 	}
 	return err
 }
@@ -141,7 +141,7 @@ func (r Remote) call(ctx context.Context, method, path string) (status Status, e
 	if err == nil {
 		status, err = endpoint.Call(ctx, method, path)
 	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || os.IsTimeout(err) {
 		return status, fmt.Errorf("the node in %s is starting or stopping; try again in a moment", r.Home)
 	}
 	return status, err

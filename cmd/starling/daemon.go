@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -83,7 +84,6 @@ func (a *app) runDaemon(cmd *cobra.Command, d *daemon, open func(context.Context
 		stopNotice()
 	}
 	summary := n.Summary()
-	// The API goes first: its address file is the node's to remove only while it holds the home.
 	if err = errors.Join(err, api.Close(), n.Close()); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (a *app) invite(d *daemon, addresses []string) {
 		heading = "This node listens only on loopback. Others on this machine join with another --home and:"
 	}
 	if d.swarm.Key != nil {
-		command += " --swarm-key FILE  # the key with fingerprint " + d.swarm.Key.Fingerprint()
+		command += " --swarm-key " + shellWord(filepath.Base(d.keyFile)) + "  # the key with fingerprint " + d.swarm.Key.Fingerprint()
 	}
 	a.notef("%s\n  %s", heading, command)
 }

@@ -18,7 +18,7 @@ func addHomeFlag(flags *pflag.FlagSet, home *string) {
 	flags.Lookup("home").DefValue = "~/.starling"
 }
 
-// pathValue is a flag for a path. It expands "~/", which no shell does in a file or after "=".
+// pathValue is a flag for a path. It expands "~/", which a shell does not after "=".
 type pathValue struct {
 	target *string
 	kind   string

@@ -165,10 +165,12 @@ func TestEndpointLeadsToItsNode(t *testing.T) {
 	if _, err := endpoint.Call(t.Context(), "GET", "/status"); err == nil || !strings.Contains(err.Error(), "--api-token") {
 		t.Errorf("a wrong token gave %v", err)
 	}
-	if err := RemoveEndpoint(home); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := LoadEndpoint(home); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("after removal: %v", err)
+	for _, server := range []string{"http://127.0.0.1:1", url} {
+		if err := RemoveEndpoint(home, server); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := LoadEndpoint(home); errors.Is(err, fs.ErrNotExist) != (server == url) {
+			t.Errorf("after the server at %s removed its address: %v", server, err)
+		}
 	}
 }

@@ -57,8 +57,13 @@ func LoadEndpoint(home string) (Endpoint, error) {
 	return e, nil
 }
 
-// RemoveEndpoint undoes Save.
-func RemoveEndpoint(home string) error { return os.RemoveAll(filepath.Join(home, endpointFile)) }
+// RemoveEndpoint undoes Save, unless the home has since passed to a node that is not at url.
+func RemoveEndpoint(home, url string) error {
+	if e, err := LoadEndpoint(home); err != nil || e.URL != url {
+		return nil
+	}
+	return os.Remove(filepath.Join(home, endpointFile))
+}
 
 // Call asks the node for one of the routes that answer with its status.
 func (e Endpoint) Call(ctx context.Context, method, path string) (report.Status, error) {

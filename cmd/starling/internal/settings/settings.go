@@ -130,6 +130,9 @@ func set(flag *pflag.Flag, place, key string, values []string) error {
 		if isList(flag) {
 			text = strings.TrimSpace(text)
 		}
+		if user, err := os.UserHomeDir(); err == nil && strings.HasPrefix(text, "~/") {
+			text = user + text[1:] // as a shell would on the command line
+		}
 		if err := flag.Value.Set(text); err != nil {
 			return Refusal(place+": "+key, flag, text, err)
 		}

@@ -147,3 +147,10 @@ func TestSize(t *testing.T) {
 		}
 	}
 }
+
+func TestATildeIsTheUsersFolder(t *testing.T) {
+	t.Setenv("HOME", "/users/me")
+	if got, err := resolve(t, `model = "~/models/mine"`, "node"); got != "model=/users/me/models/mine" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
