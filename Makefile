@@ -10,7 +10,7 @@ C_WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
 C_SOURCES = $(wildcard engine/internal/cpu/*.c engine/internal/cuda/*.c)
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
-.PHONY: bench build install dist test-dashboard testnet test test-offline test-checkpoints race lint types reference clean help
+.PHONY: bench build install dist test-dashboard testnet test test-offline test-checkpoints test-network race lint types reference clean help
 
 build: ## Write bin/starling
 	$(GO) build -o bin/starling ./cmd/starling
@@ -34,6 +34,11 @@ test-checkpoints: ## Compare with transformers on real checkpoints (800 MB, down
 
 test-dashboard: ## Drive the dashboard in Chromium
 	$(GO) test -tags browser ./node/internal/api -count=1 -run '^TestDashboard$$' -screenshots='$(abspath $(SCREENSHOTS))'
+
+test-network: ## Test large simulated swarms, faults, hostile peers and, as root, NAT (an hour and 8 GB)
+	$(GO) test -tags network -count=1 -v -timeout 20m -parallel 16 ./swarm/internal/netns
+	$(GO) test -tags network -count=1 -v -timeout 120m ./swarm
+	$(GO) test -tags network -count=1 -v -timeout 60m ./node/internal/hostile ./cmd/starling -run 'Hostile|Marker|KuboImports'
 
 race: ## Test the concurrent packages under the race detector
 	$(GO) test -race -short $(CONCURRENT)

@@ -59,8 +59,8 @@ type Config struct {
 	// PeersFile, if set, is where peers and ports are remembered between runs.
 	PeersFile string
 
-	// Seed makes this node a meeting point: it takes many connections, relays
-	// for peers behind NAT, and forwards blocks on a fixed budget.
+	// Seed makes this node a meeting point: it counts as reachable, relays for
+	// peers behind NAT, and forwards blocks on a fixed budget.
 	Seed bool
 	// MaxBandwidth caps traffic in each direction, in bytes a second. Zero
 	// leaves only the budget's own limits.

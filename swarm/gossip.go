@@ -32,7 +32,7 @@ func (s *Swarm) startGossip() error {
 		pubsub.WithGossipSubProtocols([]protocol.ID{s.protocol("gossip")}, func(feature pubsub.GossipSubFeature, _ protocol.ID) bool {
 			return pubsub.GossipSubDefaultFeatures(feature, pubsub.GossipSubID_v11)
 		}),
-		pubsub.WithGossipSubParams(s.meshParams()),
+		pubsub.WithGossipSubParams(meshParams()),
 		pubsub.WithPeerScore(s.scoreParams()),
 		pubsub.WithFloodPublish(true),
 		pubsub.WithMessageSignaturePolicy(pubsub.StrictNoSign),
@@ -74,10 +74,10 @@ func messageID(m *pb.Message) string {
 	return string(sum[:16])
 }
 
-func (s *Swarm) meshParams() pubsub.GossipSubParams {
+func meshParams() pubsub.GossipSubParams {
 	params := pubsub.DefaultGossipSubParams()
 	// Nodes behind NAT have only reachable ones to graft, which must take them all.
-	params.Dhi = 2 * s.maxPeers()
+	params.Dhi = 2 * maxPeers
 	// Lazy gossip repairs losses, but here most messages are dropped on purpose.
 	params.Dlazy, params.GossipFactor, params.HistoryGossip = 0, 0, 0
 	params.PruneBackoff = 10 * time.Second

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// A node dials and keeps this many neighbours, and takes these many more.
-	degree         = 8
-	maxInbound     = 120
-	maxSeedInbound = 192
+	// A node dials and keeps this many neighbours, and takes this many more.
+	degree     = 8
+	maxInbound = 120
+	maxPeers   = degree + maxInbound
 
 	// One chosen neighbour is replaced this often.
 	rotationPeriod = 5 * time.Minute
@@ -34,13 +34,6 @@ const (
 	chosenTag = "starling"
 	relayTag  = "autorelay" // how libp2p marks the relays that a node relies on
 )
-
-func (s *Swarm) maxPeers() int {
-	if s.config.Seed {
-		return degree + maxSeedInbound
-	}
-	return degree + maxInbound
-}
 
 // startDHT joins the swarm's own Kademlia network. It stores nothing: it is
 // only a way to draw a reachable member at random.
@@ -188,9 +181,9 @@ func (s *Swarm) shedOutbound() {
 // shedInbound keeps room for newcomers. The oldest go, who have had time to
 // find other neighbours.
 func (s *Swarm) shedInbound() {
-	if s.neighbours.count() > s.maxPeers() {
+	if s.neighbours.count() > maxPeers {
 		inbound := slices.DeleteFunc(s.neighbours.all(), func(n *neighbour) bool { return s.dialled(n.peer) })
-		s.shed(inbound, s.maxPeers()-degree, func(n *neighbour) float64 { return -time.Since(n.since).Seconds() })
+		s.shed(inbound, maxInbound, func(n *neighbour) float64 { return -time.Since(n.since).Seconds() })
 	}
 }
 

@@ -7,9 +7,12 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,13 +29,18 @@ import (
 // nobody else, and send it enough groups to fill its memory and its store.
 func TestFullSeedStaysUnder100MB(t *testing.T) {
 	starling, home := filepath.Join(t.TempDir(), "starling"), t.TempDir()
-	if out, err := exec.Command("go", "build", "-o", starling, "starling/cmd/starling").CombinedOutput(); err != nil {
+	if built := os.Getenv("TEST_BINARY"); built != "" {
+		starling = built
+	} else if out, err := exec.Command("go", "build", "-o", starling, "starling/cmd/starling").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	seed := exec.CommandContext(t.Context(), starling, "seed", "--home", home, "--listen", "/ip4/127.0.0.1/udp/0/quic-v1")
+	seed.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	seed.Stderr = t.Output()
 	if err := seed.Start(); err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() { _ = seed.Wait() })
 	var status struct {
 		Addresses []string
 		Peers     int
@@ -56,32 +64,33 @@ func TestFullSeedStaysUnder100MB(t *testing.T) {
 			return nil
 		})}
 	}
-	for range maxSeedInbound {
-		m := start(t, Config{
+	var members []*member
+	for range maxInbound {
+		members = append(members, start(t, Config{
 			Listen: []string{"/ip4/127.0.0.1/udp/0/quic-v1"}, Join: status.Addresses,
 			Check: func(context.Context, Block) Verdict { return Ignore },
-		}, onlyTheSeed)
+		}, onlyTheSeed))
+	}
+	poll("all have joined", func() bool { return status.Peers == maxInbound })
+	for _, m := range members {
 		m.SetAppetite(0)
 		m.spawn(func() {
-			for m.sleep(jitter(usualRound), nil) {
+			for m.sleep(jitter(3*usualRound), nil) {
 				_ = m.Publish(largeGroup(m))
 			}
 		})
 	}
-	poll("the seed is full", func() bool { return status.Peers == maxSeedInbound && status.Received*largeGroupSize > 2*shelfBytes })
+	poll("the seed is full", func() bool { return status.Received*largeGroupSize > 2*rollouts.StoreSize })
 
-	_ = seed.Process.Signal(syscall.SIGTERM)
-	if err := seed.Wait(); err != nil {
-		t.Error(err)
-	}
-	peak := float64(seed.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024 / 1e6
+	memory := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", seed.Process.Pid)))
+	peak := must(strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(memory)[1]), 64)) * 1024 / 1e6
 	t.Logf("with %d peers and %d groups, the seed peaked at %.0f MB", status.Peers, status.Received, peak)
 	if peak >= 100 {
 		t.Fail()
 	}
 }
 
-const largeGroupSize = 30_000
+const largeGroupSize = 120_000
 
 // largeGroup returns a group that a seed accepts, and its tag.
 func largeGroup(m *member) (tag, block []byte) {

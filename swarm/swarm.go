@@ -31,6 +31,8 @@ import (
 const (
 	shelfBlocks = 4096
 	shelfBytes  = 16 << 20
+	// A seed's blocks are fetched at once or never, and its machine may be tiny.
+	seedShelfBytes = 4 << 20
 )
 
 // A Swarm is one node's membership of a swarm. Its methods are safe for
@@ -92,7 +94,7 @@ func join(config Config, env environment) (*Swarm, error) {
 		log:        config.Logger,
 		neighbours: newNeighbours(),
 		budget:     newBudget(config.Seed, config.MaxBandwidth),
-		shelf:      shelf.New(shelfBlocks, shelfBytes),
+		shelf:      newShelf(config.Seed),
 		outbox:     make(chan wire.Announcement, publishBurst),
 		shortage:   shortage{signal: newSignal()},
 		warnings:   warnings{log: config.Logger},
@@ -102,7 +104,7 @@ func join(config Config, env environment) (*Swarm, error) {
 	}
 	h, err := endpoint.New(endpoint.Options{
 		Key: config.Key, SwarmKey: config.SwarmKey, Advertise: addrs.advertise,
-		Loopback: s.loopback(), Seed: config.Seed, MaxPeers: s.maxPeers(),
+		Loopback: s.loopback(), Seed: config.Seed, MaxPeers: maxPeers,
 		Refuse: s.neighbours.banned, Extra: env.options,
 	})
 	if err != nil {
@@ -116,6 +118,13 @@ func join(config Config, env environment) (*Swarm, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func newShelf(seed bool) *shelf.Shelf {
+	if seed {
+		return shelf.New(shelfBlocks, seedShelfBytes)
+	}
+	return shelf.New(shelfBlocks, shelfBytes)
 }
 
 func (s *Swarm) start() error {

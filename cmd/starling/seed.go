@@ -1,10 +1,17 @@
 package main
 
 import (
+	"os"
+	"runtime/debug"
+
 	"github.com/spf13/cobra"
 
 	"starling/node"
 )
+
+// seedMemory is the garbage collector's target. Left alone it would double what
+// a busy seed uses, and with the program's own pages that is over 100 MB.
+const seedMemory = 56 << 20
 
 func (a *app) seedCommand() *cobra.Command {
 	d := daemon{joins: true}
@@ -17,7 +24,12 @@ other, helps those behind NAT to connect, and forwards groups between those who
 cannot. Members that have met carry on without it.`,
 		Example: `  starling seed --swarm lab
   starling seed --swarm lab --listen 0.0.0.0:4001 --advertise seed.example.org:4001`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.runDaemon(cmd, &d, node.OpenSeed) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if os.Getenv("GOMEMLIMIT") == "" {
+				defer debug.SetMemoryLimit(debug.SetMemoryLimit(seedMemory))
+			}
+			return a.runDaemon(cmd, &d, node.OpenSeed)
+		},
 	}
 	d.addFlags(cmd.Flags())
 	return cmd
