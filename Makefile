@@ -60,6 +60,17 @@ bench: build ## Time Starling beside TRL, in about 20 minutes; BENCH="--only sta
 reference: ## Make the values in engine/testdata again, with transformers
 	cd scripts && $(PYTHON) -m reference
 
+CUDA_WHEELS ?= $(HOME)/.cache/starling-test/wheels-$(shell cksum <scripts/requirements-cuda.txt | cut -d ' ' -f 1)
+
+cuda-check: ## Check the CUDA path without a card: NVIDIA's compiler and headers (500 MB, downloaded once), and the emulator
+	test -e $(CUDA_WHEELS)/.installed || { $(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
+		--target $(CUDA_WHEELS) -r scripts/requirements-cuda.txt && touch $(CUDA_WHEELS)/.installed; }
+	STARLING_TEST_CUDA_WHEELS=$(CUDA_WHEELS) STARLING_TEST_THOROUGH=1 \
+		$(GO) test -timeout 30m ./engine/internal/cuda ./engine -run 'NVIDIA|Planted|GPU'
+
+gpu-bundle: ## Write dist/gpu-bundle.tar.gz, which tests and times the CUDA path on a machine with a card
+	GO=$(GO) PYTHON=$(PYTHON) scripts/gpu-bundle/build
+
 clean: ## Remove what was built
 	rm -rf bin dist
 

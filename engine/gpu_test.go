@@ -39,6 +39,7 @@ func openUnchecked(precision string) func(Options) (device.Device, error) {
 
 func TestGPUAgreesWithTransformers(t *testing.T) {
 	emulator.Thorough(t)
+	emulator.SkipChecks(t) // the next tests run these models with them
 	onGPUs(t, func(t *testing.T, precision string) {
 		checkAgainstTransformers(t, fixture.Models, openUnchecked(precision))
 	})

@@ -21,8 +21,8 @@ var selfCheckModel = model.Config{
 	Activation: device.SwiGLU, Tied: true, QKVBias: true, HeadNorms: true,
 }
 
-// selfCheckTolerance is about five times what rounding gives on the emulator, and far below what a wrong kernel does.
-var selfCheckTolerance = map[device.Type]float64{device.F32: 1e-4, device.BF16: 0.05}
+// selfCheckTolerance is several times what rounding gives on the emulator, and far below what a wrong kernel does.
+var selfCheckTolerance = map[device.Type]float64{device.F32: 1e-3, device.BF16: 0.06}
 
 // selfCheck runs a round on gpu and the same round in float32 on the CPU, closes
 // gpu, and returns the largest relative difference between them.

@@ -46,6 +46,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.dataCommand(),
 	)
 	addGroup(root, "This machine",
+		a.doctorCommand(),
 		a.benchCommand(),
 		a.keyCommand(),
 		a.versionCommand(),

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"starling/engine/internal/device"
@@ -41,7 +42,11 @@ func TestNVIDIACompilesEveryKernel(t *testing.T) {
 		t.Fatal(err)
 	}
 	properties := regexp.MustCompile(`Function properties for (\w+)\n.*?(\d+) bytes stack frame`)
-	for _, architecture := range []int{75, 80, 89, 90, 120} {
+	architectures := []int{75, 80, 89, 90, 120}
+	if c.Version.Major == 12 {
+		architectures = append(architectures, oldestArchitecture)
+	}
+	for _, architecture := range architectures {
 		t.Run(fmt.Sprint("sm_", architecture), func(t *testing.T) {
 			t.Parallel()
 			native, err := c.target(architecture)
@@ -53,10 +58,9 @@ func TestNVIDIACompilesEveryKernel(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				t.Logf("%v\n%s", m, log)
 				kernels := properties.FindAllStringSubmatch(log, -1)
-				if string(image[:4]) != "\x7fELF" || len(kernels) == 0 || regexp.MustCompile(`warning`).MatchString(log) {
-					t.Errorf("%v gave no machine code, or a warning", m)
+				if string(image[:4]) != "\x7fELF" || len(kernels) == 0 || strings.Contains(log, "warning") {
+					t.Errorf("%v gave no machine code, or a warning:\n%s", m, log)
 				}
 				for _, k := range kernels {
 					if k[2] != "0" {

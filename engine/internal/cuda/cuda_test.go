@@ -1,7 +1,12 @@
 package cuda
 
 import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
 	"os"
+	"runtime"
+	"sync"
 	"testing"
 
 	"starling/engine/internal/cuda/emulator"
@@ -48,4 +53,139 @@ func TestOperationsOnACard(t *testing.T) {
 	for _, precision := range []string{"f32", "auto"} {
 		t.Run(precision, func(t *testing.T) { devicetest.Run(t, open(t, Options{Precision: precision})) })
 	}
+}
+
+// Real models outgrow the scratch, so products and attention's parts go through it in pieces.
+func TestOperationsWithLittleScratch(t *testing.T) {
+	for _, operand := range []device.Type{device.F32, device.BF16} {
+		g := emulated(t, operand)
+		for floats, checks := range map[int][]string{
+			1100:  {"Linear/frozen/67x130x72", "LinearBackwardWeight/530x17x18", "AddNorm/layer/70x130", "NormHeads/4-2x64"},
+			22000: {"Attend/7-1x32", "Attend/4-2x64"}, // three splits of seven, and one of two
+		} {
+			if err := g.Run(func() { g.scratch, g.scratchFloats = g.mustAlloc(int64(4*floats)), floats }); err != nil {
+				t.Fatal(err)
+			}
+			for _, name := range checks {
+				if err := devicetest.Check(g, name); err != nil {
+					t.Errorf("%s: %v", name, err)
+				}
+			}
+		}
+	}
+}
+
+func TestCopiesLargerThanTheStagingBuffer(t *testing.T) {
+	g := emulated(t, device.F32)
+	want, got := make([]byte, 2*stagingBytes+12345), make([]byte, 2*stagingBytes+12345)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
+	err := g.Run(func() {
+		t := g.tensor(device.U8, len(want), 1)
+		g.Upload(t.Slice(0, 100), want[:100])
+		g.Upload(t.Slice(100, len(want)), want[100:])
+		g.Download(got, t)
+	})
+	if err != nil || !bytes.Equal(got, want) {
+		t.Errorf("the bytes changed (%v)", err)
+	}
+}
+
+func TestAFailureStopsOneRun(t *testing.T) {
+	g := emulated(t, device.F32)
+	var x device.Tensor
+	var got []float32
+	err := g.Run(func() {
+		x = g.tensor(device.F32, 1, 1)
+		device.UploadFloats(g, x, []float32{7})
+		if _, err := g.Alloc(1 << 40); !errors.Is(err, device.ErrOutOfMemory) || g.err != nil {
+			t.Errorf("a huge allocation gave %v, and left %v", err, g.err)
+		}
+		g.launch("missing", grid{})
+		g.Zero(x)
+	})
+	wantError(t, err, "cuda:0: cuModuleGetFunction missing")
+	if err := g.Run(func() { got = device.DownloadFloats(g, x) }); err != nil || got[0] != 7 {
+		t.Errorf("the next run read %v, %v; want 7", got, err)
+	}
+	if err := errors.Join(g.Close(), g.Close()); err != nil {
+		t.Error(err)
+	}
+	wantError(t, g.Run(func() { t.Error("a closed device ran") }), "closed")
+}
+
+// replays runs a step that adds 1 to a total, and returns the total and how often the step's code ran.
+func replays(g *gpu, times int, between func(turn int)) (total float32, calls int, err error) {
+	err = g.Run(func() {
+		one, sum := g.tensor(device.F32, 1, 1), g.tensor(device.F32, 1, 1)
+		device.UploadFloats(g, one, []float32{1})
+		for turn := range times {
+			between(turn)
+			g.Replay(sum, func() {
+				calls++
+				g.Linear(sum, one, one, device.Tensor{}, true)
+			})
+		}
+		total = device.DownloadFloats(g, sum)[0]
+	})
+	return total, calls, err
+}
+
+func TestStepsAreReplayedAsGraphs(t *testing.T) {
+	g := emulated(t, device.F32)
+	for _, c := range []struct {
+		name    string
+		between func(turn int)
+		calls   int
+	}{
+		{"run, recorded, then replayed", func(int) {}, 2},
+		{"recorded again after Free", func(turn int) {
+			if turn == 4 {
+				g.Free(g.mustAlloc(4))
+			}
+		}, 4},
+		{"run directly on a card with no room for a graph", func(turn int) {
+			if turn == 0 {
+				g.forgetGraphs()
+				emulator.SetMemory(t, g.now)
+			}
+		}, 1 + 2*7},
+	} {
+		if total, calls, err := replays(g, 8, c.between); err != nil || total != 8 || calls != c.calls {
+			t.Errorf("%s: the total is %g after %d calls (%v); want 8 after %d", c.name, total, calls, err, c.calls)
+		}
+	}
+}
+
+func TestARecordedStepMayOnlyQueue(t *testing.T) {
+	g := emulated(t, device.F32)
+	for key, step := range map[string]func(){
+		"Alloc":  func() { g.mustAlloc(4) },
+		"Upload": func() { g.Upload(g.scratchTensor(1, 1), make([]byte, 4)) },
+	} {
+		wantError(t, g.Run(func() { g.Replay(key, step); g.Replay(key, step) }), errRecording.Error())
+	}
+}
+
+// Closing a device waits for its whole card, which would spoil another's recording.
+func TestDevicesShareCards(t *testing.T) {
+	emulator.Install(t, 75, 75)
+	var nodes sync.WaitGroup
+	for node := range 6 {
+		nodes.Go(func() {
+			d, err := Open(Options{Card: node % 2})
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			for range 5 * (node + 1) {
+				if total, _, err := replays(d.(*gpu), 3, func(int) { runtime.Gosched() }); err != nil || total != 3 {
+					t.Errorf("node %d: the total is %g (%v)", node, total, err)
+				}
+			}
+			if err := d.Close(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	nodes.Wait()
 }

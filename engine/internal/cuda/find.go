@@ -36,9 +36,8 @@ const (
 type System struct {
 	Driver, NVRTC, CUBLAS Library
 	Cards                 []Card
-	// Problem says why the cards can't be used, and Install is the command that mends it, if one does.
+	// Problem says why the cards can't be used, and how to mend that.
 	Problem error
-	Install string
 
 	driver   driver
 	compiler compiler
@@ -99,8 +98,7 @@ func (s *System) findLibraries() error {
 	s.blas, blasErr = find("libcublas", majors, openBLAS)
 	s.NVRTC, s.CUBLAS = s.compiler.Library, s.blas.Library
 	if err := cmp.Or(compilerErr, blasErr); err != nil {
-		s.Install = installCommand(majors[0])
-		return fmt.Errorf("%w; install it with: %s", err, s.Install)
+		return fmt.Errorf("%w; install it with: %s", err, installCommand(majors[0]))
 	}
 	return nil
 }

@@ -45,6 +45,9 @@ func Thorough(t *testing.T) {
 	}
 }
 
+// SkipChecks makes kernels several times as fast, by not watching their accesses to memory.
+func SkipChecks(t *testing.T) { t.Setenv("EMULATED_UNCHECKED", "1") }
+
 // SetMemory changes each card's size at once, as another program on the card would.
 func SetMemory(t *testing.T, bytes int64) { t.Setenv("EMULATED_MEMORY", fmt.Sprint(bytes)) }
 

@@ -90,9 +90,8 @@ KERNEL __launch_bounds__(1024) sample_greedy(Matrix<int> tokens, Matrix<float> l
 KERNEL __launch_bounds__(1024) score(Matrix<float> log_probs, Matrix<op> d_logits, Matrix<float> logits,
                                      Matrix<int> targets, Matrix<float> weights, float temperature) {
   int row = blockIdx.x, target = targets.at(row);
-  float target_logit = logits.at(row, target); // read first: d_logits may be logits
   Softmax softmax(logits[row], temperature);
-  if (threadIdx.x == 0) log_probs.at(row) = softmax.log_prob(target_logit);
+  if (threadIdx.x == 0) log_probs.at(row) = softmax.log_prob(logits.at(row, target));
   if (d_logits.data == nullptr) return;
   float weight = weights.at(row) * softmax.sharpness, per_mass = weight / softmax.total;
   EACH_QUAD(i, logits.cols) {

@@ -8,10 +8,18 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
-#define threadIdx emulator::thread_index()
-#define blockIdx emulator::block_index()
-#define blockDim emulator::block_shape()
-#define gridDim emulator::grid_shape()
+// constant reads what cannot change while a thread lives, unseen by the hooks below.
+template <class T> [[gnu::always_inline]] inline T constant(const T *address) {
+  T value;
+  asm("mov (%1), %0" : "=r"(value) : "r"(address));
+  return value;
+}
+
+#define CONSTANT(v) (dim3{constant(&emulator::v.x), constant(&emulator::v.y), constant(&emulator::v.z)})
+#define threadIdx CONSTANT(thread_index)
+#define blockIdx CONSTANT(block_index)
+#define blockDim CONSTANT(block_shape)
+#define gridDim CONSTANT(grid_shape)
 #define __syncthreads emulator::barrier
 #define __syncwarp emulator::warp_barrier
 #define __ballot_sync emulator::ballot

@@ -4,6 +4,8 @@
 struct Stamp {
   uint64_t time : 52;
   uint64_t who : 12; // a thread of its block, WARP + a warp of which several lanes did, or BLOCK
+
+  bool operator==(const Stamp &other) const { return memcmp(this, &other, sizeof other) == 0; }
 };
 constexpr unsigned WARP = 1024, BLOCK = 2048;
 
@@ -73,7 +75,9 @@ struct Region {
   bool note(uintptr_t address, size_t bytes, unsigned thread, bool write) {
     size_t offset = address - uintptr_t(data);
     History *first = histories + offset / 2 + offset % 2 * (size / 2 + 1);
+    Stamp by_warp{order.now, WARP + thread / 32}, by_block{order.now, BLOCK};
     for (History *history = first; history < first + (bytes + 1) / 2; history++) {
+      if (!write && (history->read == by_warp || history->read == by_block)) continue; // one more reader changes nothing
       if (!order.note(*history, thread, write)) return false;
     }
     return true;

@@ -65,9 +65,9 @@ struct File {
 };
 
 // The sanitizers' libraries are left out: builtins.h answers their calls.
-static std::string build(Program &program, const std::vector<std::string> &defines) {
+static std::string build(Program &program, const std::vector<std::string> &flags) {
   std::string inputs = program.main, home = own_folder();
-  for (auto &define : defines) inputs += define;
+  for (auto &flag : flags) inputs += flag;
   for (auto &[name, text] : program.files) inputs += text;
   std::string folder = format("%s/%zx", home.c_str(), std::hash<std::string>()(inputs)), library = folder + "/kernels.so";
   mkdir(folder.c_str(), 0700);
@@ -79,11 +79,11 @@ static std::string build(Program &program, const std::vector<std::string> &defin
     if (name != "ptx.cuh") fputs((text + exports(text)).c_str(), File(folder + "/" + name, "we").stream);
   }
   std::vector<std::string> command = {
-      "g++", "-std=c++17", "-O1", "-fno-strict-aliasing", "-fno-exceptions", "-fno-math-errno", "-Wall", "-Wextra", "-Werror",
-      "-Wno-unknown-pragmas", "-fsanitize=thread,alignment", "--param=tsan-instrument-func-entry-exit=0", "-fvisibility=hidden",
+      "g++", "-std=c++17", "-fno-strict-aliasing", "-fno-exceptions", "-fno-math-errno", "-Wall", "-Wextra", "-Werror",
+      "-Wno-unknown-pragmas", "--param=tsan-instrument-func-entry-exit=0", "-fvisibility=hidden",
       "-fPIC", "-fno-plt", "-shared", "-nostdlib", "-I" + home, "-include", "builtins.h", "-o", library + ".new",
       "-xc++", folder + "/" + program.main, "-xnone", home + "/libcuda.so.1", "-lm", "-lc"};
-  command.insert(command.end(), defines.begin(), defines.end());
+  command.insert(command.end(), flags.begin(), flags.end());
   if (run_command(command, folder + "/log") && rename((library + ".new").c_str(), library.c_str()) == 0) return library;
   program.log.resize(4000);
   program.log.resize(fread(program.log.data(), 1, program.log.size(), File(folder + "/log", "re").stream));
@@ -93,18 +93,20 @@ static std::string build(Program &program, const std::vector<std::string> &defin
 int nvrtcCompileProgram(nv_handle handle, int count, const char *const *options) {
   return call([&] {
     Program &program = *static_cast<Program *>(handle);
-    std::vector<std::string> defines;
+    std::vector<std::string> flags;
     char kind[8] = "";
     int architecture = 0;
     for (std::string option : std::vector<const char *>(options, options + count)) {
-      if (option.rfind("-D", 0) == 0) defines.push_back(option);
+      if (option.rfind("-D", 0) == 0) flags.push_back(option);
       else require(sscanf(option.c_str(), "--gpu-architecture=%7[a-z]_%d", kind, &architecture) == 2 || option == "--std=c++17",
                    NV_NVRTC_ERROR_INVALID_OPTION, "the option is not emulated");
     }
     require(std::count(std::begin(SUPPORTED), std::end(SUPPORTED), architecture), NV_NVRTC_ERROR_INVALID_OPTION, "unknown architecture");
-    defines.push_back(architecture < 80 ? "-D__CUDA_ARCH__=750" : "-D__CUDA_ARCH__=800"); // all that the kernels tell apart
+    flags.push_back(architecture < 80 ? "-D__CUDA_ARCH__=750" : "-D__CUDA_ARCH__=800"); // all that the kernels tell apart
+    if (getenv("EMULATED_UNCHECKED")) flags.push_back("-O2");
+    else flags.insert(flags.end(), {"-O1", "-fsanitize=thread,alignment"});
     plant_fault(program);
-    program.image = format("%s %d ", kind, architecture) + build(program, defines);
+    program.image = format("%s %d ", kind, architecture) + build(program, flags);
   });
 }
 

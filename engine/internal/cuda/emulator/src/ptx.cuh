@@ -1,7 +1,7 @@
 // Stands in for the kernels' file of this name.
 #pragma once
 
-template <class T> DEVICE T *shared_memory() { return static_cast<T *>(emulator::shared_memory()); }
+template <class T> DEVICE T *shared_memory() { return static_cast<T *>(constant(&emulator::shared_memory)); }
 
 #if __CUDA_ARCH__ >= 800
 

@@ -17,12 +17,9 @@ struct Entry {
   int most_threads, count, sizes[MOST_PARAMETERS];
 };
 
-// These are constant for as long as a thread lives.
-[[gnu::const]] dim3 thread_index();
-[[gnu::const]] dim3 block_index();
-[[gnu::const]] dim3 block_shape();
-[[gnu::const]] dim3 grid_shape();
-[[gnu::const]] void *shared_memory();
+// These describe the thread that is running.
+extern dim3 thread_index, block_index, block_shape, grid_shape;
+extern void *shared_memory;
 
 extern char *stacks;
 constexpr size_t STACK_BYTES = (64 << 10) + 320, STACKS_BYTES = 1024 * STACK_BYTES; // staggered, to spare the CPU's cache

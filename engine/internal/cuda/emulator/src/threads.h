@@ -20,6 +20,7 @@ using Collective = void (*)(Fiber *lanes);
 
 struct Fiber {
   enum { RUNNABLE, AT_COLLECTIVE, AT_BARRIER, EXITED } state;
+  dim3 index;
   void *stack;
   Collective collective;
   void *operands;
@@ -37,7 +38,6 @@ struct Launch {
 static Fiber fibers[1024];
 static struct {
   const Launch *launch;
-  dim3 block;
   unsigned thread;
   void *scheduler;
   Region *shared, *recent[8];
@@ -45,16 +45,8 @@ static struct {
 } running;
 
 char *emulator::stacks = static_cast<char *>(map_pages(emulator::STACKS_BYTES));
-
-dim3 emulator::thread_index() {
-  dim3 shape = running.launch->block;
-  if (running.thread < shape.x) return {running.thread, 0, 0};
-  return {running.thread % shape.x, running.thread / shape.x % shape.y, running.thread / shape.x / shape.y};
-}
-dim3 emulator::block_index() { return running.block; }
-dim3 emulator::block_shape() { return running.launch->block; }
-dim3 emulator::grid_shape() { return running.launch->grid; }
-void *emulator::shared_memory() { return running.shared->data; }
+dim3 emulator::thread_index, emulator::block_index, emulator::block_shape, emulator::grid_shape;
+void *emulator::shared_memory;
 
 static void yield(decltype(Fiber::state) state) {
   Fiber &fiber = fibers[running.thread];
@@ -63,7 +55,7 @@ static void yield(decltype(Fiber::state) state) {
 }
 
 static Failure located(int status, const char *what) {
-  dim3 b = running.block;
+  dim3 b = emulator::block_index;
   return {status, format("%s in %s, block (%u, %u, %u), thread %u", what, running.launch->name.c_str(), b.x, b.y, b.z, running.thread)};
 }
 
@@ -112,6 +104,7 @@ static void run_warp(unsigned first, unsigned lanes) {
     unsigned waiting = 0;
     for (unsigned lane = 0; lane < lanes; lane++) {
       running.thread = first + lane;
+      emulator::thread_index = warp[lane].index;
       switch_stack(&running.scheduler, warp[lane].stack);
       if (running.fault.status) throw running.fault;
       if (warp[lane].state != warp[0].state) throw located(NV_CUDA_ERROR_LAUNCH_FAILED, "a warp that parts at a barrier or a collective");
@@ -149,10 +142,14 @@ static void run(const Launch &launch) {
   running.launch = &launch;
   running.shared = &shared;
   order.tick(order.launch);
-  dim3 &b = running.block;
+  emulator::shared_memory = shared.data;
+  emulator::grid_shape = launch.grid;
+  dim3 shape = emulator::block_shape = launch.block, &b = emulator::block_index;
+  unsigned threads = shape.x * shape.y * shape.z;
+  for (unsigned i = 0; i < threads; i++) fibers[i].index = {i % shape.x, i / shape.x % shape.y, i / shape.x / shape.y};
   for (b.z = 0; b.z < launch.grid.z; b.z++) {
     for (b.y = 0; b.y < launch.grid.y; b.y++) {
-      for (b.x = 0; b.x < launch.grid.x; b.x++) run_block(launch.block.x * launch.block.y * launch.block.z);
+      for (b.x = 0; b.x < launch.grid.x; b.x++) run_block(threads);
     }
   }
 }
