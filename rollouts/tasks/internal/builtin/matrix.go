@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +10,7 @@ import (
 )
 
 const (
+	firstDistance   = "How far is the first digit from the nearest 0?"
 	rowDistances    = "Replace each digit by its distance to the nearest 0."
 	matrixDistances = "Replace each cell by its Manhattan distance to the nearest 0. Keep the layout: rows are separated by /."
 )
@@ -16,15 +18,21 @@ const (
 var binaryMatrix = Task{
 	Name: "binary_matrix", Version: 1, Summary: "Give each cell's distance to the nearest 0.",
 	Levels: []Level{
-		direct("one row of 4 to 8 cells", rowDistances, 3, 12, bitRow),
-		direct("3 by 3", matrixDistances, 3, 32, bitMatrix(3, 3)),
-		reasoned("4 by 4 or 5 by 5", matrixDistances, 384, bitMatrix(4, 5)),
+		direct("the first cell of one row of 6 to 10", firstDistance, 3, 6, firstCell),
+		direct("one row of 5 to 10 cells", rowDistances, 3, 14, bitRow),
+		reasoned("3 by 3 to 5 by 5", matrixDistances, 384, bitMatrix(3, 5)),
 		reasoned("3 by 3 to 10 by 10"+gymDefault, matrixDistances, 768, bitMatrix(3, 10)),
 		reasoned("11 by 11 to 16 by 16", matrixDistances, 1536, bitMatrix(11, 16)),
 	},
 }
 
-func bitRow(r *random) Problem { return distanceProblem(r, 1, r.between(4, 8), 45, "") }
+func firstCell(r *random) Problem {
+	distance := r.between(1, 5) // drawn first: among random bits, 1 would win half the time
+	cells := strings.Repeat("1", distance) + "0" + r.word("01", r.between(6, 10)-distance-1)
+	return Problem{Key: cells, Text: cells, Answer: strconv.Itoa(distance), Verifier: verify.Number(big.NewRat(int64(distance), 1))}
+}
+
+func bitRow(r *random) Problem { return distanceProblem(r, 1, r.between(5, 10), 35, "") }
 
 func bitMatrix(smallest, largest int) func(*random) Problem {
 	return func(r *random) Problem {
