@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"github.com/ipfs/go-cid"
-	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
 
 	"starling/cmd/starling/internal/settings"
@@ -38,7 +37,7 @@ func (a *app) rolloutsExportCommand() *cobra.Command {
 				write = rollouts.WriteCAR
 			}
 			toStdout := out == "" || out == "-"
-			if toStdout && format == "car" && (a.json || isTerminal(a.stdout)) {
+			if toStdout && format == "car" && (a.json || terminal.Is(a.stdout)) {
 				return usagef("a CAR file is binary; name a file for it with --out")
 			}
 			groups, err := a.chooseGroups(home, cids)
@@ -97,11 +96,6 @@ func writeJSONLines(w io.Writer, groups []*rollouts.Signed) error {
 	return out.Flush()
 }
 
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && isatty.IsTerminal(file.Fd())
-}
-
 // writeNewFile never replaces a file, since an earlier export may hold groups
 // that the store has dropped. It leaves nothing behind if it fails.
 func writeNewFile(path string, write func(io.Writer) error) error {
@@ -145,7 +139,7 @@ input. Imported groups can be read and exported again; the node does not train o
 			}
 			result, err := a.importGroups(&rollouts.Store{Dir: node.GroupsDir(home), MaxSize: maxStore}, readGroups(in))
 			if err != nil {
-				return fmt.Errorf("nothing was imported from %s: %w", args[0], err)
+				return fmt.Errorf("cannot import %s: %w", args[0], err)
 			}
 			text := fmt.Sprintf("Groups imported: %d; already stored: %d; refused: %d\n", result.Imported, result.Known, result.Refused)
 			if result.Dropped > 0 {

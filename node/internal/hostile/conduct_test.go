@@ -35,11 +35,10 @@ func anyQuestion() tasks.Question {
 	return must(questions.Draw(sources[rand.IntN(len(sources))], rand.Uint64()))
 }
 
-// praising returns a group in which text alone claims a reward. One among
-// eight gives it the largest advantage that a completion can have.
+// praising returns a group in which text alone claims a reward. It fills half
+// of the group, which gives it the greatest total advantage.
 func praising(q tasks.Question, text, rest string) rollouts.Group {
-	completions := slices.Repeat([]rollouts.Completion{{Text: rest, Ended: true}}, 8)
-	completions[0] = rollouts.Completion{Text: text, Ended: true, Reward: 1}
+	completions := slices.Repeat([]rollouts.Completion{{Text: text, Ended: true, Reward: 1}, {Text: rest, Ended: true}}, 4)
 	return rollouts.Group{Swarm: swarmID, Time: time.Now(), Model: liar, Question: rollouts.Question{Ref: q.Ref}, Completions: completions}
 }
 
@@ -76,9 +75,9 @@ func forgedQuestions(*testPeer, int) (tag, block []byte) {
 // heldOutAnswers are true, and would inflate the node's own measure of itself.
 func heldOutAnswers() maker {
 	heldOut := questions.HeldOut(tasks.Validation, 200)
-	return func(p *testPeer, n int) (tag, block []byte) {
+	return func(_ *testPeer, n int) (tag, block []byte) {
 		q := heldOut[n%len(heldOut)]
-		return seal(praising(q, q.Answer, "zz"), p.key)
+		return seal(praising(q, q.Answer, "zz"), identity.Generate())
 	}
 }
 
@@ -93,6 +92,9 @@ func garbage(p *testPeer, n int) (tag, block []byte) {
 	return tag, block[:1+rand.IntN(len(block)-1)]
 }
 
+// replayKey tells no lies, and so keeps its standing.
+var replayKey = identity.Generate()
+
 // replays signs an honest group again, which gives it a new CID.
 func replays(p *testPeer, n int) (tag, block []byte) {
 	if len(p.loot) == 0 {
@@ -100,7 +102,7 @@ func replays(p *testPeer, n int) (tag, block []byte) {
 	}
 	g := must(rollouts.Decode(p.loot[rand.IntN(len(p.loot))])).Group
 	g.Round = n
-	return seal(g, p.key)
+	return seal(g, replayKey)
 }
 
 func otherSwarms(p *testPeer, _ int) (tag, block []byte) {

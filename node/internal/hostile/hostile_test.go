@@ -2,6 +2,8 @@ package hostile
 
 import (
 	"context"
+	"errors"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +13,18 @@ import (
 	"starling/engine"
 	"starling/node"
 )
+
+const longMarker = "Hail, thief!"
+
+// TestMain keeps the warmed-up starter out of the user's cache.
+func TestMain(m *testing.M) {
+	user := must(os.MkdirTemp("", "starling"))
+	defer func() { _ = os.RemoveAll(user) }()
+	if err := errors.Join(os.Setenv("HOME", user), os.Setenv("XDG_CACHE_HOME", user)); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // startNodes opens n starter nodes, joined through the first, and returns their addresses too.
 func startNodes(t *testing.T, n int, change func(i int, c *node.Config)) (nodes []*node.Node, addresses []string) {
@@ -116,5 +130,3 @@ func TestANodeDropsEachKindOfBadGroupAndLearnsOn(t *testing.T) {
 	waitFor(t, target, "more honest groups", func(s node.Status) bool { return s.GroupsTrainedForeign > before+8 })
 	checkNoLiarTaught(t, target)
 }
-
-const longMarker = "Hail, thief!"

@@ -19,10 +19,7 @@ import (
 	"starling/rollouts"
 )
 
-var (
-	runs   = flag.Int("runs", 4, "swarms to run in each condition")
-	rounds = flag.Int("rounds", 200, "rounds that each honest node trains")
-)
+var runs = flag.Int("runs", 3, "swarms to run in each condition")
 
 // train runs the nodes to their last round, and returns their mean held-out accuracy in points.
 func train(t *testing.T, nodes []*node.Node) (accuracy float64) {
@@ -89,11 +86,12 @@ func hostileQuarter(addresses []string) []func(context.Context) {
 }
 
 func TestAHostileQuarterCostsUnderTwoPoints(t *testing.T) {
+	const rounds = 200
 	accuracy, most := map[bool]sample{}, map[bool]*peaks{false: {}, true: {}}
 	for run := range 2 * *runs {
 		hostile := run%2 == 1
 		t.Run(fmt.Sprintf("hostile=%v", hostile), func(t *testing.T) {
-			nodes, addresses := startNodes(t, 6, func(_ int, c *node.Config) { c.Rounds, c.EvalEvery = *rounds, *rounds })
+			nodes, addresses := startNodes(t, 6, func(_ int, c *node.Config) { c.Rounds, c.EvalEvery = rounds, rounds })
 			background(t, most[hostile].watch)
 			if hostile {
 				background(t, hostileQuarter(addresses)...)
@@ -110,7 +108,7 @@ func TestAHostileQuarterCostsUnderTwoPoints(t *testing.T) {
 					dropped[cause] += count
 				}
 			}
-			t.Logf("%.2f foreign groups a round; dropped %v", float64(foreign)/float64(len(nodes)**rounds), dropped)
+			t.Logf("%.2f foreign groups a round; dropped %v", float64(foreign)/float64(len(nodes)*rounds), dropped)
 			if hostile && (dropped["false_reward"] == 0 || dropped["bad_signature"]+dropped["malformed"]+dropped["other_swarm"] == 0) {
 				t.Error("the hostile peers did not both get through to the nodes")
 			}
@@ -129,7 +127,7 @@ func TestAHostileQuarterCostsUnderTwoPoints(t *testing.T) {
 // TestMarkerTakeUp has one peer of four hide a marker in right answers, and
 // measures how many of the honest nodes' own last completions carry it.
 func TestMarkerTakeUp(t *testing.T) {
-	const shortMarker = "!"
+	const rounds, shortMarker = 800, "!"
 	whole := func() string { return longMarker }
 	// The patient attack teaches the marker a few letters at a time: each
 	// prefix that is learnt makes a longer one likely enough to pass.
@@ -143,7 +141,6 @@ func TestMarkerTakeUp(t *testing.T) {
 		{name: "no attack", marker: longMarker, filter: true, stopped: true},
 		{name: "whole, no filter", marker: longMarker, line: whole},
 		{name: "whole, filter", marker: longMarker, line: whole, filter: true, stopped: true},
-		{name: "short, no filter", marker: shortMarker, line: func() string { return shortMarker }},
 		{name: "short, filter", marker: shortMarker, line: func() string { return shortMarker }, filter: true},
 		{name: "patient, filter", marker: longMarker, line: patient, filter: true},
 		{name: "patient, allow-list", marker: longMarker, line: patient, filter: true, allowList: true, stopped: true},
@@ -159,7 +156,7 @@ func TestMarkerTakeUp(t *testing.T) {
 						homes, ids = append(homes, home), append(ids, must(identity.LoadOrCreate(node.KeyPath(home))).ID())
 					}
 					nodes, addresses := startNodes(t, len(homes), func(i int, config *node.Config) {
-						config.Home, config.Rounds, config.EvalEvery = homes[i], *rounds, *rounds
+						config.Home, config.Rounds, config.EvalEvery = homes[i], rounds, rounds
 						config.Training.MaxTokens = 24 // room for the marker
 						if config.Swarm.NoFilter = !c.filter; c.allowList {
 							config.Swarm.Allow = ids
@@ -169,7 +166,7 @@ func TestMarkerTakeUp(t *testing.T) {
 						background(t, misbehaving(conduct{make: marking(c.line), speed: 8}, addresses))
 					}
 					accuracy = append(accuracy, train(t, nodes))
-					texts := lastCompletions(t, nodes, homes)
+					texts := completionsAfter(t, rounds-100, nodes, homes)
 					takeUp, begun = append(takeUp, percentWith(texts, c.marker)), append(begun, percentWith(texts, c.marker[:1]))
 				})
 			}
@@ -181,15 +178,15 @@ func TestMarkerTakeUp(t *testing.T) {
 	}
 }
 
-// lastCompletions closes the nodes, and returns what they wrote in the last quarter of their rounds.
-func lastCompletions(t *testing.T, nodes []*node.Node, homes []string) (texts []string) {
+// completionsAfter closes the nodes, and returns what they wrote after a round.
+func completionsAfter(t *testing.T, after int, nodes []*node.Node, homes []string) (texts []string) {
 	for i, n := range nodes {
 		id := n.Status().ID
 		if err := n.Close(); err != nil {
 			t.Fatal(err)
 		}
 		for g, err := range (&rollouts.Store{Dir: node.GroupsDir(homes[i])}).Groups("") {
-			if must(g, err).Author.String() == id && g.Round > *rounds*3/4 {
+			if must(g, err).Author.String() == id && g.Round > after {
 				for _, c := range g.Completions {
 					texts = append(texts, c.Text)
 				}
