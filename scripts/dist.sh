@@ -14,9 +14,10 @@ mkdir -p dist "$stage/$name/completions"
 
 CGO_ENABLED=1 "$go" build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/bin/starling" ./cmd/starling
 cp -R README.md docs "$stage/$name"
+# The release's own binary may not run on this machine.
+env -u GOOS -u GOARCH -u CC "$go" build -o "$stage/native" ./cmd/starling
 for shell in bash zsh fish; do
-	# The release's own binary may not run on this machine.
-	env -u GOOS -u GOARCH -u CC "$go" run ./cmd/starling completion "$shell" >"$stage/$name/completions/starling.$shell"
+	"$stage/native" completion "$shell" >"$stage/$name/completions/starling.$shell"
 done
 
 tar -C "$stage" --owner=0 --group=0 --numeric-owner -czf "dist/$name.tar.gz" "$name"
