@@ -196,6 +196,17 @@ func TestSupervisedStepsAreMeasuredApart(t *testing.T) {
 	}
 }
 
+func TestTroubleWithTheDataIsReportedAndOutlasted(t *testing.T) {
+	rows := `{"question": "max 1911", "answer": "9"}` + "\n" + `{"question": "` + strings.Repeat("long ", 300) + `", "answer": "1"}`
+	c := loneStarter("", 2)
+	c.Questions.Data = []string{filepath.Join(t.TempDir(), "rows.jsonl")}
+	noError(t, os.WriteFile(c.Questions.Data[0], []byte(rows), 0o600))
+	s := runNode(t, c).Status
+	if s.Round != 2 || s.HeldOutNow != nil || warningText(s, health.SkippedQuestions) == "" || warningText(s, health.NoHeldOut) == "" {
+		t.Errorf("%+v", s)
+	}
+}
+
 func TestAModelIsReadWhileItsNodeRuns(t *testing.T) {
 	c := loneStarter(t.TempDir(), 0)
 	c.CheckpointEvery = 1

@@ -172,8 +172,8 @@ func (n *Node) diagnose(r train.Result) {
 	if r.RewardError != nil {
 		n.health.Note(health.RewardFailing, "completions that could not be scored are left out of training: %v", r.RewardError)
 	}
-	if r.TooLong > 0 {
-		n.health.Note(health.LongQuestions, "questions past the model's context of %d tokens are being skipped: shorten them, or choose a model with a longer context", n.info.Context)
+	if r.Unfit != nil {
+		n.health.Note(health.SkippedQuestions, "%v; such questions are skipped, and `starling data check` finds them", r.Unfit)
 	}
 }
 

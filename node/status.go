@@ -30,6 +30,7 @@ type Summary struct {
 	HeldOutBefore        *float64 `json:"heldout_before"`
 	HeldOutSupervised    *float64 `json:"heldout_supervised,omitempty"` // after the supervised steps
 	HeldOutAfter         *float64 `json:"heldout_after"`                // at the latest evaluation
+	HeldOutRound         int      `json:"heldout_round"`                // when that was: a signal does not wait for a slow one
 	LenientBefore        *float64 `json:"lenient_before"`               // counting right answers in any format
 	LenientAfter         *float64 `json:"lenient_after"`
 	GroupsReceived       int64    `json:"groups_received"`
@@ -45,7 +46,7 @@ func (n *Node) Summary() Summary {
 	return Summary{
 		ID: n.key.ID().String(), Model: n.config.Model.Name, Rounds: n.state.Round,
 		HeldOutBefore: accuracy(held.Before), HeldOutSupervised: accuracy(held.Supervised), HeldOutAfter: accuracy(held.Now),
-		LenientBefore: lenient(held.Before), LenientAfter: lenient(held.Now),
+		HeldOutRound: valueOr(held.Now, Evaluation{}).Round, LenientBefore: lenient(held.Before), LenientAfter: lenient(held.Now),
 		GroupsReceived: n.state.Received + received, GroupsTrainedForeign: n.state.TrainedForeign,
 	}
 }

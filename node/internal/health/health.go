@@ -16,7 +16,7 @@ const (
 	Truncated         = "truncated"
 	Collapsed         = "collapsed"
 	NotFinite         = "not-finite"
-	LongQuestions     = "long-questions"
+	SkippedQuestions  = "skipped-questions"
 	RewardFailing     = "reward-failing"
 	NoHeldOut         = "no-heldout"
 	Starved           = "starved"

@@ -85,7 +85,7 @@ func (d Dir) ReadRecord(record any) (bool, error) {
 		err = json.Unmarshal(file.Node, record)
 	}
 	if err != nil {
-		return false, fmt.Errorf("%s is damaged (%w): delete it and start the node with its --model, which keeps the checkpoints", path, err)
+		return false, fmt.Errorf("%s is damaged (%w): delete it and start the node with its --model and any --lora-rank, which keeps the checkpoints", path, err)
 	}
 	return true, nil
 }

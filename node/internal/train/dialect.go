@@ -1,6 +1,7 @@
 package train
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -13,6 +14,9 @@ type Dialect struct {
 	Policy Policy
 	Style  tasks.Style
 }
+
+// ErrUnfit is wrapped by errors about a question that this policy cannot be asked.
+var ErrUnfit = errors.New("the model cannot take a question")
 
 // Prompt returns the tokens that ask a question. A prompt that leaves no room for
 // an answer is refused whole, with [engine.ErrTooLong]: cutting it would break its markers.
@@ -30,9 +34,12 @@ func (d Dialect) Prompt(q tasks.Question) (tokens []int32, err error) {
 		tokens = d.Policy.EncodePrompt(q.Compact())
 	}
 	if context := d.Policy.Info().Context; err == nil && len(tokens) >= context {
-		err = fmt.Errorf("a question of %s has %d tokens and the model's context holds %d: %w", q.Source, len(tokens), context, engine.ErrTooLong)
+		err = fmt.Errorf("%w: it has %d tokens and the context holds %d", engine.ErrTooLong, len(tokens), context)
 	}
-	return tokens, err
+	if err != nil {
+		return tokens, fmt.Errorf("%w of %s: %w", ErrUnfit, q.Source, err)
+	}
+	return tokens, nil
 }
 
 // Completion returns the tokens with which this policy would have written text,

@@ -18,6 +18,7 @@ type Outcome struct {
 	Lenient int     // correct, or right in some other format
 	Reward  float64 // summed
 	TooLong bool    // the question is past the model's context, and was not asked
+	Refused bool    // the model's chat template refused it
 }
 
 // An Exam asks a policy fixed questions with fixed random draws, so that two
@@ -56,12 +57,10 @@ func (e Exam) answer(ctx context.Context, d Dialect, start int, outcomes []Outco
 	var asked []int
 	for i := range outcomes {
 		tokens, err := d.Prompt(e.Questions[start+i])
-		if errors.Is(err, engine.ErrTooLong) {
-			outcomes[i].TooLong = true
-			continue
-		}
 		if err != nil {
-			return err
+			outcomes[i].TooLong = errors.Is(err, engine.ErrTooLong)
+			outcomes[i].Refused = !outcomes[i].TooLong
+			continue
 		}
 		prompts = append(prompts, engine.Prompt{Tokens: tokens, Completions: e.Samples, Seed: Stream(e.Seed, "exam", start+i).Uint64()})
 		asked = append(asked, i)

@@ -2,6 +2,7 @@ package train
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -52,6 +53,9 @@ func (p *fakePolicy) EncodePrompt(text string) []int32 {
 }
 
 func (p *fakePolicy) EncodeChat(messages []engine.Message) ([]int32, error) {
+	if strings.Contains(messages[len(messages)-1].Content, "hh") {
+		return nil, errors.New("the template raised an exception")
+	}
 	return append([]int32{chatToken}, bytesOf(messages[len(messages)-1].Content, 0)...), nil
 }
 

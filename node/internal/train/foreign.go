@@ -49,7 +49,7 @@ func (t *Trainer) translate(group *exchange.Group, random *rand.Rand) lesson {
 	for i, c := range group.Completions {
 		rewards[i] = c.Reward
 	}
-	advantages := t.Rule.Weigh(rule.Group{Task: group.Question.Source.Task, Foreign: true, Rewards: rewards})
+	advantages := t.Rule.Weigh(rule.Group{Foreign: true, Rewards: rewards, Usual: t.Record.Of(group.Question.Source).Reward})
 
 	l := lesson{prompt: prompt, origin: group}
 	room := t.Policy.Info().Context - len(prompt)

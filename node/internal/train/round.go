@@ -1,13 +1,16 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"starling/engine"
+	"starling/node/internal/curriculum"
 	"starling/node/internal/exchange"
 	"starling/node/internal/report"
 	"starling/node/internal/rule"
@@ -17,7 +20,7 @@ import (
 // Result is a round's figures, and the troubles that it went on through.
 type Result struct {
 	report.Round
-	TooLong     int   // questions passed over for their length
+	Unfit       error // why a question was last passed over
 	RewardError error // the last failure of the reward command
 	NotFinite   bool  // the step was skipped for its gradient
 }
@@ -65,7 +68,7 @@ func (t *Trainer) Round(ctx context.Context) (Result, error) {
 		}
 	}
 
-	t.State.Round = round
+	t.State.Round, t.Record = round, noted(t.Record, attempts)
 	t.Tokens += summarize(attempts, &result.Round)
 	t.TrainedForeign += int64(result.GroupsForeign)
 	result.NumTokens, result.Time = t.Tokens, time.Now()
@@ -94,11 +97,11 @@ func (t *Trainer) explore(ctx context.Context, round, n int, result *Result) ([]
 
 // attempt draws n questions, samples a group for each and scores it.
 func (t *Trainer) attempt(ctx context.Context, n int, random *rand.Rand, result *Result) ([]attempt, error) {
-	problems, tooLong, err := draw(t.Course, n, random)
+	problems, unfit, err := draw(t.Course, n, random)
 	if err != nil || n == 0 {
 		return nil, err
 	}
-	result.TooLong += tooLong
+	result.Unfit = cmp.Or(unfit, result.Unfit)
 	prompts := make([]engine.Prompt, n)
 	for i, p := range problems {
 		prompts[i] = engine.Prompt{Tokens: p.Prompt, Completions: t.Completions, Seed: random.Uint64()}
@@ -148,11 +151,21 @@ func (t *Trainer) ownLessons(attempts []attempt) []lesson {
 	lessons := make([]lesson, len(attempts))
 	for i, a := range attempts {
 		lessons[i].prompt = a.Prompt
-		for j, advantage := range t.Rule.Weigh(rule.Group{Task: a.Source.Task, Rewards: a.rewards}) {
+		for j, advantage := range t.Rule.Weigh(rule.Group{Rewards: a.rewards}) {
 			lessons[i].samples = append(lessons[i].samples, sample{a.completions[j].Tokens, advantage})
 		}
 	}
 	return slices.DeleteFunc(lessons, lesson.idle)
+}
+
+// noted returns a new record, since copies of the State share the old one.
+func noted(past curriculum.Record, attempts []attempt) curriculum.Record {
+	record := curriculum.Record{}
+	maps.Copy(record, past)
+	for _, a := range attempts {
+		record.Add(a.Source, a.rewards)
+	}
+	return record
 }
 
 // summarize fills in the figures on the node's own groups and returns their tokens.

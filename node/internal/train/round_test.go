@@ -149,6 +149,14 @@ func TestAPromptPastTheContextIsRefusedAndNeverCut(t *testing.T) {
 	wantEqual(t, "counted", r.exchange.counted, []exchange.Cause{exchange.PromptTooLong})
 }
 
+func TestAQuestionThatTheTemplateRefusesIsPassedOver(t *testing.T) {
+	r := newRig(t, "sapo", "yes", "no")
+	r.Local, r.Course = 200, fakeCourse{Uniform{Set: r.set, Sources: r.set.Sources(), Dialect: Dialect{r.policy, tasks.Chat}}}
+	if result := r.round(); result.GroupsLocal != 200 || !errors.Is(result.Unfit, ErrUnfit) {
+		t.Errorf("%d groups, and %v", result.GroupsLocal, result.Unfit)
+	}
+}
+
 func TestANonFiniteGradientCostsOneRound(t *testing.T) {
 	r := newRig(t, "sapo", "yes", "no")
 	r.policy.fail, r.External = engine.ErrNotFinite, 1
@@ -164,7 +172,7 @@ func TestARoundDependsOnTheSeedAndItsNumberAlone(t *testing.T) {
 		r.Seed, r.State.Round, r.Local = seed, round, 4
 		cancelled, cancel := context.WithCancel(t.Context())
 		cancel()
-		if _, err := r.Trainer.Round(cancelled); err == nil || r.State != (State{Round: round}) {
+		if _, err := r.Trainer.Round(cancelled); err == nil || !reflect.DeepEqual(r.State, State{Round: round}) {
 			t.Fatalf("a cancelled round gave %v and left %+v", err, r.State)
 		}
 		r.round()

@@ -14,6 +14,7 @@ import (
 	"math/rand/v2"
 
 	"starling/engine"
+	"starling/node/internal/curriculum"
 	"starling/node/internal/exchange"
 	"starling/node/internal/report"
 	"starling/node/internal/rule"
@@ -61,6 +62,8 @@ type State struct {
 	Imitated       int   `json:"imitated"` // supervised steps done
 	Tokens         int64 `json:"tokens"`   // of own prompts and completions
 	TrainedForeign int64 `json:"trained_foreign"`
+
+	Record curriculum.Record `json:"record,omitempty"` // of own groups
 }
 
 // A Trainer runs the rounds of one policy. It is not safe for concurrent use.
