@@ -55,6 +55,7 @@ func (s *Swarm) handleEvent(e any) {
 	case event.EvtPeerIdentificationCompleted:
 		if slices.Contains(e.Protocols, s.protocol("blocks")) {
 			s.meet(e.Peer, e.ListenAddrs)
+			s.closeSuperseded(e.Conn)
 		}
 	case event.EvtPeerConnectednessChanged:
 		s.forgetIfGone(e.Peer)
@@ -76,6 +77,21 @@ func (s *Swarm) meet(p peer.ID, listed []ma.Multiaddr) {
 	s.book.note(peer.AddrInfo{ID: p, Addrs: s.addressesOf(n)})
 	if s.neighbours.count() <= degree {
 		s.saveNow.raise() // the first few matter most after a crash
+	}
+}
+
+// closeSuperseded closes a peer's older connections when it dials in again, as
+// it does after a crash. libp2p would go on choosing them until they time out.
+func (s *Swarm) closeSuperseded(latest network.Conn) {
+	stat := latest.Stat()
+	if stat.Limited || stat.Direction != network.DirInbound {
+		return
+	}
+	for _, conn := range s.host.Network().ConnsToPeer(latest.RemotePeer()) {
+		// Two peers that dial each other at once get two good connections.
+		if stat.Opened.Sub(conn.Stat().Opened) > dialTimeout {
+			s.spawn(func() { _ = conn.Close() })
+		}
 	}
 }
 

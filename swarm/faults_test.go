@@ -102,3 +102,21 @@ func TestSeedJoinsPeersThatCannotMeet(t *testing.T) {
 		}
 	})
 }
+
+func TestNodeRestartedElsewhereIsHeardAtOnce(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(sim *simulation) {
+		hub, _ := sim.start(Config{}, false)
+		first, _ := sim.start(Config{Join: hub.address()}, true)
+		time.Sleep(time.Minute)
+		first.publish("before")
+		time.Sleep(time.Second)
+		sim.kill(first)
+
+		second, _ := sim.start(Config{Key: first.key, Join: hub.address()}, true)
+		time.Sleep(2 * time.Second)
+		second.publish("after")
+		hub.publish("welcome")
+		within(t, time.Second, "blocks flow both ways", func() bool { return hub.has("after") && second.has("welcome") })
+	})
+}

@@ -2,13 +2,30 @@ package swarm
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
+	"golang.org/x/time/rate"
 
 	"starling/swarm/internal/wire"
 )
+
+const (
+	// Bytes stay in memory until a peer acknowledges them, so a seed paces its
+	// uploads: all of its peers may want the same block at the same moment.
+	seedUploadRate = 2 << 20
+	// A block that would wait longer than this for its turn is refused.
+	maxUploadWait = requestTimeout / 2
+)
+
+func newUploadLimiter(seed bool) *rate.Limiter {
+	if seed {
+		return rate.NewLimiter(seedUploadRate, 2*MaxBlockSize)
+	}
+	return rate.NewLimiter(rate.Inf, 0)
+}
 
 var errRefused = errors.New("request refused")
 
@@ -43,7 +60,7 @@ func (s *Swarm) answer(n *neighbour, stream network.Stream) error {
 		return err
 	}
 	n.hear()
-	w := bufio.NewWriterSize(stream, 16<<10)
+	w := bufio.NewWriterSize(stream, min(1+len(request.Digests), 16)<<10)
 	switch request.Kind {
 	case wire.Ping:
 		wire.WriteFrame(w, nil)
@@ -66,6 +83,11 @@ func (s *Swarm) answer(n *neighbour, stream network.Stream) error {
 func (s *Swarm) blockFor(n *neighbour, digest wire.Digest) []byte {
 	block := s.shelf.Get(digest)
 	if block == nil || s.host.Out.Busy() || !n.servedBytes.AllowN(time.Now(), len(block)) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, maxUploadWait)
+	defer cancel()
+	if s.uploads.WaitN(ctx, len(block)) != nil {
 		return nil
 	}
 	s.counters.served.Add(1)

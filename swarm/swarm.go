@@ -21,6 +21,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	madns "github.com/multiformats/go-multiaddr-dns"
+	"golang.org/x/time/rate"
 
 	"starling/swarm/internal/endpoint"
 	"starling/swarm/internal/meter"
@@ -51,6 +52,7 @@ type Swarm struct {
 	book         *addressBook
 	budget       *budget
 	shelf        *shelf.Shelf
+	uploads      *rate.Limiter
 	outbox       chan wire.Announcement // own blocks, waiting to be announced
 	shortage     shortage
 	reachability atomic.Int32 // a network.Reachability
@@ -95,6 +97,7 @@ func join(config Config, env environment) (*Swarm, error) {
 		neighbours: newNeighbours(),
 		budget:     newBudget(config.Seed, config.MaxBandwidth),
 		shelf:      newShelf(config.Seed),
+		uploads:    newUploadLimiter(config.Seed),
 		outbox:     make(chan wire.Announcement, publishBurst),
 		shortage:   shortage{signal: newSignal()},
 		warnings:   warnings{log: config.Logger},

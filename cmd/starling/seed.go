@@ -11,7 +11,7 @@ import (
 
 // seedMemory is the garbage collector's target. Left alone it would double what
 // a busy seed uses, and with the program's own pages that is over 100 MB.
-const seedMemory = 56 << 20
+const seedMemory = 52 << 20
 
 func (a *app) seedCommand() *cobra.Command {
 	d := daemon{joins: true}
