@@ -67,6 +67,7 @@ type TrainingConfig struct {
 	Rule        string   // one of Rules
 	Rate        *float64 // AdamW's learning rate
 
+	NoCurriculum    bool          // draw evenly from the tasks, at the levels given
 	StepsPerRound   int           // steps after the first are clipped
 	SupervisedSteps int           // on known answers, before the first round
 	MinRoundTime    time.Duration // rest after a quicker round

@@ -36,7 +36,7 @@ type profile struct {
 
 var (
 	starterProfile = profile{
-		model: engine.Starter, family: tasks.Short, rate: 1.5e-4,
+		model: engine.Starter, family: tasks.Short, rate: 3e-4,
 		fewestTokens: 8, mostTokens: 64, bytesPerToken: 1,
 		evalEvery: 100, evalQuestions: 600, evalSamples: 2, checkpointEvery: 30 * time.Second,
 	}

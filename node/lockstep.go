@@ -65,6 +65,7 @@ func OpenLockstep(ctx context.Context, members []Member, seed uint64) (*Lockstep
 	for i, spec := range members {
 		c := spec.Config
 		c.Home, c.Swarm, c.Seed = "", &SwarmConfig{Name: "lockstep", ShareData: true, RewardPeers: true}, &seed
+		c.Training.Rule = cmp.Or(c.Training.Rule, DefaultRule)
 		if err := c.validate(); err != nil {
 			return nil, errors.Join(err, l.Close())
 		}

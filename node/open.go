@@ -116,6 +116,9 @@ func (n *Node) buildTrainer(s train.Settings, seed uint64) error {
 	r, _ := rule.Named(c.Training.Rule)
 	course := train.Uniform{Set: n.set, Sources: n.set.Sources(), Dialect: d}
 	n.trainer = &train.Trainer{Policy: n.policy, Dialect: d, Course: course, Rule: r, OnPhase: n.enter, Settings: s}
+	if !c.Training.NoCurriculum {
+		n.trainer.Course = n.trainer.Guided(course)
+	}
 	return n.trainer.Check()
 }
 

@@ -67,6 +67,7 @@ func addTrainingFlags(flags *pflag.FlagSet, c *node.Config) {
 	flags.Var(settings.Int(&t.MaxTokens, 1, 1<<20), "max-tokens", "longest completion (default: suits the questions)")
 	flags.Var(settings.Float(&t.Temperature, 0.01, 10), "temperature", "sampling temperature (default 1)")
 	flags.Var(settings.Choice(&t.Rule, node.Rules()...), "rule", "how peers' groups count")
+	flags.BoolVar(&t.NoCurriculum, "no-curriculum", false, "draw evenly from the tasks, not where most can be learnt")
 	flags.Var(settings.Optional(&t.Rate, rate), "lr", "learning rate (default: suits the model)")
 	flags.Var(settings.Int(&t.StepsPerRound, 1, 64), "steps-per-round", "optimizer steps on each round's groups (default 1)")
 	flags.Var(settings.Int(&t.SupervisedSteps, 0, math.MaxInt), "supervised-steps", "imitate known answers for this many steps first")

@@ -46,10 +46,12 @@ It prints a table, and writes CSV files and SVG plots into --dir. Run it again t
 func addArmFlags(flags *pflag.FlagSet, p *sweep.Plan) {
 	defer section(flags, "Arm")()
 	rule := func(target *string) pflag.Value { return settings.Choice(target, node.Rules()...) }
+	draw := func(target *string) pflag.Value { return settings.Choice(target, sweep.Curriculum, sweep.Even) }
 	positiveRate := func(target *float64) pflag.Value { return settings.Float(target, 1e-12, 1) }
 	flags.Var(settings.List(&p.Splits, "I/J,...", sweep.ParseSplit), "splits", "local/external groups a round; with 0 external the nodes are alone")
 	flags.Var(settings.List(&p.Rules, "RULE,...", parsing(rule)), "rules", "how peers' groups count: "+strings.Join(node.Rules(), ", "))
 	flags.Var(settings.List(&p.Rates, "X,...", parsing(positiveRate)), "lr", "learning rates (default: suits the model)")
+	flags.Var(settings.List(&p.Draws, "DRAW,...", parsing(draw)), "draws", "how nodes pick their tasks: curriculum, even")
 	flags.BoolVar(&p.Control, "control", false, "add lone nodes that sample an informative group in place of each foreign one")
 	flags.Var(settings.List(&p.Seeds, "SEED,...", parsing(settings.Seed)), "seeds", "the seeds that each arm is run on")
 }

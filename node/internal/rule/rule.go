@@ -9,11 +9,12 @@ import (
 )
 
 // Default names the rule of a node that chooses none.
-const Default = "positive"
+const Default = "solved"
 
 var rules = map[string]Rule{
 	"sapo":     sapo{},
 	"positive": positive{},
+	"solved":   solved{},
 }
 
 // Named returns the rule of that name.
@@ -27,9 +28,9 @@ func Names() []string { return slices.Sorted(maps.Keys(rules)) }
 
 // Group is what a rule knows of a group.
 type Group struct {
-	Task    string
 	Foreign bool
 	Rewards []float64 // as this node scored them
+	Usual   float64   // the node's own mean reward on such questions, or 0 if it has tried none
 }
 
 // Offer is what an announcement claims of a foreign group.
@@ -62,6 +63,39 @@ func (positive) Weigh(g Group) []float64 {
 		for i, advantage := range advantages {
 			advantages[i] = max(advantage, 0)
 		}
+	}
+	return advantages
+}
+
+// solved treats each question that a peer solved as one worked example, however
+// many of the peer's tries succeeded. A rare solution thus weighs as much as a
+// common one, and a master's flawless group, which has no advantage, still teaches.
+type solved struct{}
+
+// solvedWeight is the mean advantage of a solved group's completions. One's own
+// groups have a mean absolute advantage of at most 1.
+const solvedWeight = 2
+
+func (solved) Wants(o Offer) bool { return o.Varied || o.Right > 0 }
+
+func (solved) Weigh(g Group) []float64 {
+	if !g.Foreign || len(g.Rewards) == 0 {
+		return Advantages(g.Rewards)
+	}
+	advantages := make([]float64, len(g.Rewards))
+	best := slices.Max(g.Rewards)
+	if best <= g.Usual || nearlyEqual(best, g.Usual) {
+		// The peer's best is no model for this node, though it may beat the peer's worst.
+		return positive{}.Weigh(g)
+	}
+	var solutions []int
+	for i, reward := range g.Rewards {
+		if nearlyEqual(reward, best) {
+			solutions = append(solutions, i)
+		}
+	}
+	for _, i := range solutions {
+		advantages[i] = solvedWeight * float64(len(g.Rewards)) / float64(len(solutions))
 	}
 	return advantages
 }

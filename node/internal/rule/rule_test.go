@@ -62,6 +62,35 @@ func TestRulesDifferOnlyOnForeignMistakes(t *testing.T) {
 	}
 }
 
+func TestSolvedWeighsEverySolvedQuestionAlike(t *testing.T) {
+	r, _ := Named("solved")
+	mixed := []float64{1, 0, 0, 1}
+	partial := Advantages([]float64{0.2, 0.4})
+	for name, c := range map[string]struct {
+		Group
+		want []float64
+	}{
+		"own":                    {Group{Rewards: mixed}, Advantages(mixed)},
+		"own and flawless":       {Group{Rewards: []float64{1, 1}}, []float64{0, 0}},
+		"rare":                   {Group{true, []float64{0, 1, 0, 0}, 0.5}, []float64{0, 8, 0, 0}},
+		"common":                 {Group{true, mixed, 0.9}, []float64{4, 0, 0, 4}},
+		"a master's":             {Group{true, []float64{1, 1, 1, 1}, 0}, []float64{2, 2, 2, 2}},
+		"unsolved":               {Group{true, []float64{0, 0}, 0}, []float64{0, 0}},
+		"mastered here too":      {Group{true, []float64{1, 1}, 1}, []float64{0, 0}},
+		"graded":                 {Group{true, []float64{30, 70, 50}, 40}, []float64{0, 6, 0}},
+		"evenly below one's own": {Group{true, []float64{0.3, 0.3}, 0.8}, []float64{0, 0}},
+		"varied below one's own": {Group{true, []float64{0.2, 0.4}, 0.8}, []float64{0, partial[1]}},
+		"empty":                  {Group{Foreign: true}, nil},
+	} {
+		if got := r.Weigh(c.Group); !near(got, c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+	if !r.Wants(Offer{Size: 8, Right: 8}) || r.Wants(Offer{Size: 8}) {
+		t.Error("it should want a flawless group, and not one without a solution")
+	}
+}
+
 func TestClipIsTheGradientOfTheClippedObjective(t *testing.T) {
 	objective := func(advantage, logRatio float64) float64 {
 		ratio := math.Exp(logRatio)

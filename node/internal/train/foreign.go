@@ -54,7 +54,12 @@ func (t *Trainer) translate(group *exchange.Group, random *rand.Rand) lesson {
 	l := lesson{prompt: prompt, origin: group}
 	room := t.Policy.Info().Context - len(prompt)
 	for _, i := range rule.Thin(len(rewards), t.Completions, random) {
-		tokens := t.Dialect.Completion(group.Completions[i].Text, group.Completions[i].Ended)
+		c := group.Completions[i]
+		if exchange.OverlongText(c.Text, t.MaxTokens) {
+			t.Exchange.Count(exchange.CompletionOverlong)
+			continue
+		}
+		tokens := t.Dialect.Completion(c.Text, c.Ended)
 		if len(tokens) > room || exchange.Overlong(len(tokens), t.MaxTokens) {
 			t.Exchange.Count(exchange.CompletionOverlong)
 		} else if len(tokens) > 0 {

@@ -14,12 +14,19 @@ import (
 	"starling/rollouts/tasks"
 )
 
-// A Plan crosses splits, rules and rates into arms, and runs each arm on each seed.
+// The ways in which nodes draw their questions.
+const (
+	Curriculum = "curriculum"
+	Even       = "even"
+)
+
+// A Plan crosses splits, rules, rates and draws into arms, and runs each arm on each seed.
 type Plan struct {
 	Setup
 	Splits  []Split
 	Rules   []string  // the node's default if empty
 	Rates   []float64 // likewise
+	Draws   []string  // Curriculum, Even or both; likewise
 	Control bool      // give each sharing split a lone control
 	Seeds   []uint64
 }
@@ -92,6 +99,7 @@ type Arm struct {
 	Rule    string  `json:"rule"`    // empty if the nodes are alone
 	Control bool    `json:"control"` // own informative groups stand in for the foreign ones
 	Rate    float64 `json:"rate"`    // 0 is the node's default
+	Even    bool    `json:"even"`    // there is no curriculum
 }
 
 func (a Arm) String() string {
@@ -102,6 +110,9 @@ func (a Arm) String() string {
 	case a.External == 0:
 		name = a.Split.String() + " alone"
 	}
+	if a.Even {
+		name += " " + Even
+	}
 	if a.Rate != 0 {
 		name += fmt.Sprintf(" lr %g", a.Rate)
 	}
@@ -111,9 +122,11 @@ func (a Arm) String() string {
 func (p Plan) arms() []Arm {
 	var arms []Arm
 	add := func(a Arm) {
-		for _, a.Rate = range or(p.Rates, []float64{0}) {
-			if !slices.Contains(arms, a) {
-				arms = append(arms, a)
+		for _, draw := range or(p.Draws, []string{Curriculum}) {
+			for _, rate := range or(p.Rates, []float64{0}) {
+				if a.Even, a.Rate = draw == Even, rate; !slices.Contains(arms, a) {
+					arms = append(arms, a)
+				}
 			}
 		}
 	}
@@ -164,7 +177,7 @@ func (s Setup) members(a Arm, device node.ModelConfig) []node.Member {
 			model.Device = fmt.Sprintf("cuda:%d", i%engine.GPUs())
 		}
 		training := node.TrainingConfig{
-			Local: &a.Local, External: &a.External, Rule: a.Rule,
+			Local: &a.Local, External: &a.External, Rule: a.Rule, NoCurriculum: a.Even,
 			Completions: s.Completions, MaxTokens: s.MaxTokens, Temperature: s.Temperature, StepsPerRound: s.StepsPerRound,
 		}
 		if a.Rate != 0 {

@@ -18,12 +18,12 @@ var (
 // With no tasks named, the starter gets the short ones and any other model the paper's nine.
 var presets = map[string]Plan{
 	"small": {
-		Setup:  Setup{Nodes: 8, Models: starter, Rounds: 400, EvalEvery: 50},
+		Setup:  Setup{Nodes: 8, Models: starter, Rounds: 300, EvalEvery: 50, EvalQuestions: 300},
 		Splits: evenSplit, Seeds: fiveSeeds,
 	},
 	"paper": {
 		Setup:  Setup{Nodes: 8, Models: []string{"Qwen/Qwen2.5-0.5B-Instruct"}, Rounds: 2000, EvalEvery: 100},
-		Splits: paperSplits, Rules: []string{"sapo"}, Seeds: []uint64{1},
+		Splits: paperSplits, Rules: []string{"sapo"}, Draws: []string{Even}, Seeds: []uint64{1},
 	},
 }
 
@@ -36,5 +36,6 @@ func (p Plan) Or(preset string) Plan {
 	p.Nodes, p.Rounds, p.EvalEvery = cmp.Or(p.Nodes, d.Nodes), cmp.Or(p.Rounds, d.Rounds), cmp.Or(p.EvalEvery, d.EvalEvery)
 	p.Models, p.WarmUps = or(p.Models, d.Models), or(p.WarmUps, d.WarmUps)
 	p.Splits, p.Rules, p.Seeds = or(p.Splits, d.Splits), or(p.Rules, d.Rules), or(p.Seeds, d.Seeds)
+	p.Draws, p.EvalQuestions = or(p.Draws, d.Draws), cmp.Or(p.EvalQuestions, d.EvalQuestions)
 	return p
 }

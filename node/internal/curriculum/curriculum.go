@@ -1,0 +1,89 @@
+// Package curriculum picks the source of a node's next question, by a bandit on
+// absolute advantage: a source is worth sampling for as long as the policy's
+// answers to one question earn unlike rewards. It is pure: a record and a seeded
+// random source go in, a choice comes out.
+package curriculum
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"starling/node/internal/rule"
+	"starling/rollouts/tasks"
+)
+
+const (
+	// memory is roughly how many of a source's latest groups its Standing reflects.
+	memory = 20
+	// floor is the weight of a source that teaches nothing, where the most is about 1.
+	// It lets a node notice that a task has come within reach, or is being forgotten.
+	floor = 0.03
+	// A source has little left to teach once its advantage is below settled, and
+	// is mastered, not just out of reach, if its mean reward is at least mastery.
+	settled = 0.1
+	mastery = 0.85
+)
+
+// A Record is what a node's own groups have shown of each source, by its name.
+// It goes into checkpoints, so fields may be added but not renamed.
+type Record map[string]Standing
+
+// A Standing holds moving averages over one source's groups.
+type Standing struct {
+	Groups    int     `json:"groups"`
+	Reward    float64 `json:"reward"`
+	Advantage float64 `json:"advantage"` // absolute
+}
+
+// Of returns a source's standing. An untried one promises the most, so that it is soon tried.
+func (r Record) Of(source tasks.Source) Standing {
+	if s, tried := r[source.String()]; tried {
+		return s
+	}
+	return Standing{Advantage: 1}
+}
+
+// Add takes note of one of the node's own groups.
+func (r Record) Add(source tasks.Source, rewards []float64) {
+	reward, _ := rule.Moments(rewards)
+	var advantage float64
+	for _, a := range rule.Advantages(rewards) {
+		advantage += math.Abs(a) / float64(len(rewards))
+	}
+	s := r.Of(source)
+	s.Groups++
+	s.Reward += (reward - s.Reward) / float64(min(s.Groups, memory))
+	s.Advantage += (advantage - s.Advantage) / float64(min(s.Groups+1, memory)) // the promise counts as a group
+	r[source.String()] = s
+}
+
+// Pick draws one of the open sources, in proportion to its advantage. Each ladder
+// is the levels of one task, easiest first.
+func (r Record) Pick(ladders [][]tasks.Source, random *rand.Rand) (picked tasks.Source) {
+	var total float64
+	for _, source := range r.open(ladders) {
+		weight := r.Of(source).Advantage + floor
+		if total += weight; random.Float64()*total < weight {
+			picked = source
+		}
+	}
+	return picked
+}
+
+// open returns each ladder's first level, and climbs the ladders that are mastered
+// only while nothing below is left to learn: held-out questions stay at the first
+// level, and harder ones take rounds from them.
+func (r Record) open(ladders [][]tasks.Source) (open []tasks.Source) {
+	lively := func(source tasks.Source) bool { return r.Of(source).Advantage >= settled }
+	for len(ladders) > 0 && !slices.ContainsFunc(open, lively) {
+		var above [][]tasks.Source
+		for _, ladder := range ladders {
+			if open = append(open, ladder[0]); len(ladder) > 1 && r.Of(ladder[0]).Reward >= mastery {
+				above = append(above, ladder[1:])
+			}
+		}
+		ladders = above
+	}
+	return open
+}

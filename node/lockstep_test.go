@@ -1,0 +1,103 @@
+package node
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"starling/rollouts/tasks"
+)
+
+func openLockstep(t *testing.T, seed uint64, members ...Member) *Lockstep {
+	t.Helper()
+	l, err := OpenLockstep(t.Context(), members, seed)
+	noError(t, err)
+	t.Cleanup(func() { noError(t, l.Close()) })
+	return l
+}
+
+func starterMember(local, external int) Member {
+	c := loneStarter("", 0)
+	c.Training.Local, c.Training.External, c.EvalQuestions = &local, &external, 300
+	return Member{Config: c}
+}
+
+// advance returns the last round's turns.
+func advance(t *testing.T, l *Lockstep, rounds int) (turns []Turn) {
+	t.Helper()
+	for range rounds {
+		var err error
+		turns, err = l.Round(t.Context())
+		noError(t, err)
+	}
+	return turns
+}
+
+func allTensors(t *testing.T, l *Lockstep) []byte {
+	var tensors bytes.Buffer
+	for _, m := range l.members {
+		noError(t, m.policy.Save(&tensors, true))
+	}
+	return tensors.Bytes()
+}
+
+func TestALockstepRepeatsItselfAndResumesExactly(t *testing.T) {
+	members, dir := slices.Repeat([]Member{starterMember(4, 4)}, 3), t.TempDir()
+	whole := openLockstep(t, 1, members...)
+	for _, turn := range advance(t, whole, 8) {
+		if turn.GroupsForeign == 0 || turn.ComputeSeconds <= 0 {
+			t.Errorf("a node's last turn was %+v", turn)
+		}
+	}
+
+	first, second := openLockstep(t, 1, members...), openLockstep(t, 1, members...)
+	advance(t, first, 5)
+	noError(t, first.Save(dir))
+	noError(t, second.Restore(dir))
+	advance(t, second, 3)
+	if !bytes.Equal(allTensors(t, second), allTensors(t, whole)) {
+		t.Error("the resumed swarm differs from the uninterrupted one")
+	}
+
+	other := openLockstep(t, 2, members...)
+	if advance(t, other, 5); bytes.Equal(allTensors(t, other), allTensors(t, first)) {
+		t.Error("another seed gave the same weights")
+	}
+}
+
+func TestAControlMakesItsOwnInformativeGroups(t *testing.T) {
+	control := starterMember(1, 6)
+	control.Control = true
+	turn := advance(t, openLockstep(t, 1, control, starterMember(8, 0)), 2)[0]
+	informative := float64(turn.GroupsLocal) * (1 - turn.FracRewardZeroStd)
+	if turn.GroupsForeign != 0 || informative < 5.99 || informative > 7.01 {
+		t.Errorf("%d foreign groups and %.1f informative ones of its own", turn.GroupsForeign, informative)
+	}
+}
+
+func TestOnlyTheStartersTasksWarmItUp(t *testing.T) {
+	m := starterMember(4, 4)
+	m.WarmUpTasks = []string{"sort", "bf"}
+	_, err := OpenLockstep(t.Context(), []Member{starterMember(4, 4), m}, 1)
+	errorWith(t, err, `cannot warm up on "bf"`)
+}
+
+// Lone nodes run beside the swarm and generate as much as its nodes do, so the
+// difference between them is what foreign groups teach.
+func TestForeignGroupsHelp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains for 100 rounds")
+	}
+	sharing, alone := starterMember(2, 6), starterMember(2, 0)
+	l := openLockstep(t, 1, slices.Concat(slices.Repeat([]Member{sharing}, 4), slices.Repeat([]Member{alone}, 4))...)
+	advance(t, l, 100)
+	grades, err := l.Evaluate(t.Context(), tasks.Validation)
+	noError(t, err)
+	var gain float64
+	for i := range 4 {
+		gain += 100 * (grades[i].Accuracy - grades[i+4].Accuracy) / 4
+	}
+	if t.Logf("foreign groups are worth %.1f points", gain); gain < 8 {
+		t.Error("that should be 8 or more")
+	}
+}
