@@ -1,0 +1,118 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"starling/engine"
+	"starling/identity"
+	"starling/node/internal/exchange"
+	"starling/node/internal/train"
+	"starling/swarm"
+)
+
+// A member is a node of a Lockstep, and the transport of its exchange.
+type member struct {
+	*Node
+	sent, sending []swarm.Block // in the last round, and in this one
+}
+
+func seededKey(seed uint64, i int) *identity.Key {
+	var secret [32]byte
+	random := train.Stream(seed, "key", i)
+	for i := range secret {
+		secret[i] = byte(random.Uint32())
+	}
+	return identity.FromSeed(secret)
+}
+
+// adapt gives the node what no ordinary one has.
+func (m *member) adapt(ctx context.Context, spec Member) error {
+	m.exam.Seed = m.trainer.Seed // so that the exam's luck averages out over nodes and seeds
+	if spec.Control {
+		m.trainer.External, m.trainer.Informative = 0, m.trainer.External
+	}
+	if len(spec.WarmUpTasks) == 0 && spec.WarmUpSteps == 0 {
+		return nil
+	}
+	if m.config.Model.Name != engine.Starter {
+		return configErrorf("only the starter has a warm-up, and this node's model is %s", m.config.Model.Name)
+	}
+	w := starterWarmUp
+	w.Steps = cmp.Or(spec.WarmUpSteps, w.Steps)
+	if len(spec.WarmUpTasks) > 0 {
+		w.Practice = map[string]int{}
+	}
+	for _, task := range spec.WarmUpTasks {
+		if w.Practice[task] = starterWarmUp.Practice[task]; w.Practice[task] == 0 {
+			return configErrorf("the starter cannot warm up on %q: choose among %s", task, strings.Join(slices.Sorted(maps.Keys(starterWarmUp.Practice)), ", "))
+		}
+	}
+	weights, err := w.weights(ctx, m.config.Model.Threads, m.log)
+	if err != nil {
+		return err
+	}
+	return m.policy.Restore(bytes.NewReader(weights))
+}
+
+// attach opens an exchange whose clock counts rounds, and whose transport is m.
+func (m *member) attach(context.Context) (err error) {
+	c := m.exchangeConfig()
+	c.Now = func() time.Time {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return time.Unix(1<<30+int64(m.state.Round), 0)
+	}
+	if m.exchange, err = exchange.New(c); err != nil {
+		return err
+	}
+	m.closers = append(m.closers, m.exchange.Close)
+	m.exchange.Attach(m)
+	m.trainer.Exchange = m.exchange
+	return nil
+}
+
+func (m *member) Publish(tag, block []byte) error {
+	m.sending = append(m.sending, swarm.Block{Tag: tag, Data: block, From: m.key.ID()})
+	return nil
+}
+
+func (*member) SetAppetite(float64) {}
+func (*member) CatchUp(int)         {}
+
+func (m *member) endRound(sent []swarm.Block) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state.State, m.sent, m.sending = m.trainer.State, sent, nil
+}
+
+// receive fetches a random sample of the last round's groups, as a swarm would, and
+// no more than this round takes. So the pool is empty between rounds.
+func (m *member) receive(ctx context.Context, members []*member) {
+	var blocks []swarm.Block
+	for _, peer := range members {
+		if peer != m {
+			blocks = append(blocks, peer.sent...)
+		}
+	}
+	missing := m.trainer.External
+	for _, i := range train.Stream(m.trainer.Seed, "lottery", m.trainer.State.Round).Perm(len(blocks)) {
+		if missing > 0 && m.exchange.Want(blocks[i].Tag) && m.exchange.Check(ctx, blocks[i]) == swarm.Accept {
+			missing--
+		}
+	}
+}
+
+func (m *member) clock() time.Duration {
+	var usage syscall.Rusage
+	if m.info.Device != "cpu" || syscall.Getrusage(syscall.RUSAGE_SELF, &usage) != nil {
+		return time.Since(m.started)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
