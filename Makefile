@@ -7,7 +7,8 @@ GOLANGCI_LINT ?= golangci-lint
 CHECKPOINTS ?= try
 
 C_WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
-C_SOURCES = $(wildcard engine/internal/cpu/*.c engine/internal/cuda/*.c)
+# A line for each C file: its path, and the flags that its package builds it with.
+C_SOURCES = $(GO) list -f '{{range .CFiles}}{{$$.Dir}}/{{.}} {{join $$.CgoCFLAGS " "}}{{"\n"}}{{end}}' ./...
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
 .PHONY: bench build install dist test-dashboard testnet test test-offline test-checkpoints test-network race lint types reference clean help
@@ -46,7 +47,7 @@ race: ## Test the concurrent packages under the race detector
 lint: ## Check the formatting and style of the Go, C and Python
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	$(GOLANGCI_LINT) run
-	for source in $(C_SOURCES); do $(CC) -O2 $(C_WARNINGS) -c -o /dev/null $$source || exit 1; done
+	$(C_SOURCES) | while read -r source flags; do $(CC) -O2 $$flags $(C_WARNINGS) -c -o /dev/null $$source || exit 1; done
 	$(PYTHON) -m ruff check scripts
 	$(PYTHON) -m ruff format --check scripts
 
