@@ -98,11 +98,9 @@ func (got measurement) differenceFrom(want measurement) float64 {
 func trial(d device.Device, choose func(*Policy) ([]Group, error)) (measured []measurement, err error) {
 	defer func() { err = cmp.Or(err, d.Close()) }()
 	p := &Policy{source: source{config: selfCheckModel, tokenizer: tokenizer.Bytes()}, device: d, log: slog.New(slog.DiscardHandler)}
-	plan, fits := model.Choose(d, p.config, model.Mode{}, model.Workload{Prompts: 2, Completions: 2, PromptTokens: 96, CompletionTokens: 5},
-		math.MaxInt32, func(model.Plan) int64 { return 0 })
-	if !fits {
-		return nil, device.ErrOutOfMemory
-	}
+	workload := model.Workload{Prompts: 2, Completions: 2, PromptTokens: 96, CompletionTokens: 5}
+	// The room is the same on both devices, and ample, so that both train in the same way.
+	plan, _ := model.Choose(d, p.config, model.Mode{}, workload, 1<<30, func(model.Plan) int64 { return 0 })
 	failure := d.Run(func() {
 		if p.model, err = model.New(d, p.config, plan); err == nil {
 			p.model.Initialize(1)
