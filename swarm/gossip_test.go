@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	pb "github.com/libp2p/go-libp2p-pubsub/pb"
 )
 
 // line returns a node in the middle, and two ends that can reach only it.
@@ -37,11 +39,23 @@ func TestOnlyAcceptedBlocksAreForwarded(t *testing.T) {
 		}
 		// A neighbour that forwards little, or nothing, loses nothing by it.
 		time.Sleep(2 * time.Minute)
-		for _, p := range append(left.Status().Peers, right.Status().Peers...) {
-			if p.Score != 0 {
-				t.Errorf("an honest peer scores %v", p.Score)
-			}
-		}
+		right.publish("much later")
+		within(t, time.Second, "the mesh still holds", func() bool { return left.has("much later") })
+	})
+}
+
+func TestOwnBlocksReachNeighboursOutsideTheMesh(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(sim *simulation) {
+		author, _ := sim.start(Config{}, false)
+		r := sim.startRogue(author, stall)
+		r.write(&pb.RPC{
+			Subscriptions: []*pb.RPC_SubOpts{{Subscribe: new(true), Topicid: &author.id}},
+			Control:       &pb.ControlMessage{Prune: []*pb.ControlPrune{{TopicID: &author.id, Backoff: new(uint64(600))}}},
+		})
+		time.Sleep(3 * time.Second)
+		author.publish("block")
+		within(t, time.Second, "the announcement arrives", func() bool { return r.heard.Load() == 1 })
 	})
 }
 
