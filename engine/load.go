@@ -86,7 +86,7 @@ func load(ctx context.Context, o Options, open func(Options) (device.Device, err
 	info := d.Info()
 	p.info = Info{
 		Model: o.Model, Fingerprint: src.fingerprint, Family: src.config.Family,
-		Parameters: plan.Parameters, Context: src.config.Context, Chat: src.template != nil,
+		Parameters: plan.Parameters, Context: plan.Longest, Chat: src.template != nil,
 		Device: info.Name, Hardware: info.Hardware, Precision: precisionNames[info.Operand],
 		Plan: publicPlan(p.model.Plan(), info),
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -148,5 +149,25 @@ func TestUnsupportedModelsAreRefusedByName(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want it to name %s", err, want)
 		}
+	}
+}
+
+func TestATightPlanShortensTheContextToWhatFits(t *testing.T) {
+	o := Options{Model: Starter, Workload: Workload{1, 2, 30, 10}}
+	o.MaxMemory = onCPU(t, o).Info().Plan.HostBytes + 1e6
+	p := onCPU(t, o)
+	longest := p.Info().Context
+	if longest < 40 || longest >= shapes[Starter].Context {
+		t.Fatalf("the context is %d", longest)
+	}
+	prompt := slices.Repeat([]int32{1}, longest-2)
+	c := must(p.Generate(t.Context(), []Prompt{{Tokens: prompt, Completions: 3}}, Sampling{MaxTokens: 9, IgnoreEnd: true}))[0][0]
+	must(p.Update(t.Context(), []Group{{prompt, [][]int32{c.Tokens}, [][]float32{{1, 1}}}}, Step{}))
+	if peak := p.PeakMemory(); peak > o.MaxMemory-processBytes {
+		t.Errorf("the longest sequence took %d bytes", peak)
+	}
+	_, err := p.Score(t.Context(), []Group{{Prompt: prompt, Completions: [][]int32{{1, 2, 3}}}}, 1)
+	if !errors.Is(err, ErrTooLong) || !strings.Contains(err.Error(), "--max-memory") {
+		t.Errorf("one token more: got %v", err)
 	}
 }

@@ -32,9 +32,9 @@ func (d *Device) Rotate(qkv, positions, angles device.Tensor, heads device.Heads
 	run(d, d.kernels.rotate, &args, qkv.Len()/2)
 }
 
-// attendArgs cuts the rows into bands, enough to give some sixteen threads a share each.
+// attendArgs cuts the rows into bands, enough to give some sixteen threads two shares each.
 func attendArgs(out, logSums, qkv, segments device.Tensor, heads device.Heads) (args C.attend_args, shares int) {
-	bands := min(ceilDiv(16, heads.KV), ceilDiv(qkv.Rows, 32))
+	bands := min(ceilDiv(32, heads.KV), ceilDiv(qkv.Rows, 32))
 	return C.attend_args{
 		out: tensor(out), log_sums: tensor(logSums), qkv: tensor(qkv), segments: tensor(segments),
 		heads: headsOf(heads), bands: C.int(bands),

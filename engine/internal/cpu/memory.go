@@ -39,6 +39,7 @@ func (d *Device) Alloc(bytes int64) (uintptr, error) {
 		return 0, fmt.Errorf("%w: the system refused %d MB", device.ErrOutOfMemory, bytes/1e6)
 	}
 	d.blocks[uintptr(pages)] = unsafe.Slice((*byte)(pages), bytes)
+	mapped.Add(bytes)
 	d.held += bytes
 	d.peak = max(d.peak, d.held)
 	return uintptr(pages), nil
@@ -48,6 +49,7 @@ func (d *Device) Alloc(bytes int64) (uintptr, error) {
 func (d *Device) Free(addr uintptr) {
 	if b, ok := d.blocks[addr]; ok {
 		C.pages_unmap(unsafe.Pointer(&b[0]), C.size_t(len(b)))
+		mapped.Add(-int64(len(b)))
 		d.held -= int64(len(b))
 		delete(d.blocks, addr)
 	}
@@ -82,7 +84,7 @@ func (d *Device) Upload(t device.Tensor, src []byte) {
 func (d *Device) Download(dst []byte, t device.Tensor) {
 	if t.Layout == device.Weight {
 		d.arrange(t, dst, false)
-	} else {
+	} else if d.err == nil {
 		copy(dst, d.bytes(t))
 	}
 }

@@ -30,7 +30,7 @@ type Info struct {
 // may be called from anywhere; all else only inside Run.
 type Device interface {
 	Info() Info
-	// Run calls work on the device's own thread, waits for what it queued and
+	// Run calls work, one call at a time, waits for what it queued and
 	// returns the first failure, after which work's other operations did nothing.
 	Run(work func()) error
 	// Replay queues what step queues. A device may record it under key, a

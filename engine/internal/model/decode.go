@@ -45,7 +45,7 @@ type stepKey struct {
 	temperature     float32
 }
 
-// decode samples one token for each running sequence.
+// decode samples one token for each running sequence. If the device has failed, the first is negative.
 func (g *generation) decode(prompts []Prompt, temperature float32) (tokens []int32, logProbs []float32) {
 	rows := g.paddedBatch(len(g.running))
 	tokens, logProbs = make([]int32, rows), make([]float32, rows)
@@ -74,6 +74,7 @@ func (g *generation) decode(prompts []Prompt, temperature float32) (tokens []int
 		d.Linear(t.logits, t.normed, g.head.Value, none, false)
 		d.Sample(t.sampled, t.logProbs, t.logits, t.draws, temperature)
 	})
+	tokens[0] = -1
 	d.Download(device.Bytes(tokens), t.sampled)
 	d.Download(device.Bytes(logProbs), t.logProbs)
 	return tokens, logProbs

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"errors"
 
 	"starling/engine/internal/device"
 )
@@ -47,6 +48,9 @@ func (m *Model) Generate(ctx context.Context, prompts []Prompt, s Sampling) erro
 			return err
 		}
 		tokens, logProbs := g.decode(prompts, s.Temperature)
+		if tokens[0] < 0 {
+			return errors.New("the device failed while decoding") // Run has the cause
+		}
 		g.advance(tokens, func(row int, seq *sequence) bool {
 			return s.Take(seq.family.prompt, seq.number, tokens[row], logProbs[row])
 		})
@@ -62,7 +66,7 @@ func (m *Model) newGeneration(prompts []Prompt, maxTokens int) (*generation, err
 		}
 		all = append(all, p.Tokens)
 	}
-	limit := func(prompt []int32) int { return min(maxTokens, m.Context-len(prompt)) }
+	limit := func(prompt []int32) int { return min(maxTokens, m.plan.Longest-len(prompt)) }
 	prefix, longest, fewestRows := sharedPrefix(all), m.plan.PieceTokens, 0
 	for _, prompt := range all {
 		longest = max(longest, len(prompt))

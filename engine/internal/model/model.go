@@ -63,10 +63,6 @@ func (m *Model) reserve(bytes int64) (err error) {
 	if bytes <= m.workBytes {
 		return nil
 	}
-	if bytes > m.plan.WorkLimit {
-		return fmt.Errorf("%w: it needs %s of working memory, and %s is allowed; shorten it or raise --max-memory",
-			ErrTooLong, Size(bytes), Size(m.plan.WorkLimit))
-	}
 	m.release()
 	if m.work, err = m.device.Alloc(bytes); err != nil {
 		return fmt.Errorf("allocating working memory: %w", err)
@@ -94,6 +90,9 @@ func (m *Model) check(prompt, completion []int32, newTokens int) error {
 	}
 	if len(prompt)+newTokens > m.Context {
 		return fmt.Errorf("%w: %d prompt tokens and %d more do not fit the model's context of %d", ErrTooLong, len(prompt), newTokens, m.Context)
+	}
+	if len(prompt)+newTokens > m.plan.Longest {
+		return fmt.Errorf("%w: %d prompt tokens and %d more, where the memory allowed holds %d; raise --max-memory", ErrTooLong, len(prompt), newTokens, m.plan.Longest)
 	}
 	for _, tokens := range [][]int32{prompt, completion} {
 		for _, token := range tokens {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"sort"
 
 	"starling/engine/internal/device"
 )
@@ -17,11 +18,11 @@ type Plan struct {
 	Mode
 	Recompute   bool // a full piece's activations are computed twice rather than kept
 	PieceTokens int
+	Longest     int // tokens in a sequence: the context, or fewer if the limit cannot hold so many
 	LogitRows   int // rows of logits held at once, which also bounds a decode batch
 
 	WeightBytes int64 // with gradients and moments
 	WorkBytes   int64
-	WorkLimit   int64 // what WorkBytes may grow to, for a sequence longer than was foreseen
 
 	Parameters, LargestTensor int64 // in elements, without adapters
 }
@@ -31,7 +32,9 @@ const (
 	// fallbackRank is LoRA's rank when it was not asked for, but nothing else fits.
 	fallbackRank = 16
 	// scratchBytesAToken allows for what a device keeps for itself, beside each token of a piece.
-	scratchBytesAToken = 32 << 10
+	scratchBytesAToken = 48 << 10
+	// spanPadding is the most that rounding a sequence's three spans to whole blocks adds.
+	spanPadding = 3 * device.CacheBlock
 )
 
 // Bytes is the most that the device will hold.
@@ -66,8 +69,7 @@ func Choose(d device.Device, c Config, asked Mode, w Workload, limit int64, besi
 		for tokens := most; ; tokens = max(tokens*3/4, least) {
 			p := measure(d, c, choice.mode, choice.recompute, tokens, w)
 			if spare := limit - p.Bytes() - beside(p); spare >= 0 {
-				p.WorkLimit = p.WorkBytes + spare
-				return p.withCache(d, c, w), true
+				return p.within(d, c, w, p.WorkBytes+spare), true
 			}
 			if leanest.PieceTokens == 0 || p.Bytes() < leanest.Bytes() {
 				leanest = p
@@ -101,11 +103,20 @@ func measure(d device.Device, c Config, mode Mode, recompute bool, pieceTokens i
 	return p
 }
 
-// withCache makes room for a whole decode batch of the round, as far as the limit allows.
-func (p Plan) withCache(d device.Device, c Config, w Workload) Plan {
+// within makes room for a whole decode batch of the round, and finds how long a
+// sequence the working memory could grow to hold, both as far as the limit allows.
+func (p Plan) within(d device.Device, c Config, w Workload, workLimit int64) Plan {
 	m := p.unallocated(d, c)
 	groups := min(w.Prompts, max(m.largestBatch()/w.Completions, 1))
-	p.WorkBytes = min(p.WorkLimit, max(p.WorkBytes, m.generationBytes(p.PieceTokens, groups*w.groupRows(c))))
+	p.WorkBytes = min(workLimit, max(p.WorkBytes, m.generationBytes(p.PieceTokens, groups*w.groupRows(c))))
+	leanest := keepInputs
+	if p.Frozen {
+		leanest = keepNothing
+	}
+	p.Longest = sort.Search(c.Context, func(shorter int) bool {
+		tokens := shorter + 1
+		return max(m.passBytes(tokens, leanest), m.generationBytes(max(tokens, p.PieceTokens), tokens+spanPadding)) > workLimit
+	})
 	return p
 }
 
@@ -114,9 +125,8 @@ func (p Plan) unallocated(d device.Device, c Config) *Model {
 	return &Model{Config: c, device: d, operand: d.Info().Operand, plan: p}
 }
 
-// groupRows has a block to spare, for a prompt that is split between prefix and stem.
 func (w Workload) groupRows(c Config) int {
-	return device.CacheBlock + cacheRows(0, min(w.PromptTokens, c.Context), w.Completions, min(w.CompletionTokens, c.Context))
+	return spanPadding + cacheRows(0, min(w.PromptTokens, c.Context), w.Completions, min(w.CompletionTokens, c.Context))
 }
 
 // Size puts a number of bytes in words, rounding up so that it can be used as a limit.
