@@ -11,7 +11,7 @@ C_WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
 C_SOURCES = $(GO) list -f '{{range .CFiles}}{{$$.Dir}}/{{.}} {{join $$.CgoCFLAGS " "}}{{"\n"}}{{end}}' ./...
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
-.PHONY: bench build install dist test-dashboard testnet test test-offline test-checkpoints test-network race lint types reference clean help
+.PHONY: test-arm64 bench build install dist test-dashboard testnet test test-offline test-checkpoints test-network race lint types reference clean help
 
 build: ## Write bin/starling
 	$(GO) build -o bin/starling ./cmd/starling
@@ -40,6 +40,10 @@ test-network: ## Test large simulated swarms, faults, hostile peers and, as root
 	$(GO) test -tags network -count=1 -v -timeout 20m -parallel 16 ./swarm/internal/netns
 	$(GO) test -tags network -count=1 -v -timeout 120m ./swarm
 	$(GO) test -tags network -count=1 -v -timeout 60m ./node/internal/hostile ./cmd/starling -run 'Hostile|Marker|KuboImports'
+
+test-arm64: ## Test the portable kernels for arm64, with gcc-aarch64-linux-gnu and qemu-user
+	CGO_ENABLED=1 GOARCH=arm64 CC=aarch64-linux-gnu-gcc $(GO) test -exec 'qemu-aarch64 -L /usr/aarch64-linux-gnu' \
+		./engine/internal/cpu ./engine -run 'OperationsOnEveryPath|DependOnThreads|AgreesWithTransformers'
 
 race: ## Test the concurrent packages under the race detector
 	$(GO) test -race -short $(CONCURRENT)

@@ -2,23 +2,26 @@
 
 import argparse
 import functools
+import math
 from collections.abc import Callable
+from importlib.metadata import version
 
 from . import runs
 from .runs import Timing, Workload
 
 
 class Bench:
-    def __init__(self, rounds: int, micro_batches: list[int]) -> None:
-        self.rounds, self.micro_batches = rounds, micro_batches
+    def __init__(self, rounds: int, micro_batches: list[int], model: str) -> None:
+        self.rounds, self.micro_batches, self.model = rounds, micro_batches, model
 
     @functools.cached_property
     def ours(self) -> Timing:
-        return runs.starling(Workload(), max(self.rounds, 3))
+        return runs.starling(Workload(), self.rounds)
 
     def beside_trl(self, workload: Workload, ours: Timing) -> None:
         # TRL keeps its weights and optimizer in our operands' type, which is its fastest setting.
-        tries = {size: runs.trl(workload, self.rounds, ours.precision, size) for size in self.micro_batches}
+        sizes = sorted({math.gcd(size, 8 * workload.prompts) for size in self.micro_batches})
+        tries = {size: runs.trl(workload, self.rounds, ours.precision, size) for size in sizes}
         for size, timing in tries.items():
             row(f"TRL, micro-batch {size}", timing)
         row("Starling", ours)
@@ -45,9 +48,17 @@ class Bench:
             if (part := kernels[name] / sum(kernels.values())) >= 0.001:
                 print(f"  {name:24}{part:6.1%}")
 
+    def node(self) -> None:
+        """A real node's step_time on the standard workload"""
+        print(f"  node {runs.node_round(self.rounds):.2f} s, bench {self.ours.round:.2f} s")
+
+    def start(self) -> None:
+        """From start to first token"""
+        print(f"  {runs.first_token(self.model):.2f} s for {self.model}")
+
     def threads(self) -> None:
         """Two threads against one"""
-        one, two = (runs.starling(Workload(), max(self.rounds, 3), threads) for threads in (1, 2))
+        one, two = (runs.starling(Workload(), self.rounds, threads) for threads in (1, 2))
         row("one thread", one)
         row("two threads", two)
         print(f"  {one.round / two.round:.2f} times as fast")
@@ -81,13 +92,15 @@ def row(name: str, timing: Timing) -> None:
 
 
 def main() -> None:
-    names = ["machine", "standard", "profile", "threads", "prompts", "avx2", "long", "qwen"]
+    names = ["machine", "standard", "profile", "node", "start", "threads", "prompts", "avx2", "long", "qwen"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=1, help="timed rounds after the warm-up; the fastest counts")
-    parser.add_argument("--micro-batch", type=int, nargs="+", choices=[2, 4, 8, 16], default=[16], help="TRL's to try")
+    parser.add_argument("--micro-batch", type=int, nargs="+", default=[16], help="TRL's to try")
+    parser.add_argument("--model", default="random:smollm2-135m", help="the model whose start is timed")
     args = parser.parse_args()
-    bench = Bench(args.rounds, args.micro_batch)
+    print(*(f"{name} {version(name)}," for name in ("trl", "transformers", "torch")), f"{runs.THREADS} threads")
+    bench = Bench(args.rounds, args.micro_batch, args.model)
     for name in args.only:
         section: Callable[[], None] = getattr(bench, name)
         print(section.__doc__, flush=True)

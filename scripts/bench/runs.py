@@ -2,15 +2,18 @@
 
 import json
 import os
+import random
 import re
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 STARLING = str(ROOT / "bin" / "starling")
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 ONLY_AVX2 = {
     "STARLING_CPU_KERNELS": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -62,7 +65,7 @@ def output_of(command: list[str], environment: dict[str, str]) -> tuple[str, flo
         return out.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def starling(workload: Workload, rounds: int, threads: int = 0) -> Timing:
+def starling(workload: Workload, rounds: int, threads: int = THREADS) -> Timing:
     command = [STARLING, "bench", "--json", "--device=cpu", f"--model=random:{workload.shape}", *workload.flags(rounds)]
     with tempfile.NamedTemporaryFile("r") as profile:
         environment = workload.environment() | {"STARLING_CPU_PROFILE": profile.name}
@@ -77,9 +80,40 @@ def trl(workload: Workload, rounds: int, precision: str, micro_batch: int) -> Ti
     script = str(Path(__file__).with_name("trl_round.py"))
     options = [f"--shape={workload.shape}", f"--precision={precision}", f"--micro-batch={micro_batch}"]
     environment = workload.environment() | {"HF_HUB_OFFLINE": "1"}
-    text, memory = output_of([sys.executable, script, *options, *workload.flags(rounds)], environment)
+    text, memory = output_of(
+        [sys.executable, script, *options, f"--threads={THREADS}", *workload.flags(rounds)], environment
+    )
     result = json.loads(text.splitlines()[-1])
     return Timing(result["round_seconds"], result["generate_seconds"], memory, precision)
+
+
+def node_round(rounds: int) -> float:
+    """Returns the fastest step_time, after the first, of a lone node whose questions make the standard workload."""
+    alternate = "import sys\nfor i, _ in enumerate(sys.stdin): print(i % 2, flush=True)"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "reward.py").write_text(alternate)
+        # The node adds six bytes to each question, and the model's tokens are bytes.
+        rows = [json.dumps({"prompt": "".join(random.choices("abcdefghijklmnop", k=90))}) for _ in range(200)]
+        (folder / "rows.jsonl").write_text("\n".join(rows))
+        data = [f"--data={folder}/rows.jsonl", f"--reward-command={sys.executable} {folder}/reward.py"]
+        sizes = ["--max-tokens=32", "--eval-questions=1", f"--rounds={1 + rounds}"]
+        output_of(
+            [STARLING, "node", "--device=cpu", "--model=random:smollm2-135m", f"--home={folder}/home", *data, *sizes],
+            {},
+        )
+        lines = (folder / "home" / "metrics.jsonl").read_text().splitlines()
+        return min(json.loads(line)["step_time"] for line in lines[-rounds:])
+
+
+def first_token(model: str) -> float:
+    """Returns the seconds that a whole `starling ask` for one token takes, at best of three."""
+    seconds = []
+    for _ in range(3):
+        began = time.perf_counter()
+        output_of([STARLING, "ask", "--device=cpu", f"--model={model}", "--max-tokens=1", "Hello"], {})
+        seconds.append(time.perf_counter() - began)
+    return min(seconds)
 
 
 def machine() -> dict[str, float]:

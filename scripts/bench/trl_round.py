@@ -76,10 +76,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", required=True)
     parser.add_argument("--precision", choices=["bf16", "f32"], required=True, help="of weights and optimizer too")
-    for option in ("prompts", "prompt-tokens", "completion-tokens", "rounds", "micro-batch"):
+    for option in ("prompts", "prompt-tokens", "completion-tokens", "rounds", "micro-batch", "threads"):
         parser.add_argument(f"--{option}", type=int, required=True)
     args = parser.parse_args()
 
+    torch.set_num_threads(args.threads)
     transformers.set_seed(0)
     model = random_model(args.shape, torch.bfloat16 if args.precision == "bf16" else torch.float32)
     steps = 1 + args.rounds
