@@ -70,6 +70,10 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	for _, f := range d.files {
 		d.index(f)
 		f.frame(c.System)
+		f.noteConflicts()
+		if c.System != "" {
+			f.noteOwnInstructions()
+		}
 		if first := d.files[0]; f.eval && f.Verifier == first.Verifier { // test as was trained
 			f.framing, f.maxTokens = first.framing, max(f.maxTokens, first.maxTokens)
 		}
@@ -114,16 +118,23 @@ func (d *data) index(f *file) {
 		return cmp.Or(bytes.Compare(a.id[:], b.id[:]), int(a.row.Place.Row-b.row.Place.Row))
 	})
 	entries = slices.CompactFunc(entries, func(a, b entry) bool { return a.id == b.id })
+	reserved := 0
 	for _, e := range entries {
 		d.rows[e.id] = fileRow{f, e.row}
 		split := d.split(e.row)
 		f.splits[split] = append(f.splits[split], e.row)
+		if split == Test && !f.eval && d.reserved[problemOf(e.row)] {
+			reserved++
+		}
+	}
+	if reserved > 0 {
+		f.notef("%d of the rows have a prompt that is in --eval-data; a node that is given both files does not train on them", reserved)
 	}
 	if repeats := len(f.Rows) - len(entries); repeats > 0 {
-		f.Notes = append(f.Notes, fmt.Sprintf("%d of the rows repeat others, and count once", repeats))
+		f.notef("%d of the rows repeat another's prompt and answer; only the first of them is used", repeats)
 	}
 	if !f.eval && len(f.splits[Validation]) == 0 {
-		f.Notes = append(f.Notes, "too few rows for any to be held out for validation (about 1 in 20 is)")
+		f.notef("too few rows for any to be held out for validation (about 1 in 20 is)")
 	}
 }
 

@@ -69,6 +69,11 @@ func (r *Row) setAnswer(value any, verifier Verifier) (err error) {
 
 // settleAnswers gives every row its verifier and its answer's canonical spelling.
 func (f *File) settleAnswers(o Options, separator byte) error {
+	if o.Verifier == "" || o.Verifier == Choice {
+		if err := f.letterPositions(); err != nil {
+			return err
+		}
+	}
 	if f.Verifier = o.Verifier; f.Verifier == "" {
 		f.Verifier = f.guessVerifier()
 	}
@@ -105,7 +110,7 @@ func (f *File) guessVerifier() Verifier {
 	}
 	numbers := 0
 	for _, row := range f.Rows {
-		if _, ok := readNumeral(row.Answer); ok || isQuantity(row.Answer) {
+		if _, ok := readAmount(row.Answer); ok || isQuantity(row.Answer) {
 			numbers++
 		}
 	}
@@ -118,8 +123,13 @@ func (f *File) guessVerifier() Verifier {
 // isQuantity reports whether an answer is a fraction, or a number with a unit.
 func isQuantity(answer string) bool {
 	_, ok := verify.ParseNumber(answer)
-	return ok && !code.MatchString(answer)
+	return ok && !code.MatchString(answer) && !qualified.MatchString(answer)
 }
+
+// qualified matches a number whose suffix is no unit to ignore: "12 April" is
+// not "12 March", "3 am" is not "3 pm", and "2" is not "2n".
+var qualified = regexp.MustCompile(`^-?[\d.,]+(?:[abnqrz]|M|bn|(?i: ?(?:[ap]\.?m|b\.?c|bce|a\.?d|ce|` +
+	`jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)))\.?$`)
 
 // code matches what begins like a number but is compared letter by letter: "007", "1f", "2nd".
 var code = regexp.MustCompile(`^(?:0\d|\d+(?:[a-fA-F]+|st|nd|rd|th)$)`)

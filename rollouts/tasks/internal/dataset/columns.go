@@ -16,12 +16,14 @@ var (
 	promptNames = []string{"prompt", "question", "problem", "messages", "conversations", "instruction", "input", "query", "text", "sentence"}
 	answerNames = []string{"reward_model.ground_truth", "answer", "final_answer", "ground_truth", "target", "label", "solution", "output", "category"}
 	// A prompt may make no sense without these.
-	contextNames = []string{"choices", "options", "context", "passage", "body"}
+	contextNames  = []string{"choices", "options", "context", "passage", "body"}
+	optionLetters = strings.Split("ABCDEFGHIJ", "")
 )
 
 // A selection says where a row's prompt and answer are.
 type selection struct {
 	prompt, answer *selector // a nil answer is the conversation's last message, if any
+	options        string    // the column of a multiple choice's options, if the prompt has one
 }
 
 // A selector takes a value from a row: one column's, or a filled-in template.
@@ -83,6 +85,13 @@ func (f *File) choose(o Options, first map[string]any) (*selection, error) {
 	if unused := present(contextNames, first); o.Prompt == "" && unused != nil {
 		f.notef("the column %q is not in the prompt; to add it, give --prompt '{%s}\\n{%s}'", unused[0], prompt.name, unused[0])
 	}
+	if letters := present(optionLetters, first); o.Prompt == "" && len(letters) > 1 {
+		template := "{" + prompt.name + "}"
+		for _, letter := range letters {
+			template += `\n` + letter + ") {" + letter + "}"
+		}
+		f.notef("the options are not in the prompt; to add them, give --prompt '%s'", template)
+	}
 	answer, err := f.selector("--answer", o.Answer, answerNames, first)
 	if err != nil {
 		return nil, err
@@ -97,7 +106,7 @@ func (f *File) choose(o Options, first map[string]any) (*selection, error) {
 	case o.Verifier != Command:
 		return nil, f.noUsualColumn("answer")
 	}
-	return &selection{prompt, answer}, nil
+	return &selection{prompt, answer, prompt.optionsColumn()}, nil
 }
 
 func (f *File) noUsualColumn(what string) error {

@@ -50,6 +50,9 @@ type Row struct {
 
 	marked bool // the answer was cut from a worked solution
 	typed  bool // the file stored it as a number, so its point is a decimal point
+
+	options      uint8 // how many the prompt letters
+	quotesOption bool  // the answer is one of them, word for word
 }
 
 // Read reads every row of a file, or fails with the file, the row and the cause.
@@ -125,6 +128,10 @@ func (s *selection) row(fields table.Row, verifier Verifier) (Row, error) {
 	}
 	if err := row.setAnswer(answer, verifier); err != nil && verifier != Command {
 		return row, fmt.Errorf("the answer (%s) %w", name, err)
+	}
+	if s.options != "" {
+		list, _ := lookUp(fields.Fields, s.options)
+		row.setOptions(list)
 	}
 	return row, nil
 }

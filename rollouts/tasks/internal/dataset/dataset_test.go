@@ -109,7 +109,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestColumnsAndVerifiers(t *testing.T) {
-	byNumber := Options{Prompt: "1", Answer: "2"}
+	byNumber, withOptions := Options{Prompt: "1", Answer: "2"}, Options{Prompt: "{choices}"}
 	for _, c := range []struct {
 		content string
 		options Options
@@ -133,6 +133,13 @@ func TestColumnsAndVerifiers(t *testing.T) {
 		{"input,target\na,007\nb,0101\n", Options{}, "a => 007 text|b => 0101 text"},
 		{"input,target\na,1\nb,5 kg\nc,x^2\n", Options{}, "a => 1 number|b => 5 kg number|c => x^2 text"},
 		{"input;target\na;1,200\n", Options{Decimal: "comma"}, "a => 1.2 number"},
+		{"input;target\na;12,50 €\nb;1.200 kg\n", Options{}, "a => 12.50 € number|b => 1,200 kg number"},
+		{"input,target\na,12 March\nb,3 p.m.\nc,44 BC\n", Options{}, "a => 12 March text|b => 3 p.m. text|c => 44 BC text"},
+		{"input,target\na,1\nb,2 m\nc,2n\n", Options{}, "a => 1 number|b => 2 m number|c => 2n text"},
+		{`{"choices": ["x", "y"], "answer": 0} {"choices": ["x", "y"], "answer": 1}`, withOptions, "A) x\nB) y => A choice|A) x\nB) y => B choice"},
+		{`{"choices": ["x", "y"], "answer": 1} {"choices": ["x", "y"], "answer": 2}`, withOptions, "A) x\nB) y => A choice|A) x\nB) y => B choice"},
+		{`{"choices": [2, 0], "answer": 0}`, withOptions, "A) 2\nB) 0 => 0 number"},
+		{`{"items": ["x", "y"], "answer": 2}`, Options{Prompt: "{items}"}, "A) x\nB) y => 2 number"},
 		{"input,target\na,#### .*\n", Options{Verifier: Regexp}, "a => #### .* regex"},
 		{"prompt\nWrite a poem\n", Options{Verifier: Command}, "Write a poem =>  command"},
 	} {
@@ -165,6 +172,8 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{cleanCSV + "q,n/a\n", Options{}, `line 6 (row 4): the answer "n/a" is not a number`},
 		{cleanCSV + "q,\"2,5\"\n", Options{}, `line 6 (row 4): the answer "2,5" has a decimal comma, but "1200.5" in line 3 (row 2)`},
 		{"input;target\na;1.200\n", Options{}, `line 2 (row 1): the answer "1.200" is 1.2 with --decimal point and 1200 with`},
+		{"input;target\na;1,500 kg\n", Options{}, `line 2 (row 1): the answer "1,500 kg" is 1500 with --decimal point and 1.5 with`},
+		{`{"choices": ["x", "y"], "answer": 1}`, Options{Prompt: "{choices}"}, "line 1: the answers look like positions"},
 		{cleanCSV, Options{Decimal: "comma"}, `line 3 (row 2): the answer "1200.5" does not fit`},
 		{cleanCSV, Options{Verifier: Choice}, `line 2 (row 1): the answer "51" is not a letter`},
 		{"input,target\na,(\n", Options{Verifier: Regexp}, "line 2 (row 1): the answer is not a regular expression"},

@@ -45,6 +45,19 @@ func readNumeral(text string) (n numeral, ok bool) {
 	return n, n != numeral{}
 }
 
+var amount = regexp.MustCompile(`^[^\d.,]*(\d[\d.,]*\d)[^\d]*$`)
+
+// readAmount is readNumeral for a number that may have a unit or a currency sign.
+func readAmount(text string) (numeral, bool) {
+	if n, ok := readNumeral(text); ok {
+		return n, true
+	}
+	if m := amount.FindStringSubmatch(text); m != nil && (isQuantity(text) || isQuantity(swapMarks.Replace(text))) {
+		return readNumeral(m[1])
+	}
+	return numeral{}, false
+}
+
 // settleNumbers spells the numbers canonically. Among them a formula is
 // compared as text, and anything else is more likely a mistake than an answer.
 func (f *File) settleNumbers(o Options, separator byte) error {
@@ -53,6 +66,7 @@ func (f *File) settleNumbers(o Options, separator byte) error {
 		return err
 	}
 	texts := 0
+	var unrounded *Row
 	for i := range f.Rows {
 		row := &f.Rows[i]
 		row.Verifier = Number
@@ -63,13 +77,15 @@ func (f *File) settleNumbers(o Options, separator byte) error {
 		}
 		switch {
 		case canonical != "":
-			row.Answer = canonical
+			if row.Answer = canonical; unrounded == nil && len(canonical) > maxPlaces && longFraction.MatchString(canonical) {
+				unrounded = row
+			}
 		case bare && !row.marked:
 			return row.Place.Wrap(fmt.Errorf("the answer %q does not fit --decimal %s; correct one of them", row.Answer, o.Decimal))
 		case comma && strings.ContainsAny(row.Answer, ".,") && isQuantity(swapMarks.Replace(row.Answer)):
 			row.Answer = swapMarks.Replace(row.Answer)
 		case isQuantity(row.Answer):
-		case o.Verifier == Number || row.marked || strings.ContainsAny(row.Answer, `\^`):
+		case o.Verifier == Number || row.marked || strings.ContainsAny(row.Answer, `\^`) || qualified.MatchString(row.Answer):
 			row.Verifier = Text
 			texts++
 		default:
@@ -79,8 +95,16 @@ func (f *File) settleNumbers(o Options, separator byte) error {
 	if texts > 0 {
 		f.notef("%d answers are not numbers, and are compared as text", texts)
 	}
+	if unrounded != nil {
+		f.notef("%s: the answer %.40s must be matched to its last digit; round such answers", unrounded.Place, unrounded.Answer)
+	}
 	return nil
 }
+
+// An answer with more decimal places is most likely a float that nobody rounded.
+const maxPlaces = 11
+
+var longFraction = regexp.MustCompile(fmt.Sprintf(`\.\d{%d}\d`, maxPlaces))
 
 // decimalComma decides the file's decimal mark from the answers that can be read only one way.
 func (f *File) decimalComma(given string, separator byte) (bool, error) {
@@ -90,7 +114,7 @@ func (f *File) decimalComma(given string, separator byte) (bool, error) {
 	var point, comma, either *Row
 	for i := range f.Rows {
 		row := &f.Rows[i]
-		switch n, _ := readNumeral(row.Answer); {
+		switch n, _ := readAmount(row.Answer); {
 		case n.point == n.comma || row.typed || row.marked:
 		case n.comma == "":
 			point = cmp.Or(point, row)
@@ -110,7 +134,7 @@ func (f *File) decimalComma(given string, separator byte) (bool, error) {
 	case comma != nil:
 		return false, comma.Place.Wrap(fmt.Errorf("the answer %q may have a decimal comma or be a list; give --decimal comma or --verifier text", comma.Answer))
 	case either != nil && point == nil && separator == ';':
-		n, _ := readNumeral(either.Answer)
+		n, _ := readAmount(either.Answer)
 		return false, either.Place.Wrap(fmt.Errorf("the answer %q is %s with --decimal point and %s with --decimal comma; give one of them", either.Answer, n.point, n.comma))
 	}
 	return false, nil

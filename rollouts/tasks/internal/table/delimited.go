@@ -48,6 +48,9 @@ func openDelimited(text string, hints Hints) (*Table, error) {
 	}
 	if l.knownNames > 0 || !hints.ByNumber || l.namesOverNumbers() {
 		t.Columns, skip = columnNames(top.cells), skip+1
+		if l.knownNames == 0 && hints.ByNumber {
+			t.notef("line %d is taken for a header, since it has a word above a column of numbers", top.line)
+		}
 	} else {
 		t.Columns = columnNames(make([]string, max(l.width, len(top.cells))))
 		t.notef("line %d is read as a row; if it is a header, choose the columns by name", top.line)

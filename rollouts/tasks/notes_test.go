@@ -1,0 +1,36 @@
+package tasks
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestSurprisesAreNoted(t *testing.T) {
+	const chat = `{"prompt": [{"role": "system", "content": "s"}, {"role": "user", "content": "u"}], "answer": 1}`
+	for _, c := range []struct {
+		noted, clean string
+		config       Config
+		note         string
+	}{
+		{"question,answer\na,1\nb,1\na,2\n", "question,answer\na,1\nb,2\na,1.0\n", Config{},
+			"1 of the rows give an earlier prompt another answer, as in line 2 (row 1) and line 4 (row 3)"},
+		{"question,answer\na,1\na,1.0\n", "question,answer\na,1\na,2\n", Config{}, "1 of the rows repeat"},
+		{"Roots?,none\nb,2\n", "Roots?,0\nb,2\n", Config{Prompt: "1", Answer: "2"}, "line 1 is taken for a header"},
+		{"question,answer\na,0.30000000000000004\n", "question,answer\na,123456789012.3\n", Config{}, "must be matched to its last digit"},
+		{"question,A,B,answer\nq,x,y,B\n", "question,answer\nq,B\n", Config{}, `--prompt '{question}\nA) {A}\nB) {B}'`},
+		{"question,answer\ndouble 1,2\n", "question,answer\nDouble 2,4\n", Config{EvalData: doubles(t, 1, 1)}, "a prompt that is in --eval-data"},
+		{chat, `{"prompt": "u", "answer": 1}`, Config{System: "Go."}, "--system does not apply"},
+	} {
+		for content, want := range map[string]bool{c.noted: true, c.clean: false} {
+			c.config.Data = []string{filepath.Join(t.TempDir(), "rows")}
+			if err := os.WriteFile(c.config.Data[0], []byte(content), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			if notes := strings.Join(open(t, c.config).Files()[0].Notes, "\n"); strings.Contains(notes, c.note) != want {
+				t.Errorf("%q: noting %q should be %v, but the notes are %q", content, c.note, want, notes)
+			}
+		}
+	}
+}
