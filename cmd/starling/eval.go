@@ -145,7 +145,7 @@ func (e *evaluation) measure(ctx context.Context, source node.Source) (r modelRe
 	}
 	defer closeInto(&err, model)
 	if e.set == nil {
-		if err := e.chooseQuestions(ctx, model.Questions(e.questionConfig)); err != nil {
+		if err := e.chooseQuestions(ctx, model); err != nil {
 			return r, err
 		}
 	}
@@ -175,9 +175,32 @@ func (e *evaluation) measure(ctx context.Context, source node.Source) (r modelRe
 	return r, nil
 }
 
-func (e *evaluation) chooseQuestions(ctx context.Context, c tasks.Config) (err error) {
+// openQuestions words a lone --eval-data as the home's own data was worded:
+// another instruction or other examples would understate what it has learnt.
+func (e *evaluation) openQuestions(ctx context.Context, model *node.Model) (*tasks.Set, error) {
+	c := e.questionConfig
 	c.Log = e.log
-	if e.set, err = tasks.Open(ctx, c); err != nil {
+	if e.onlyEvalData() {
+		trained := c
+		trained.EvalData = nil
+		if trained = model.Questions(trained); len(trained.Data) > 0 {
+			trained.Tasks, trained.EvalData = nil, c.EvalData
+			set, err := tasks.Open(ctx, trained)
+			if err == nil {
+				return set, nil
+			}
+			e.log.Warn("--eval-data is read and worded by itself, not as in training", "cause", err)
+		}
+	}
+	return tasks.Open(ctx, model.Questions(c))
+}
+
+func (e *evaluation) onlyEvalData() bool {
+	return len(e.questionConfig.EvalData) > 0 && len(e.questionConfig.Tasks)+len(e.questionConfig.Data) == 0
+}
+
+func (e *evaluation) chooseQuestions(ctx context.Context, model *node.Model) (err error) {
+	if e.set, err = e.openQuestions(ctx, model); err != nil {
 		return err
 	}
 	split := tasks.Test
@@ -185,6 +208,7 @@ func (e *evaluation) chooseQuestions(ctx context.Context, c tasks.Config) (err e
 		split = tasks.Validation
 	}
 	if e.count == 0 {
+		c := model.Questions(e.questionConfig)
 		if e.count = defaultEvalQuestions; len(c.EvalData) > 0 && len(c.Tasks) == 0 {
 			e.count = math.MaxInt
 		}
