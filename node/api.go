@@ -88,7 +88,8 @@ func (a *API) Serve(nodes ...*Node) error {
 		if home := string(n.home); home != "" {
 			endpoint := api.Endpoint{URL: a.url, Node: n.Status().ID, Token: a.guard.Token}
 			if err := endpoint.Save(home); err != nil {
-				return fmt.Errorf("cannot record the API's address: %w", err)
+				n.log.Warn("cannot record the API's address, so status, pause and resume will not find this node", "error", err)
+				continue
 			}
 			a.homes = append(a.homes, home)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"time"
 
 	"starling/node/internal/health"
@@ -38,12 +39,8 @@ func (n *Node) newestCheckpoint() (*home.Checkpoint, error) {
 
 // resume turns the starting model into the checkpoint's.
 func (n *Node) resume(ctx context.Context, checkpoint *home.Checkpoint) error {
-	if n.state.HeldOut.Exam != n.examID() {
-		// Old accuracies say nothing about new questions, and this is the last
-		// chance to put them to the starting model.
-		n.log.Info("the held-out questions have changed: evaluating the starting model on the new ones")
-		n.state.HeldOut, n.state.History.Evaluations = heldOut{}, nil
-		if err := n.evaluate(ctx); err != nil {
+	if held := n.state.HeldOut; held.Exam != n.examID() || held.Before == nil && len(n.exam.Questions) > 0 {
+		if err := n.evaluateStart(ctx); err != nil {
 			return err
 		}
 	}
@@ -51,28 +48,49 @@ func (n *Node) resume(ctx context.Context, checkpoint *home.Checkpoint) error {
 		return fmt.Errorf("cannot resume from %s: %w", checkpoint.Path(), err)
 	}
 	n.trainer.State = n.state.State
-	n.recallBest()
 	n.log.Info("resumed", "round", n.state.Round, "checkpoint", checkpoint.Path())
 	return nil
 }
 
+// evaluateStart takes the last chance to put the exam to the starting model, before
+// the checkpoint replaces it. Accuracies on other questions are forgotten.
+func (n *Node) evaluateStart(ctx context.Context) error {
+	n.log.Info("evaluating the starting model, which has no score on these held-out questions")
+	var kept []Evaluation
+	if n.state.HeldOut.Exam == n.examID() {
+		kept = n.state.History.Evaluations
+	}
+	n.state.HeldOut, n.state.History.Evaluations = heldOut{}, nil
+	err := n.evaluate(ctx)
+	n.state.History.Evaluations = append(n.state.History.Evaluations, kept...)
+	n.state.HeldOut.Now, n.unmeasured = nil, true
+	return err
+}
+
 // recallBest takes the best accuracy from the best checkpoint itself, which a
 // crash may have left ahead of the newest one, or which may be gone.
-func (n *Node) recallBest() {
+// One that was chosen on other questions is put aside, not overwritten.
+func (n *Node) recallBest() error {
 	held := &n.state.HeldOut
 	held.Best = held.Before
 	var best state
 	checkpoint, err := home.OpenCheckpoint(n.home.Best(), &best)
-	if err != nil {
-		if !errors.Is(err, fs.ErrNotExist) {
-			n.health.Raise(health.CheckpointDamaged, "%v; the next good evaluation will replace it", err)
-		}
-		return
+	switch {
+	case errors.Is(err, home.ErrDamaged):
+		n.health.Raise(health.CheckpointDamaged, "%v; the next good evaluation will replace it", err)
+		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
 	}
 	checkpoint.Close()
-	if best.HeldOut.Exam == held.Exam {
+	if best.HeldOut.Exam == n.examID() {
 		held.Best = best.HeldOut.Best
+		return nil
 	}
+	n.log.Warn("the held-out questions have changed; the best checkpoint on the old ones is kept aside", "round", best.Round, "file", n.home.PreviousBest())
+	return os.Rename(n.home.Best(), n.home.PreviousBest())
 }
 
 // save writes a checkpoint, if anything has changed since the last.
@@ -94,8 +112,8 @@ func (n *Node) save() error {
 	return err
 }
 
-// saveBest keeps the weights as the best so far.
-func (n *Node) saveBest() {
+// saveBest keeps the weights as the best so far. If it cannot, the previous best stands.
+func (n *Node) saveBest(previous *Evaluation) {
 	if n.home == "" {
 		return
 	}
@@ -103,5 +121,8 @@ func (n *Node) saveBest() {
 	s := state{State: n.state.State, HeldOut: n.state.HeldOut}
 	if err := home.WriteCheckpoint(n.home.Best(), s, func(w io.Writer) error { return n.policy.Save(w, false) }); err != nil {
 		n.warn(health.CheckpointFailed, n.home.SaveError(err))
+		n.mu.Lock()
+		n.state.HeldOut.Best = previous
+		n.mu.Unlock()
 	}
 }

@@ -69,7 +69,7 @@ type TrainingConfig struct {
 
 	NoCurriculum    bool          // draw evenly from the tasks, at the levels given
 	StepsPerRound   int           // steps after the first are clipped
-	SupervisedSteps int           // on known answers, before the first round
+	SupervisedSteps int           // on known answers, before any more rounds; earlier runs' count
 	MinRoundTime    time.Duration // rest after a quicker round
 }
 

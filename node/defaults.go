@@ -22,6 +22,7 @@ const (
 
 // A profile holds the defaults that depend on the model and the device.
 type profile struct {
+	name   string // as home.json records it
 	model  string
 	family string // of tasks
 	rate   float64
@@ -36,17 +37,17 @@ type profile struct {
 
 var (
 	starterProfile = profile{
-		model: engine.Starter, family: tasks.Short, rate: 3e-4,
+		name: "starter", model: engine.Starter, family: tasks.Short, rate: 3e-4,
 		fewestTokens: 8, mostTokens: 64, bytesPerToken: 1,
 		evalEvery: 100, evalQuestions: 600, evalSamples: 2, checkpointEvery: 30 * time.Second,
 	}
 	cpuProfile = profile{
-		model: "HuggingFaceTB/SmolLM2-135M-Instruct", family: tasks.Paper, rate: 2e-5,
+		name: "cpu", model: "HuggingFaceTB/SmolLM2-135M-Instruct", family: tasks.Paper, rate: 2e-5,
 		fewestTokens: 16, mostTokens: 256, bytesPerToken: 2,
 		evalEvery: 50, evalQuestions: 144, evalSamples: 2, checkpointEvery: 10 * time.Minute,
 	}
 	gpuProfile = profile{
-		model: "Qwen/Qwen2.5-0.5B-Instruct", family: tasks.Paper, rate: 5e-6,
+		name: "gpu", model: "Qwen/Qwen2.5-0.5B-Instruct", family: tasks.Paper, rate: 5e-6,
 		fewestTokens: 256, mostTokens: 1024, bytesPerToken: 2,
 		evalEvery: 100, evalQuestions: 450, evalSamples: 2, checkpointEvery: 10 * time.Minute,
 	}
@@ -54,12 +55,23 @@ var (
 
 func (m ModelConfig) profile() profile {
 	switch {
-	case m.Name == engine.Starter:
+	case m.Name == engine.Starter || isExportedStarter(m.Name):
 		return starterProfile
 	case strings.HasPrefix(m.Device, "cuda"), m.Device != "cpu" && engine.GPUs() > 0:
 		return gpuProfile
 	}
 	return cpuProfile
+}
+
+// profile keeps a home to the defaults that it began with, so that a card that
+// fails after a reboot changes neither its rate nor its exam.
+func (r record) profile(m ModelConfig) profile {
+	for _, p := range []profile{starterProfile, cpuProfile, gpuProfile} {
+		if p.name == r.Profile {
+			return p
+		}
+	}
+	return m.profile()
 }
 
 // questions returns c, with the default tasks if it names nothing to ask.
@@ -117,12 +129,12 @@ func (p profile) workload(s train.Settings, set *tasks.Set) (engine.Workload, er
 }
 
 // dialect says how to put questions to a model.
-func dialect(name string, policy *engine.Policy) train.Dialect {
+func (p profile) dialect(policy *engine.Policy) train.Dialect {
 	switch {
-	case name == engine.Starter:
-		return train.Dialect{Policy: policy, Style: tasks.Compact}
 	case policy.Info().Chat:
 		return train.Dialect{Policy: policy, Style: tasks.Chat}
+	case p.model == engine.Starter:
+		return train.Dialect{Policy: policy, Style: tasks.Compact}
 	}
 	return train.Dialect{Policy: policy, Style: tasks.Plain}
 }

@@ -54,7 +54,7 @@ func (n *Node) examID() string {
 // evaluated reports whether the weights are those of the last evaluation.
 func (n *Node) evaluated() bool {
 	held := n.state.HeldOut
-	return held.Sat && held.Round == n.trainer.State.Round && held.Imitated == n.trainer.Imitated
+	return held.Sat && !n.unmeasured && held.Round == n.trainer.State.Round && held.Imitated == n.trainer.Imitated
 }
 
 // evaluate measures held-out accuracy, and keeps the weights if they are the best so far.
@@ -70,7 +70,8 @@ func (n *Node) evaluate(ctx context.Context) error {
 
 	n.mu.Lock()
 	held := &n.state.HeldOut
-	first := !held.Sat
+	first, previousBest := !held.Sat, held.Best
+	n.unmeasured = false
 	held.Exam, held.Sat, held.Seconds = n.examID(), true, time.Since(start).Seconds()
 	held.Round, held.Imitated = n.trainer.State.Round, n.trainer.Imitated
 	switch {
@@ -82,7 +83,7 @@ func (n *Node) evaluate(ctx context.Context) error {
 		held.add(&grade, first)
 		n.state.History.AddEvaluation(grade)
 		n.health.Clear(health.NoHeldOut)
-		n.health.Evaluation(grade.Accuracy, held.Best.Accuracy)
+		n.health.Evaluation(grade.Accuracy, held.Best.Accuracy, len(n.exam.Questions))
 	}
 	n.mu.Unlock()
 
@@ -92,7 +93,7 @@ func (n *Node) evaluate(ctx context.Context) error {
 	if !first {
 		n.unsaved = true
 		if held.Best == &grade {
-			n.saveBest()
+			n.saveBest(previousBest)
 		}
 	}
 	return nil
@@ -111,8 +112,6 @@ func (h *heldOut) add(grade *Evaluation, first bool) {
 	h.Now = grade
 	if first {
 		h.Before = grade
-	} else if grade.Round == 0 {
-		h.Supervised = grade
 	}
 	if h.Best == nil || grade.Accuracy > h.Best.Accuracy {
 		h.Best = grade

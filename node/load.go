@@ -27,6 +27,8 @@ type record struct {
 	Fingerprint string `json:"fingerprint"`
 	LoRARank    int    `json:"lora_rank"`
 	Seed        uint64 `json:"seed,string"`
+	Profile     string `json:"profile"`
+	Arithmetic  string `json:"arithmetic"` // what decides the last bits of a step
 
 	Questions   recordedQuestions `json:"questions"`
 	MaxTokens   int               `json:"max_tokens"` // 0 if the user left it to the tasks
@@ -70,6 +72,24 @@ func (r recordedQuestions) fill(c tasks.Config) tasks.Config {
 	c.System, c.Verifier, c.Decimal = cmp.Or(c.System, r.System), cmp.Or(c.Verifier, r.Verifier), cmp.Or(c.Decimal, r.Decimal)
 	c.RewardCommand, c.RewardTimeout = cmp.Or(c.RewardCommand, r.RewardCommand), cmp.Or(c.RewardTimeout, r.RewardTimeout)
 	return c
+}
+
+// inherit makes a start that names nothing to train on go on as the last one did.
+func (r record) inherit(c *Config) {
+	if len(c.Questions.Tasks) > 0 || len(c.Questions.Data) > 0 {
+		return
+	}
+	evalData := c.Questions.EvalData
+	c.Questions.EvalData = nil
+	if c.Questions = r.Questions.fill(c.Questions); len(evalData) > 0 {
+		c.Questions.EvalData = evalData
+	}
+	c.Training.MaxTokens = cmp.Or(c.Training.MaxTokens, r.MaxTokens)
+	c.Training.Temperature = cmp.Or(c.Training.Temperature, r.Temperature)
+}
+
+func arithmetic(info engine.Info) string {
+	return fmt.Sprintf("%s on %s, pieces of %d tokens, 8-bit moments %t", info.Precision, info.Device, info.Plan.PieceTokens, info.Plan.EightBit)
 }
 
 func absolute(path string) string {

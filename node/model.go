@@ -64,7 +64,8 @@ func OpenModel(ctx context.Context, s Source) (*Model, error) {
 			return nil, fmt.Errorf("cannot read %s: %w", checkpoint.Path(), err)
 		}
 	}
-	m.defaults, m.dialect = s.Model.profile(), dialect(m.name, m.policy)
+	m.defaults = m.past.profile(s.Model)
+	m.dialect = m.defaults.dialect(m.policy)
 	return m, nil
 }
 

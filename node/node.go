@@ -46,14 +46,15 @@ type Node struct {
 	closers  []func() error
 
 	// A seed has none of these. After Open, only Run's goroutine uses them.
-	set     *tasks.Set
-	policy  *engine.Policy
-	trainer *train.Trainer
-	exam    train.Exam
-	metrics *home.Metrics
-	saved   time.Time // when a checkpoint was last tried
-	logged  time.Time // when an accuracy was last logged
-	unsaved bool      // the state has changed since the last checkpoint
+	set        *tasks.Set
+	policy     *engine.Policy
+	trainer    *train.Trainer
+	exam       train.Exam
+	metrics    *home.Metrics
+	saved      time.Time // when a checkpoint was last tried
+	logged     time.Time // when an accuracy was last logged
+	unmeasured bool      // an evaluation is owed before the next round
+	unsaved    bool      // the state has changed since the last checkpoint
 
 	// Run's goroutine holds mu to change these, and any other to read them.
 	mu         sync.Mutex

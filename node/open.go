@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 
 	"starling/engine"
 	"starling/node/internal/home"
@@ -26,7 +27,8 @@ func (n *Node) openTrainer(ctx context.Context) (err error) {
 	if c.Model.Name, err = past.resolve(c.Model, n.home); err != nil {
 		return err
 	}
-	defaults := c.Model.profile()
+	past.inherit(c)
+	defaults := past.profile(c.Model)
 	c.CheckpointEvery = cmp.Or(c.CheckpointEvery, defaults.checkpointEvery)
 	if err := n.openQuestions(ctx, defaults); err != nil {
 		return err
@@ -48,7 +50,7 @@ func (n *Node) openTrainer(ctx context.Context) (err error) {
 	if c.Seed == nil && past.Model == "" {
 		seed = rand.Uint64()
 	}
-	if err := n.buildTrainer(settings, seed); err != nil {
+	if err := n.buildTrainer(defaults, settings, seed); err != nil {
 		return err
 	}
 	if checkpoint != nil {
@@ -56,7 +58,7 @@ func (n *Node) openTrainer(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return n.settle(ctx, seed)
+	return n.settle(ctx, defaults, seed)
 }
 
 func (n *Node) openQuestions(ctx context.Context, defaults profile) (err error) {
@@ -91,6 +93,9 @@ func (n *Node) openPolicy(ctx context.Context, past record, resumes bool, defaul
 	if resumes && n.info.Plan.LoRARank != past.LoRARank {
 		return fmt.Errorf("%s was trained %s, which no longer fits in memory: raise --max-memory, lower --max-tokens, or use another --home", n.home, manner(past.LoRARank))
 	}
+	if now := arithmetic(n.info); resumes && now != past.Arithmetic {
+		n.log.Warn("the device or memory plan has changed, so training will differ slightly from an uninterrupted run", "was", past.Arithmetic, "now", now)
+	}
 	n.log.Info("model loaded", "model", options.Model, "device", n.info.Device, "precision", n.info.Precision, "plan", n.info.Plan.String())
 	return nil
 }
@@ -102,7 +107,7 @@ func manner(loraRank int) string {
 	return fmt.Sprintf("with LoRA of rank %d", loraRank)
 }
 
-func (n *Node) buildTrainer(s train.Settings, seed uint64) error {
+func (n *Node) buildTrainer(defaults profile, s train.Settings, seed uint64) error {
 	c := n.config
 	s.Seed = seed
 	if c.Swarm != nil {
@@ -112,7 +117,7 @@ func (n *Node) buildTrainer(s train.Settings, seed uint64) error {
 	if c.Training.Rate == nil && n.info.Plan.LoRARank > 0 {
 		s.Rate *= loraRateFactor
 	}
-	d := dialect(c.Model.Name, n.policy)
+	d := defaults.dialect(n.policy)
 	r, _ := rule.Named(c.Training.Rule)
 	course := train.Uniform{Set: n.set, Sources: n.set.Sources(), Dialect: d}
 	n.trainer = &train.Trainer{Policy: n.policy, Dialect: d, Course: course, Rule: r, OnPhase: n.enter, Settings: s}
@@ -123,12 +128,12 @@ func (n *Node) buildTrainer(s train.Settings, seed uint64) error {
 }
 
 // settle makes the home this model's, and opens its metrics.
-func (n *Node) settle(ctx context.Context, seed uint64) (err error) {
+func (n *Node) settle(ctx context.Context, defaults profile, seed uint64) (err error) {
 	if n.home == "" {
 		return nil
 	}
 	c := n.config
-	if c.Model.Name == engine.Starter && n.info.Plan.LoRARank > 0 {
+	if _, missing := os.Stat(n.home.Base()); missing != nil && c.Model.Name == engine.Starter && n.info.Plan.LoRARank > 0 {
 		weights, err := baseWeights(ctx, c.Model.options(n.log), n.home)
 		if err == nil {
 			err = writeTensors(n.home.Base(), weights)
@@ -139,12 +144,16 @@ func (n *Node) settle(ctx context.Context, seed uint64) (err error) {
 	}
 	err = n.home.WriteRecord(record{
 		Model: c.Model.Name, Fingerprint: n.info.Fingerprint, LoRARank: n.info.Plan.LoRARank, Seed: seed,
+		Profile: defaults.name, Arithmetic: arithmetic(n.info),
 		Questions: recordQuestions(c.Questions), MaxTokens: c.Training.MaxTokens, Temperature: n.trainer.Temperature,
 	})
 	if err != nil {
 		return err
 	}
 	if err := n.home.SetAside(n.state.Round); err != nil {
+		return err
+	}
+	if err := n.recallBest(); err != nil {
 		return err
 	}
 	if n.metrics, err = n.home.OpenMetrics(n.state.Round, home.MetricsLimit(n.info.Parameters)); err != nil {

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -86,8 +87,11 @@ func runVictim(dir string) {
 
 func TestAKilledNodeResumes(t *testing.T) {
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
-	round, torn := 0, 0
-	for range *kills {
+	round, killed, torn := 0, 0, 0
+	for ; killed < *kills || torn == 0; killed++ {
+		if killed > *kills+200 {
+			t.Fatal("no kill came in mid-checkpoint")
+		}
 		victim := exec.CommandContext(t.Context(), os.Args[0])
 		victim.Env, victim.Stderr = append(os.Environ(), victimHome+"="+dir), os.Stderr
 		stdout, err := victim.StdoutPipe()
@@ -112,7 +116,7 @@ func TestAKilledNodeResumes(t *testing.T) {
 			torn++
 		}
 	}
-	t.Logf("%d kills, %d of them in mid-checkpoint, over %d rounds", *kills, torn, round)
+	t.Logf("%d kills, %d of them in mid-checkpoint, over %d rounds", killed, torn, round)
 
 	straight := loneStarter(t.TempDir(), round+3)
 	runNode(t, straight)
@@ -172,8 +176,10 @@ func TestAHomeRefusesAnotherModelAndIsLeftAlone(t *testing.T) {
 	noError(t, openTestModel(t, Source{Model: ModelConfig{Name: engine.Starter, Precision: "f32"}}).Policy().Export("hf", warm))
 	noError(t, openTestModel(t, Source{Model: ModelConfig{Precision: "f32"}, Home: starterHome.Home}).Policy().Export("hf", trained))
 	folderHome := loneStarter(t.TempDir(), 1)
-	folderHome.Model.Name, folderHome.Questions.Tasks, folderHome.EvalQuestions = warm, []string{"max"}, 4
-	runNode(t, folderHome)
+	folderHome.Model.Name = warm
+	if got, want := *runNode(t, folderHome).Status.HeldOutBefore, validate(t, Source{Model: starterHome.Model}); math.Abs(got-want) > 0.05 {
+		t.Errorf("the starter scores %v, and its export %v", want, got)
+	}
 
 	for _, c := range []struct {
 		config Config

@@ -67,16 +67,13 @@ func (n *Node) train(ctx context.Context) (err error) {
 			n.warn(health.CheckpointFailed, n.save())
 		}
 		paused, _ := n.gate.get()
-		fresh := n.state.Round == 0
 		switch early := n.config.Training.MinRoundTime - time.Since(lastStart); {
 		case paused:
 			n.gate.rest(ctx, tick, nil)
-		case !n.state.HeldOut.Sat:
+		case !n.state.HeldOut.Sat || n.unmeasured:
 			err = n.gate.work(ctx, n.evaluate)
-		case fresh && n.state.Imitated < n.config.Training.SupervisedSteps:
+		case n.state.Imitated < n.config.Training.SupervisedSteps:
 			err = n.gate.work(ctx, n.imitate)
-		case fresh && !n.evaluated():
-			err = n.gate.work(ctx, n.evaluate)
 		case early > 0:
 			n.gate.rest(ctx, min(early, tick), nil)
 		case n.lacksGroups(time.Since(lastEnd)):
@@ -112,6 +109,7 @@ func (n *Node) lacksGroups(waited time.Duration) bool {
 	return true
 }
 
+// imitate takes a supervised step, and evaluates after the last.
 func (n *Node) imitate(ctx context.Context) error {
 	n.enter(report.Imitating)
 	loss, err := n.trainer.Imitate(ctx, imitationQuestions, n.trainer.Rate)
@@ -124,10 +122,21 @@ func (n *Node) imitate(ctx context.Context) error {
 	n.mu.Lock()
 	n.state.State, n.unsaved = n.trainer.State, true
 	n.mu.Unlock()
-	if step, steps := n.state.Imitated, n.config.Training.SupervisedSteps; step%10 == 0 || step == steps {
+	step, steps := n.state.Imitated, n.config.Training.SupervisedSteps
+	if step%10 == 0 || step == steps {
 		n.log.Info("supervised step", "step", step, "of", steps, "loss", loss)
 	}
-	return nil
+	if step < steps {
+		return nil
+	}
+	before := n.state.HeldOut.Now
+	err = n.evaluate(ctx)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if held := &n.state.HeldOut; held.Now != before {
+		held.Supervised = held.Now
+	}
+	return err
 }
 
 // round runs a round and any evaluation due after it, and records them.

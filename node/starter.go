@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -86,7 +87,7 @@ func (w warmUp) weights(ctx context.Context, threads int, log *slog.Logger) ([]b
 }
 
 func (w warmUp) run(ctx context.Context, policy *engine.Policy, set *tasks.Set) error {
-	d := dialect(engine.Starter, policy)
+	d := starterProfile.dialect(policy)
 	course := train.Uniform{Set: set, Dialect: d}
 	for _, source := range set.Sources() {
 		course.Sources = append(course.Sources, slices.Repeat([]tasks.Source{source}, w.Practice[source.Task])...)
@@ -115,6 +116,19 @@ func (w warmUp) cachePath(policy *engine.Policy, set *tasks.Set) string {
 	}
 	sum := sha256.Sum256(recipe)
 	return filepath.Join(dir, "starling", fmt.Sprintf("starter-%x.ckpt", sum[:8]))
+}
+
+// isExportedStarter tells by its shape whether a folder holds a starter, trained or not.
+func isExportedStarter(folder string) bool {
+	type shape struct {
+		Vocabulary int `json:"vocab_size"`
+		Width      int `json:"hidden_size"`
+		Hidden     int `json:"intermediate_size"`
+		Layers     int `json:"num_hidden_layers"`
+	}
+	var found shape
+	config, err := os.ReadFile(filepath.Join(folder, "config.json"))
+	return folder != "" && err == nil && json.Unmarshal(config, &found) == nil && found == shape{257, 64, 192, 3}
 }
 
 func readTensors(path string) ([]byte, error) {

@@ -5,6 +5,7 @@ package health
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"starling/node/internal/report"
@@ -103,11 +104,11 @@ func streak(length int, continues bool) int {
 	return 0
 }
 
-// Evaluation judges the held-out accuracy now against the best so far. A collapse
-// is a fall of a third, and of five points at least, which sampling noise is not.
-func (m *Monitor) Evaluation(now, best float64) {
-	if fall := best - now; fall >= 0.05 && fall >= best/3 {
-		m.Raise(Collapsed, "held-out accuracy has fallen from %.1f%% to %.1f%%: lower --lr; the best checkpoint is kept for eval, ask and export with --best", 100*best, 100*now)
+// Evaluation judges the accuracy on so many questions against the best so far. A
+// collapse is a fall of a third, and of two standard errors at their largest.
+func (m *Monitor) Evaluation(now, best float64, questions int) {
+	if fall := best - now; fall >= best/3 && fall >= 1/math.Sqrt(float64(questions)) {
+		m.Raise(Collapsed, "held-out accuracy has fallen from %.1f%% to %.1f%%: lower --lr; to go back, `starling export --best` and start a new home with that folder as --model", 100*best, 100*now)
 	} else {
 		m.Clear(Collapsed)
 	}

@@ -53,9 +53,10 @@ func TestCollapseIsToldFromNoise(t *testing.T) {
 	var m Monitor
 	for _, c := range []struct {
 		now, best float64
+		questions int
 		collapsed bool
-	}{{0.2, 0.5, true}, {0.44, 0.5, false}, {0, 0.1, true}, {0, 0.03, false}} {
-		if m.Evaluation(c.now, c.best); (len(m.Warnings()) > 0) != c.collapsed {
+	}{{0.2, 0.5, 144, true}, {0.44, 0.5, 600, false}, {0, 0.1, 144, true}, {0, 0.03, 600, false}, {0, 0.25, 2, false}} {
+		if m.Evaluation(c.now, c.best, c.questions); (len(m.Warnings()) > 0) != c.collapsed {
 			t.Errorf("%+v: %v", c, m.Warnings())
 		}
 	}

@@ -24,6 +24,9 @@ func (d Dir) checkpoint(round int) string {
 // Best is the checkpoint with the highest held-out accuracy. It has no optimizer.
 func (d Dir) Best() string { return d.join("checkpoints", "best.ckpt") }
 
+// PreviousBest is what Best was before the held-out questions last changed.
+func (d Dir) PreviousBest() string { return d.join("checkpoints", "best-previous.ckpt") }
+
 // Base is the checkpoint of starting weights that cannot be fetched again.
 func (d Dir) Base() string { return d.join("checkpoints", "base.ckpt") }
 

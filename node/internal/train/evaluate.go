@@ -13,12 +13,10 @@ import (
 
 // Outcome counts how the sampled answers to one question fared.
 type Outcome struct {
-	Samples int     // answers judged: those that a reward command skipped are left out
+	Samples int     // answers judged: none if the question does not fit the model, fewer if a reward command skips some
 	Correct int     // with a reward of 1 or more
 	Lenient int     // correct, or right in some other format
 	Reward  float64 // summed
-	TooLong bool    // the question is past the model's context, and was not asked
-	Refused bool    // the model's chat template refused it
 }
 
 // An Exam asks a policy fixed questions with fixed random draws, so that two
@@ -35,13 +33,15 @@ type Exam struct {
 // examBatch is how many completions are asked for at once.
 const examBatch = 256
 
-// Sit returns an Outcome for each question.
+// Sit returns an Outcome for each question. Answers on which the reward command fails
+// are left out, up to a tenth of all; beyond that the error is [ErrReward].
 func (e Exam) Sit(ctx context.Context, d Dialect) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(e.Questions))
+	pardons := len(e.Questions) * e.Samples / 10
 	batch := max(examBatch/e.Samples, 1)
 	for start := 0; start < len(e.Questions); start += batch {
 		end := min(start+batch, len(e.Questions))
-		if err := e.answer(ctx, d, start, outcomes[start:end]); err != nil {
+		if err := e.answer(ctx, d, start, outcomes[start:end], &pardons); err != nil {
 			return nil, err
 		}
 		if e.Progress != nil {
@@ -52,15 +52,13 @@ func (e Exam) Sit(ctx context.Context, d Dialect) ([]Outcome, error) {
 }
 
 // answer fills in the outcomes of the questions from start on.
-func (e Exam) answer(ctx context.Context, d Dialect, start int, outcomes []Outcome) error {
+func (e Exam) answer(ctx context.Context, d Dialect, start int, outcomes []Outcome, pardons *int) error {
 	var prompts []engine.Prompt
 	var asked []int
 	for i := range outcomes {
 		tokens, err := d.Prompt(e.Questions[start+i])
 		if err != nil {
-			outcomes[i].TooLong = errors.Is(err, engine.ErrTooLong)
-			outcomes[i].Refused = !outcomes[i].TooLong
-			continue
+			continue // unfit for this model
 		}
 		prompts = append(prompts, engine.Prompt{Tokens: tokens, Completions: e.Samples, Seed: Stream(e.Seed, "exam", start+i).Uint64()})
 		asked = append(asked, i)
@@ -74,7 +72,9 @@ func (e Exam) answer(ctx context.Context, d Dialect, start int, outcomes []Outco
 	}
 	for g, i := range asked {
 		for _, c := range groups[g] {
-			if err := outcomes[i].judge(ctx, e.Questions[start+i], c); err != nil {
+			if err := outcomes[i].judge(ctx, e.Questions[start+i], c); errors.Is(err, ErrReward) && *pardons > 0 {
+				*pardons--
+			} else if err != nil {
 				return err
 			}
 		}
@@ -86,7 +86,7 @@ func (e Exam) answer(ctx context.Context, d Dialect, start int, outcomes []Outco
 var ErrReward = errors.New("an answer could not be scored")
 
 func (o *Outcome) judge(ctx context.Context, q tasks.Question, c engine.Completion) error {
-	reward, err := q.Score(ctx, c.Text, c.Ended)
+	reward, err := bounded(q.Score(ctx, c.Text, c.Ended))
 	switch {
 	case errors.Is(err, tasks.ErrSkip):
 		return nil

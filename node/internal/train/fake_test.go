@@ -106,6 +106,8 @@ func (fakeCourse) Reward(_ context.Context, _ Problem, c engine.Completion) (flo
 	switch c.Text {
 	case "yes":
 		return 1, nil
+	case "huge":
+		return 1e200, nil
 	case "skip":
 		return 0, tasks.ErrSkip
 	case "fail":

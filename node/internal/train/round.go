@@ -61,7 +61,7 @@ func (t *Trainer) Round(ctx context.Context) (Result, error) {
 		return result, err
 	}
 	if step.Stepped {
-		result.Loss, result.GradNorm, result.TrainedTokens = step.Loss, step.GradNorm, step.Tokens
+		result.Loss, result.GradNorm, result.TrainedTokens = finite(step.Loss), finite(step.GradNorm), step.Tokens
 		result.GroupsForeign = len(foreign)
 		for _, l := range foreign {
 			t.Exchange.Trained(round, l.origin)
@@ -119,7 +119,7 @@ func (t *Trainer) attempt(ctx context.Context, n int, random *rand.Rand, result 
 	for i, completions := range groups {
 		a := attempt{Problem: problems[i]}
 		for _, c := range completions {
-			switch reward, err := t.Course.Reward(ctx, a.Problem, c); {
+			switch reward, err := bounded(t.Course.Reward(ctx, a.Problem, c)); {
 			case err == nil:
 				a.completions, a.rewards = append(a.completions, c), append(a.rewards, reward)
 			case !errors.Is(err, tasks.ErrSkip):
@@ -198,7 +198,7 @@ func summarize(attempts []attempt, r *report.Round) (tokens int64) {
 	r.FracRewardZeroStd /= float64(len(attempts))
 	r.MeanLength = float64(r.GeneratedTokens) / float64(len(rewards))
 	r.ClippedRatio /= float64(len(rewards))
-	r.Entropy /= float64(max(r.GeneratedTokens, 1))
+	r.Entropy = finite(r.Entropy / float64(max(r.GeneratedTokens, 1)))
 	r.RewardByTask = means(byTask)
 	return tokens
 }

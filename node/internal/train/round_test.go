@@ -87,7 +87,7 @@ func TestALargeGroupIsThinnedAfterItsAdvantagesAreKnown(t *testing.T) {
 }
 
 func TestNothingToTrainOnTakesNoStep(t *testing.T) {
-	for _, answers := range [][]string{{"no", "no"}, {"yes", "yes"}, {"yes"}, {"skip", "fail"}} {
+	for _, answers := range [][]string{{"no", "no"}, {"yes", "yes"}, {"yes"}, {"skip", "fail"}, {"huge", "no"}} {
 		r := newRig(t, "sapo", answers...)
 		result := r.round()
 		if _, err := json.Marshal(result.Round); err != nil || len(r.policy.updates) > 0 || r.State.Round != 1 {
@@ -211,7 +211,7 @@ func TestAnExamCountsStrictAndLenientAnswers(t *testing.T) {
 
 	r.policy.context = 8
 	outcomes, _ = exam.Sit(t.Context(), r.Dialect)
-	if _, judged := exam.Grade(outcomes); judged || !outcomes[0].TooLong {
+	if _, judged := exam.Grade(outcomes); judged || outcomes[0].Samples != 0 {
 		t.Errorf("a question past the context gave %+v", outcomes)
 	}
 }
