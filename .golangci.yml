@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [network, browser]
 linters:
   default: standard
 issues:

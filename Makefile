@@ -56,7 +56,7 @@ lint: ## Check the formatting and style of the Go, C and Python
 	$(PYTHON) -m ruff format --check scripts
 
 types: ## Run go vet and mypy
-	$(GO) vet ./...
+	$(GO) vet -tags network,browser ./...
 	$(PYTHON) -m mypy --config-file scripts/pyproject.toml scripts
 
 bench: build ## Time Starling beside TRL, in about 20 minutes; BENCH="--only standard" picks a part
@@ -71,7 +71,7 @@ cuda-check: ## Check the CUDA path without a card: NVIDIA's compiler and headers
 	test -e $(CUDA_WHEELS)/.installed || { $(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
 		--target $(CUDA_WHEELS) -r scripts/requirements-cuda.txt && touch $(CUDA_WHEELS)/.installed; }
 	STARLING_TEST_CUDA_WHEELS=$(CUDA_WHEELS) STARLING_TEST_THOROUGH=1 \
-		$(GO) test -timeout 30m ./engine/internal/cuda ./engine -run 'NVIDIA|Planted|GPU'
+		$(GO) test -timeout 30m ./engine/internal/cuda ./engine -run 'NVIDIA|Planted|GPU|OnTheEmulator'
 
 gpu-bundle: ## Write dist/gpu-bundle.tar.gz, which tests and times the CUDA path on a machine with a card
 	GO=$(GO) PYTHON=$(PYTHON) scripts/gpu-bundle/build

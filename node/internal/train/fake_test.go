@@ -180,7 +180,7 @@ func (r *rig) offer(texts ...string) {
 
 func (r *rig) round() Result {
 	r.t.Helper()
-	result, err := r.Trainer.Round(r.t.Context())
+	result, err := r.Round(r.t.Context())
 	if err != nil {
 		r.t.Fatal(err)
 	}

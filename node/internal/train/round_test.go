@@ -143,7 +143,7 @@ func TestAPromptPastTheContextIsRefusedAndNeverCut(t *testing.T) {
 	r := newRig(t, "sapo", "yes", "no")
 	r.policy.context, r.External = 8, 1
 	r.offer("yes", "no")
-	if _, err := r.Trainer.Round(t.Context()); !errors.Is(err, engine.ErrTooLong) || r.policy.prompts != nil {
+	if _, err := r.Round(t.Context()); !errors.Is(err, engine.ErrTooLong) || r.policy.prompts != nil {
 		t.Errorf("asked %v, and got %v", r.policy.prompts, err)
 	}
 	wantEqual(t, "counted", r.exchange.counted, []exchange.Cause{exchange.PromptTooLong})
@@ -172,7 +172,7 @@ func TestARoundDependsOnTheSeedAndItsNumberAlone(t *testing.T) {
 		r.Seed, r.State.Round, r.Local = seed, round, 4
 		cancelled, cancel := context.WithCancel(t.Context())
 		cancel()
-		if _, err := r.Trainer.Round(cancelled); err == nil || !reflect.DeepEqual(r.State, State{Round: round}) {
+		if _, err := r.Round(cancelled); err == nil || !reflect.DeepEqual(r.State, State{Round: round}) {
 			t.Fatalf("a cancelled round gave %v and left %+v", err, r.State)
 		}
 		r.round()

@@ -31,7 +31,7 @@ func openParquet(content []byte) (*Table, error) {
 		t.Columns = append(t.Columns, field.Name())
 	}
 	t.Rows = func(yield func(Row, error) bool) {
-		var reader *parquet.Reader
+		var reader interface{ Read(row any) error } // untyped, since the schema is the file's own
 		total := 0
 		for place := (Place{Row: 1}); int64(place.Row) <= file.NumRows(); place.Row++ {
 			var size int
