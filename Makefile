@@ -36,7 +36,7 @@ test-checkpoints: ## Compare with transformers on real checkpoints (800 MB, down
 test-dashboard: ## Drive the dashboard in Chromium
 	$(GO) test -tags browser ./node/internal/api -count=1 -run '^TestDashboard$$' -screenshots='$(abspath $(SCREENSHOTS))'
 
-test-network: ## Test large simulated swarms, faults, hostile peers and, as root, NAT (an hour and 8 GB)
+test-network: ## Test large simulated swarms, faults, hostile peers and, as root, NAT (over an hour, and 8 GB)
 	$(GO) test -tags network -count=1 -v -timeout 20m -parallel 16 ./swarm/internal/netns
 	$(GO) test -tags network -count=1 -v -timeout 120m ./swarm
 	$(GO) test -tags network -count=1 -v -timeout 60m ./node/internal/hostile ./cmd/starling -run 'Hostile|Marker|KuboImports'

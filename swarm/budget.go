@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
-	"github.com/libp2p/go-libp2p/core/peer"
 	"golang.org/x/time/rate"
 
 	"starling/swarm/internal/lottery"
@@ -52,8 +51,10 @@ type budget struct {
 	appetite   float64
 	neighbours int
 	blockSize  float64 // a moving average of those admitted
-	lottery    *lottery.Lottery[peer.ID]
+	lottery    *lottery.Lottery[string]
 	catchUps   *rate.Limiter
+	// shares of catchUps, by origin, so that no neighbour can use it all.
+	shares *simplelru.LRU[string, *rate.Limiter]
 	// known holds whole announcements, not digests, so that a false one cannot
 	// stand in the way of the true one.
 	known *simplelru.LRU[wire.Announcement, struct{}]
@@ -65,8 +66,9 @@ func newBudget(seed bool, bandwidth int64) *budget {
 		publishes: rate.NewLimiter(publishRate, publishBurst),
 		appetite:  firstAppetite,
 		blockSize: usualBlockSize / 4,
-		lottery:   lottery.New[peer.ID](minBudget, time.Now(), rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))),
+		lottery:   lottery.New[string](minBudget, time.Now(), rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))),
 		catchUps:  rate.NewLimiter(minBudget, wire.MaxBatch),
+		shares:    newLRU[string, *rate.Limiter](2 * maxPeers),
 		known:     newLRU[wire.Announcement, struct{}](knownBlocks),
 	}
 	b.plan()
@@ -118,7 +120,22 @@ func (b *budget) rates() (appetite, admitted float64) {
 
 func (b *budget) mayPublish() bool { return b.publishes.Allow() }
 
-func (b *budget) mayCatchUp() bool { return b.catchUps.Tokens() >= 1 }
+func (b *budget) mayCatchUp(origin string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.catchUps.Tokens() >= 1 && b.share(origin).Tokens() >= 1
+}
+
+// share returns what one origin may use of catchUps: half.
+func (b *budget) share(origin string) *rate.Limiter {
+	share, found := b.shares.Get(origin)
+	if !found {
+		share = rate.NewLimiter(minBudget, b.catchUps.Burst()/2)
+		b.shares.Add(origin, share)
+	}
+	share.SetLimit(b.catchUps.Limit() / 2)
+	return share
+}
 
 // An admission is the budget's answer to an offer.
 type admission int
@@ -130,13 +147,16 @@ const (
 )
 
 // admitAnnounced enters a neighbour's announcement in the lottery.
-func (b *budget) admitAnnounced(from peer.ID, a wire.Announcement) admission {
-	return b.admit(a, func(cost int) bool { return b.lottery.Draw(from, float64(cost), time.Now()) })
+func (b *budget) admitAnnounced(origin string, a wire.Announcement) admission {
+	return b.admit(a, func(cost int) bool { return b.lottery.Draw(origin, float64(cost), time.Now()) })
 }
 
 // admitListed decides on a block found by catching up.
-func (b *budget) admitListed(a wire.Announcement) admission {
-	return b.admit(a, func(cost int) bool { return b.catchUps.AllowN(time.Now(), cost) })
+func (b *budget) admitListed(origin string, a wire.Announcement) admission {
+	return b.admit(a, func(cost int) bool {
+		now, share := time.Now(), b.share(origin)
+		return share.TokensAt(now) >= float64(cost) && b.catchUps.AllowN(now, cost) && share.AllowN(now, cost)
+	})
 }
 
 func (b *budget) admit(a wire.Announcement, afford func(cost int) bool) admission {

@@ -1,6 +1,8 @@
 package swarm
 
 import (
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -58,13 +60,13 @@ func (s *Swarm) catchUpLoop() {
 // catchUp makes one pass, and returns how many blocks it got.
 func (s *Swarm) catchUp(short int) (got int) {
 	// Nobody supplies more than half, if there is anyone else to ask.
-	asked := sample(s.neighbours.trusted(), neighboursPerPass)
+	asked := s.worthAsking()
 	share := short
 	if len(asked) > 1 {
 		share = (short + 1) / 2
 	}
 	for _, n := range asked {
-		if got >= short || !s.budget.mayCatchUp() || !n.listing.take() {
+		if got >= short || !n.listing.take() {
 			continue
 		}
 		quota, result := min(share, short-got), make(chan int, 1)
@@ -80,6 +82,17 @@ func (s *Swarm) catchUp(short int) (got int) {
 		}
 	}
 	return got
+}
+
+// worthAsking draws some neighbours, each origin as likely as any other.
+func (s *Swarm) worthAsking() []*neighbour {
+	byOrigin := map[string]*neighbour{}
+	for _, n := range sample(s.neighbours.trusted(), maxPeers) {
+		if !n.resting() && s.budget.mayCatchUp(n.origin) {
+			byOrigin[n.origin] = n
+		}
+	}
+	return sample(slices.Collect(maps.Values(byOrigin)), neighboursPerPass)
 }
 
 // pull fetches up to quota of a neighbour's newest blocks that the node wants.
@@ -98,7 +111,7 @@ func (s *Swarm) pull(n *neighbour, quota int) (accepted int) {
 		}
 		admission := overBudget
 		if len(wanted) < quota {
-			admission = s.budget.admitListed(a)
+			admission = s.budget.admitListed(n.origin, a)
 		}
 		if admission == overBudget {
 			exhausted = false

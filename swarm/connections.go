@@ -105,7 +105,7 @@ func (s *Swarm) neighbour(p peer.ID) *neighbour {
 	if err != nil || !s.connected(p) {
 		return nil
 	}
-	n, isNew := s.neighbours.add(id)
+	n, isNew := s.neighbours.add(id, originOf(p, endpoint.IP(s.seenAt(p)), s.dialled(p)))
 	if isNew {
 		s.log.Debug("peer connected", "peer", p)
 		s.budget.setNeighbours(s.neighbours.count())

@@ -93,13 +93,19 @@ func (s *Swarm) fetch(ctx context.Context, n *neighbour, wanted []wire.Announcem
 			accepted++
 		}
 	}
-	if missing > 0 && !errors.Is(err, wire.ErrMalformed) {
-		s.counters.unfetched.Add(uint64(missing))
-		// Only a neighbour that goes on talking is withholding. A dead link, or
-		// this node's own bandwidth cap, is no fault of its.
-		if n.silence() <= time.Since(started) && !s.host.In.Busy() && !s.neighbours.muted(n.peer) {
-			s.penalise(n, withheldPenalty)
-		}
+	if errors.Is(err, wire.ErrMalformed) {
+		return accepted
+	}
+	s.counters.unfetched.Add(uint64(missing))
+	switch {
+	case missing == 0:
+		n.refusals.Store(0)
+	case err == nil:
+		n.rest()
+	// Only a neighbour that goes on talking is withholding. A dead link, or this
+	// node's own bandwidth cap, is no fault of its.
+	case n.silence() <= time.Since(started) && !s.host.In.Busy() && !s.neighbours.muted(n.peer):
+		s.penalise(n, withheldPenalty)
 	}
 	return accepted
 }

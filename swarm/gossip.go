@@ -159,12 +159,12 @@ func (s *Swarm) validate(ctx context.Context, from peer.ID, message *pubsub.Mess
 		return pubsub.ValidationIgnore
 	}
 	// The slot comes first: a neighbour that stalls must not spend the budget.
-	if !n.fetches.take() {
+	if n.resting() || !n.fetches.take() {
 		s.counters.overBudget.Add(1)
 		return pubsub.ValidationIgnore
 	}
 	defer n.fetches.release()
-	switch s.budget.admitAnnounced(from, a) {
+	switch s.budget.admitAnnounced(n.origin, a) {
 	case overBudget:
 		s.counters.overBudget.Add(1)
 	case admitted:

@@ -30,8 +30,6 @@ var misdeeds = map[string]misdeed{
 		func(d Drops) uint64 { return d.Malformed }},
 	"an oversized block": {time.Second, reply(make([]byte, 2*MaxBlockSize)), announceAnother,
 		func(d Drops) uint64 { return d.Malformed }},
-	"denying": {time.Second / 4, reply(nil), announceAnother,
-		func(d Drops) uint64 { return d.Unfetched }},
 	"stalling": {time.Second / 4, stall, announceAnother,
 		func(d Drops) uint64 { return d.Unfetched }},
 }
@@ -58,6 +56,21 @@ func TestMisbehavingPeerIsMutedAndOthersAreHeard(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPeerThatRefusesIsAskedLessButNotPenalised(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(sim *simulation) {
+		m, _ := sim.start(Config{}, false)
+		r := sim.startRogue(m, reply(nil))
+		for i := range 240 {
+			announceAnother(r, i)
+			time.Sleep(time.Second / 4)
+		}
+		if asked := m.Status().Drops.Unfetched; asked < 5 || asked > 15 || m.neighbours.penalty(r.ID()) > 0 {
+			t.Errorf("asked %d times in a minute; penalty %v", asked, m.neighbours.penalty(r.ID()))
+		}
+	})
 }
 
 func TestFalseAnnouncementDoesNotSuppressTheTrueOne(t *testing.T) {

@@ -3,6 +3,7 @@ package swarm
 import (
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,7 +31,7 @@ const (
 // above one level, so not heard or asked, and banned above another.
 const (
 	badBlockPenalty = 4     // a rejected block, or a malformed message
-	withheldPenalty = 1     // a fetch that did not bring what was announced
+	withheldPenalty = 1     // a fetch that was neither answered nor refused
 	floodPenalty    = 0.005 // a message beyond the neighbour's limits
 	deliveryCredit  = 0.25  // a block that passed
 
@@ -42,11 +43,18 @@ const (
 	penalisedPeers   = 4096
 )
 
+const (
+	firstRest     = 250 * time.Millisecond
+	restDoublings = 6
+)
+
 // A neighbour is a directly connected member of the swarm.
 type neighbour struct {
 	peer  peer.ID
 	id    identity.ID
 	since time.Time
+	// origin is what it shares a budget with: see originOf.
+	origin string
 
 	announcements, requests, servedBytes *rate.Limiter
 	fetches, serving                     slots
@@ -58,7 +66,32 @@ type neighbour struct {
 	heard    atomic.Int64                   // when it last sent anything, as a time.Duration after since
 	cursor   atomic.Uint64                  // how far its shelf has been read
 	accepted atomic.Uint64
+	refusals atomic.Int32 // in a row
+	restEnds atomic.Int64 // as a time.Duration after since
 }
+
+// originOf names a neighbour for the purpose of fair shares. Keys cost nothing,
+// so all that dial in from one IPv4 address or IPv6 /56 count as one.
+func originOf(p peer.ID, from netip.Addr, dialled bool) string {
+	switch {
+	case dialled || !from.IsValid() || from.IsLoopback():
+		return string(p)
+	case from.Is4():
+		return from.String()
+	}
+	return netip.PrefixFrom(from, 56).Masked().String()
+}
+
+// rest leaves a neighbour alone after it has refused a block, as an honest one
+// does at its bandwidth cap, and for longer each time in a row.
+func (n *neighbour) rest() {
+	if !n.resting() {
+		pause := firstRest << min(n.refusals.Add(1)-1, restDoublings)
+		n.restEnds.Store(int64(time.Since(n.since) + pause))
+	}
+}
+
+func (n *neighbour) resting() bool { return time.Since(n.since) < time.Duration(n.restEnds.Load()) }
 
 func (n *neighbour) hear() { n.heard.Store(int64(time.Since(n.since))) }
 
@@ -104,14 +137,14 @@ func newNeighbours() *neighbours {
 }
 
 // add returns the neighbour with this ID, and whether it is new.
-func (ns *neighbours) add(id identity.ID) (n *neighbour, isNew bool) {
+func (ns *neighbours) add(id identity.ID, origin string) (n *neighbour, isNew bool) {
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
 	if n := ns.connected[id.Peer()]; n != nil {
 		return n, false
 	}
 	n = &neighbour{
-		peer: id.Peer(), id: id, since: time.Now(),
+		peer: id.Peer(), id: id, origin: origin, since: time.Now(),
 		announcements: rate.NewLimiter(announcementRate, announcementBurst),
 		requests:      rate.NewLimiter(requestRate, requestRate),
 		servedBytes:   rate.NewLimiter(servedBytesRate, 16*wire.MaxBlockSize),

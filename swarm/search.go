@@ -178,13 +178,21 @@ func (s *Swarm) shedOutbound() {
 	})
 }
 
-// shedInbound keeps room for newcomers. The oldest go, who have had time to
-// find other neighbours.
+// shedInbound keeps room for newcomers. Those from the most crowded origin
+// go, and then the oldest, who have had time to find other neighbours.
 func (s *Swarm) shedInbound() {
 	if s.neighbours.count() > maxPeers {
 		inbound := slices.DeleteFunc(s.neighbours.all(), func(n *neighbour) bool { return s.dialled(n.peer) })
-		s.shed(inbound, maxInbound, func(n *neighbour) float64 { return -time.Since(n.since).Seconds() })
+		s.shed(inbound, maxInbound, inboundWorth(inbound))
 	}
+}
+
+func inboundWorth(inbound []*neighbour) func(*neighbour) float64 {
+	crowd := map[string]float64{}
+	for _, n := range inbound {
+		crowd[n.origin]++
+	}
+	return func(n *neighbour) float64 { return 1/(1+time.Since(n.since).Hours()) - crowd[n.origin] }
 }
 
 // shed disconnects all but keep of the neighbours: the muted first, and then

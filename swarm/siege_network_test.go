@@ -28,6 +28,7 @@ func TestSiegeLeavesMemoryAndGoroutinesBounded(t *testing.T) {
 		_ = victim.Publish([]byte(uselessTag), large)
 		hundredfold := usualRound / groupsPerRound / 100
 		deeds := append(slices.Collect(maps.Values(misdeeds)),
+			misdeed{every: time.Second / 4, answer: reply(nil), act: announceAnother},
 			misdeed{every: hundredfold, answer: stall, act: announceAnother},
 			misdeed{every: hundredfold / 25, answer: stall, act: announceAnother},
 			misdeed{every: 2 * time.Second, answer: stall, act: func(r *rogue, _ int) { readSlowly(r, large) }})

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -108,7 +109,7 @@ func join(config Config, env environment) (*Swarm, error) {
 	h, err := endpoint.New(endpoint.Options{
 		Key: config.Key, SwarmKey: config.SwarmKey, Advertise: addrs.advertise,
 		Loopback: s.loopback(), Seed: config.Seed, MaxPeers: maxPeers,
-		Refuse: s.neighbours.banned, Extra: env.options,
+		Named: slices.Concat(addrs.join, addrs.bootstrap), Refuse: s.neighbours.banned, Extra: env.options,
 	})
 	if err != nil {
 		return nil, err

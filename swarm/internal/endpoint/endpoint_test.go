@@ -6,6 +6,8 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	ma "github.com/multiformats/go-multiaddr"
+
+	"starling/identity"
 )
 
 // These tests only parse and count addresses. None is dialled.
@@ -66,5 +68,21 @@ func TestALabBehindOneRouterFitsButNoMore(t *testing.T) {
 	}
 	if admitted != PeersPerAddress {
 		t.Errorf("admitted %d connections from one address", admitted)
+	}
+}
+
+func TestOnlyTheUserCanNameALocalAddress(t *testing.T) {
+	named, other := identity.Generate().ID().Peer(), identity.Generate().ID().Peer()
+	g := gate{named: addresses("/dns4/seed.example.org/tcp/7/p2p/" + named.String())}
+	for addr, want := range map[string][2]bool{
+		"/ip4/127.0.0.1/tcp/7":   {true, false},
+		"/ip4/127.0.0.1/tcp/8":   {false, false},
+		"/ip6/fe80::1/tcp/8":     {false, false},
+		"/ip4/203.0.113.1/tcp/8": {true, true},
+	} {
+		a := ma.StringCast(addr)
+		if got := [2]bool{g.InterceptAddrDial(named, a), g.InterceptAddrDial(other, a)}; got != want {
+			t.Errorf("%s may be dialled for the named peer and another: %v, want %v", addr, got, want)
+		}
 	}
 }

@@ -34,6 +34,8 @@ type Options struct {
 	Seed     bool
 	// MaxPeers is how many members the host will stay connected to.
 	MaxPeers int
+	// Named are the addresses that the user gave. They may be dialled wherever they lead.
+	Named []ma.Multiaddr
 	// Refuse reports whether a peer may not connect.
 	Refuse func(peer.ID) bool
 	// Extra options are applied last.
@@ -53,7 +55,7 @@ func New(o Options) (host.Host, error) {
 		libp2p.NoListenAddrs,
 		libp2p.DisableMetrics(),
 		libp2p.Transport(tcp.NewTCPTransport),
-		libp2p.ConnectionGater(gate{o.Refuse}),
+		libp2p.ConnectionGater(gate{refuse: o.Refuse, loopback: o.Loopback || AllLoopback(o.Named), named: o.Named}),
 		libp2p.AddrsFactory(func(addrs []ma.Multiaddr) []ma.Multiaddr { return Best(slices.Concat(addrs, o.Advertise)) }),
 		// After an outage these would go on blocking dials that now work.
 		libp2p.UDPBlackHoleSuccessCounter(nil),

@@ -5,13 +5,10 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p"
-	"github.com/libp2p/go-libp2p/core/control"
 	"github.com/libp2p/go-libp2p/core/network"
-	"github.com/libp2p/go-libp2p/core/peer"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
 	"github.com/libp2p/go-libp2p/x/rate"
-	ma "github.com/multiformats/go-multiaddr"
 )
 
 // PeersPerAddress is how many connections one IPv4 address or IPv6 /56 may
@@ -68,18 +65,3 @@ func newResourceManager(maxPeers int) (network.ResourceManager, error) {
 			},
 		}))
 }
-
-// A gate keeps refused peers out, in both directions.
-type gate struct {
-	refuse func(peer.ID) bool
-}
-
-func (g gate) InterceptPeerDial(p peer.ID) bool { return !g.refuse(p) }
-
-func (g gate) InterceptSecured(_ network.Direction, p peer.ID, _ network.ConnMultiaddrs) bool {
-	return !g.refuse(p)
-}
-
-func (gate) InterceptAddrDial(peer.ID, ma.Multiaddr) bool                    { return true }
-func (gate) InterceptAccept(network.ConnMultiaddrs) bool                     { return true }
-func (gate) InterceptUpgraded(network.Conn) (bool, control.DisconnectReason) { return true, 0 }
