@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"starling/engine"
+	"starling/rollouts/tasks"
 )
 
 var (
@@ -15,14 +16,19 @@ var (
 	starter     = []string{engine.Starter}
 )
 
-// With no tasks named, the starter gets the short ones and any other model the paper's nine.
+// paperTasks are at the levels that have Reasoning Gym's default sizes.
+var paperTasks = tasks.Config{Tasks: []string{
+	"arc_1d:4", "base_conversion:4", "basic_arithmetic:4", "bf:4", "binary_matrix:4",
+	"calendar_arithmetic:4", "decimal_arithmetic:4", "fraction_simplification:4", "propositional_logic:3",
+}}
+
 var presets = map[string]Plan{
 	"small": {
 		Setup:  Setup{Nodes: 8, Models: starter, Rounds: 300, EvalEvery: 50, EvalQuestions: 300},
 		Splits: evenSplit, Seeds: fiveSeeds,
 	},
 	"paper": {
-		Setup:  Setup{Nodes: 8, Models: []string{"Qwen/Qwen2.5-0.5B-Instruct"}, Rounds: 2000, EvalEvery: 100},
+		Setup:  Setup{Nodes: 8, Models: []string{"Qwen/Qwen2.5-0.5B-Instruct"}, Questions: paperTasks, Rounds: 2000, EvalEvery: 100},
 		Splits: paperSplits, Rules: []string{"sapo"}, Draws: []string{Even}, Seeds: []uint64{1},
 	},
 }
@@ -37,5 +43,8 @@ func (p Plan) Or(preset string) Plan {
 	p.Models, p.WarmUps = or(p.Models, d.Models), or(p.WarmUps, d.WarmUps)
 	p.Splits, p.Rules, p.Seeds = or(p.Splits, d.Splits), or(p.Rules, d.Rules), or(p.Seeds, d.Seeds)
 	p.Draws, p.EvalQuestions = or(p.Draws, d.Draws), cmp.Or(p.EvalQuestions, d.EvalQuestions)
+	if len(p.Questions.Data) == 0 {
+		p.Questions.Tasks = or(p.Questions.Tasks, d.Questions.Tasks)
+	}
 	return p
 }

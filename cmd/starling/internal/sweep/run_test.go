@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"starling/node"
+	"starling/rollouts/tasks"
 )
 
 func TestMain(m *testing.M) {
@@ -106,6 +107,17 @@ func TestLoneArmsAreNotRepeatedForEachRule(t *testing.T) {
 	}
 	if got := strings.Join(names, ", "); got != "8/0 alone, 4/4 control, 4/4 sapo, 4/4 positive" {
 		t.Error(got)
+	}
+}
+
+func TestThePaperPresetAsksNineTasksUnlessGivenData(t *testing.T) {
+	set, err := tasks.Open(t.Context(), Plan{}.Or("paper").Questions)
+	if err != nil || len(set.Sources()) != 9 {
+		t.Fatal(err)
+	}
+	own := Plan{Setup: Setup{Questions: tasks.Config{Data: []string{"own.csv"}}}}
+	if added := own.Or("paper").Questions.Tasks; added != nil {
+		t.Errorf("the preset added %v", added)
 	}
 }
 
