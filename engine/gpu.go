@@ -2,27 +2,35 @@ package engine
 
 import (
 	"fmt"
+	"sync"
 
 	"starling/engine/internal/cuda"
 	"starling/engine/internal/device"
 )
 
-// GPUs is the number of NVIDIA cards, or zero if the libraries to use them are missing.
-func GPUs() int { return cuda.Count() }
+// GPUs is the number of NVIDIA cards. It is zero when the device "auto" would
+// fall back to the CPU: a library is missing, or the first card fails its self-check.
+func GPUs() int { return usableGPUs() }
 
-// openGPU opens a card, if it agrees with the CPU on a tiny model.
+var usableGPUs = sync.OnceValue(countGPUs)
+
+func countGPUs() int {
+	gpu, err := openGPU(0, "auto")
+	if err != nil {
+		return 0
+	}
+	_ = gpu.Close()
+	return cuda.Count()
+}
+
+// openGPU opens a card, if it agrees with the CPU on some tiny models.
 func openGPU(card int, precision string) (device.Device, error) {
 	options := cuda.Options{Card: card, Precision: precision}
 	gpu, err := cuda.Open(options)
 	if err != nil {
 		return nil, err
 	}
-	// The check has a device of its own, so that it leaves nothing on the one that is used.
-	probe, err := cuda.Open(options)
-	if err == nil {
-		_, err = selfCheck(probe)
-	}
-	if err != nil {
+	if _, err := selfCheck(options); err != nil {
 		_ = gpu.Close()
 		return nil, fmt.Errorf("%s failed its self-check: %w; --device cpu does without it", gpu.Info().Hardware, err)
 	}

@@ -47,11 +47,7 @@ func TestGPUAgreesWithTransformers(t *testing.T) {
 
 func TestGPUPassesItsSelfCheck(t *testing.T) {
 	onGPUs(t, func(t *testing.T, precision string) {
-		gpu, err := openUnchecked(precision)(Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		difference, err := selfCheck(gpu)
+		difference, err := selfCheck(cuda.Options{Precision: precision})
 		if t.Logf("the largest difference is %.2g", difference); err != nil {
 			t.Fatal(err)
 		}
@@ -126,6 +122,7 @@ func TestGPUSamplesFromTheWeightsThatItTrains(t *testing.T) {
 
 func TestAutoTakesASoundGPU(t *testing.T) {
 	emulator.Install(t, 86, 75)
+	emulator.SkipChecks(t) // TestGPUPassesItsSelfCheck has them
 	for choice, want := range map[string]string{"auto": "cuda:0 bf16", "cuda:1": "cuda:1 f32", "cpu": "cpu"} {
 		p, log, err := loadLogged(t, Options{Model: Starter, Device: choice}, openDevice)
 		if err != nil {
@@ -135,8 +132,8 @@ func TestAutoTakesASoundGPU(t *testing.T) {
 			t.Errorf("--device %s took %s and logged %q; want %s", choice, got, log, want)
 		}
 	}
-	if GPUs() != 2 {
-		t.Errorf("GPUs() = %d, want 2", GPUs())
+	if cards := countGPUs(); cards != 2 {
+		t.Errorf("%d cards count as usable, want 2", cards)
 	}
 }
 
@@ -181,6 +178,9 @@ func TestAutoWarnsOfABadGPUAndCUDAFails(t *testing.T) {
 			}
 			if _, _, err := loadLogged(t, Options{Model: Starter, Device: "cuda"}, openDevice); err == nil || !strings.Contains(err.Error(), c.cause) {
 				t.Errorf("--device cuda gave %v; want an error about %q", err, c.cause)
+			}
+			if cards := countGPUs(); cards != 0 {
+				t.Errorf("%d cards count as usable", cards)
 			}
 			if !slices.ContainsFunc(Diagnose(), func(f Finding) bool { return f.Problem && strings.Contains(f.Detail, c.cause) }) {
 				t.Errorf("Diagnose gave %+v; want a problem about %q", Diagnose(), c.cause)

@@ -9,28 +9,51 @@ import (
 	"slices"
 
 	"starling/engine/internal/cpu"
+	"starling/engine/internal/cuda"
 	"starling/engine/internal/device"
 	"starling/engine/internal/model"
 	"starling/engine/internal/tokenizer"
 )
 
-// selfCheckModel has what the families have between them, and the head size of most real models.
-var selfCheckModel = model.Config{
-	Family: "self-check", Vocabulary: 257, Width: 32, Hidden: 48, Layers: 1, Context: 128,
-	Heads: device.Heads{Query: 2, KV: 1, Size: 64}, Epsilon: 1e-6, RopeTheta: 10000,
-	Activation: device.SwiGLU, Tied: true, QKVBias: true, HeadNorms: true,
+// selfCheckHeads has a size of head for each variant of the attention kernels.
+var selfCheckHeads = []int{16, 64, 128}
+
+// selfCheckModel has what the families have between them.
+func selfCheckModel(head int) model.Config {
+	return model.Config{
+		Family: "self-check", Vocabulary: 257, Width: 32, Hidden: 48, Layers: 1, Context: 128,
+		Heads: device.Heads{Query: 2, KV: 1, Size: head}, Epsilon: 1e-6, RopeTheta: 10000,
+		Activation: device.SwiGLU, Tied: true, QKVBias: true, HeadNorms: true,
+	}
 }
 
 // selfCheckTolerance is several times what rounding gives on the emulator, and far below what a wrong kernel does.
 var selfCheckTolerance = map[device.Type]float64{device.F32: 1e-3, device.BF16: 0.06}
 
-// selfCheck runs a round on gpu and the same round in float32 on the CPU, closes
+// selfCheck returns the largest relative difference between a card and the CPU.
+// Each model has a device of its own, so that nothing is left on the card.
+func selfCheck(card cuda.Options) (worst float64, err error) {
+	for _, head := range selfCheckHeads {
+		gpu, err := cuda.Open(card)
+		if err != nil {
+			return 0, err
+		}
+		difference, err := compareWithCPU(gpu, selfCheckModel(head))
+		if err != nil {
+			return difference, fmt.Errorf("with heads of %d, %w", head, err)
+		}
+		worst = max(worst, difference)
+	}
+	return worst, nil
+}
+
+// compareWithCPU runs a round on gpu and the same round in float32 on the CPU, closes
 // gpu, and returns the largest relative difference between them.
-func selfCheck(gpu device.Device) (worst float64, err error) {
+func compareWithCPU(gpu device.Device, config model.Config) (worst float64, err error) {
 	tolerance := selfCheckTolerance[gpu.Info().Operand]
 	var groups []Group
 	var sampled []float32
-	got, err := trial(gpu, func(p *Policy) ([]Group, error) {
+	got, err := trial(gpu, config, func(p *Policy) ([]Group, error) {
 		groups, sampled, err = trialGroups(p)
 		return groups, err
 	})
@@ -41,7 +64,7 @@ func selfCheck(gpu device.Device) (worst float64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	want, err := trial(host, func(*Policy) ([]Group, error) { return groups, nil })
+	want, err := trial(host, config, func(*Policy) ([]Group, error) { return groups, nil })
 	if err != nil {
 		return 0, err
 	}
@@ -95,9 +118,9 @@ func (got measurement) differenceFrom(want measurement) float64 {
 }
 
 // trial scores some groups, takes their gradient and a step, and scores them again. It closes d.
-func trial(d device.Device, choose func(*Policy) ([]Group, error)) (measured []measurement, err error) {
+func trial(d device.Device, config model.Config, choose func(*Policy) ([]Group, error)) (measured []measurement, err error) {
 	defer func() { err = cmp.Or(err, d.Close()) }()
-	p := &Policy{source: source{config: selfCheckModel, tokenizer: tokenizer.Bytes()}, device: d, log: slog.New(slog.DiscardHandler)}
+	p := &Policy{source: source{config: config, tokenizer: tokenizer.Bytes()}, device: d, log: slog.New(slog.DiscardHandler)}
 	workload := model.Workload{Prompts: 2, Completions: 2, PromptTokens: 96, CompletionTokens: 5}
 	// The room is the same on both devices, and ample, so that both train in the same way.
 	plan, _ := model.Choose(d, p.config, model.Mode{}, workload, 1<<30, func(model.Plan) int64 { return 0 })

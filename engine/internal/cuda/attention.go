@@ -40,6 +40,9 @@ func (g *gpu) Remember(keys, values, qkv, slots device.Tensor, heads device.Head
 	g.launch("remember", blocksOf(qkv.Rows, keys.Cols, 256), keys, values, qkv, slots, heads)
 }
 
+// attentionFile is compiled for each tiling. Every other kernel is in the row module.
+const attentionFile = "attention.cu"
+
 // A tiling is how the attention kernels cut their work; attention.cu explains the terms.
 // F32 tiles fit the 48 KiB of shared memory that any card has, BF16 ones the 99 KiB of any from sm_80.
 type tiling struct {
@@ -63,7 +66,7 @@ func (g *gpu) tiling(heads device.Heads) tiling {
 }
 
 func (t tiling) module() module {
-	return module{"attention.cu", fmt.Sprintf("%s HEAD=%d WARPS=%d STREAMED=%d DECODED=%d",
+	return module{attentionFile, fmt.Sprintf("%s HEAD=%d WARPS=%d STREAMED=%d DECODED=%d",
 		operandDefine(t.operand), t.head, t.warps, t.streamed, t.decoded)}
 }
 

@@ -118,7 +118,7 @@ func (g *gpu) start() {
 	g.stream = stream
 	g.startMemory()
 	g.startBLAS()
-	g.load(rowModule(g.info.Operand))
+	g.loadRowKernels()
 	g.info.Free = g.freeBytes()
 }
 

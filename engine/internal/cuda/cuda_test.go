@@ -3,6 +3,7 @@ package cuda
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -42,8 +43,18 @@ func emulated(t *testing.T, operand device.Type) *gpu {
 }
 
 func TestOperationsOnTheEmulator(t *testing.T) {
-	t.Run("f32", func(t *testing.T) { devicetest.Run(t, emulated(t, device.F32)) })
-	t.Run("bf16", func(t *testing.T) { devicetest.Run(t, emulated(t, device.BF16)) })
+	for name, operand := range map[string]device.Type{"f32": device.F32, "bf16": device.BF16} {
+		t.Run(name, func(t *testing.T) {
+			g := emulated(t, operand)
+			atStart := maps.Clone(g.kernels)
+			devicetest.Run(t, g)
+			for k := range g.kernels {
+				if k.module == rowModule(operand) && atStart[k] == nil {
+					t.Errorf("%s was not loaded at the start", k.name)
+				}
+			}
+		})
+	}
 }
 
 func TestOperationsOnACard(t *testing.T) {
@@ -111,6 +122,28 @@ func TestAFailureStopsOneRun(t *testing.T) {
 		t.Error(err)
 	}
 	wantError(t, g.Run(func() { t.Error("a closed device ran") }), "closed")
+}
+
+func TestAVagueFailureOfCUBLASOnAFullCardIsOutOfMemory(t *testing.T) {
+	g := emulated(t, device.F32)
+	var x, out device.Tensor
+	if err := g.Run(func() { x, out = g.tensor(device.F32, 1, 1), g.tensor(device.F32, 1, 1) }); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		name string
+		work func()
+		want bool
+	}{
+		{"with room", func() { g.checkBLAS("cublasGemmEx", 13) }, false},
+		{"on a full card", func() { emulator.SetMemory(t, g.now-1); g.Linear(out, x, x, device.Tensor{}, false) }, true},
+		{"a bad argument on a full card", func() { g.Linear(x, x, x, device.Tensor{}, false) }, false},
+		{"in a recording", func() { g.record(func() { g.Linear(out, x, x, device.Tensor{}, false) }) }, false},
+	} {
+		if err := g.Run(c.work); err == nil || errors.Is(err, device.ErrOutOfMemory) != c.want {
+			t.Errorf("%s: got %v", c.name, err)
+		}
+	}
 }
 
 // replays runs a step that adds 1 to a total, and returns the total and how often the step's code ran.

@@ -6,6 +6,7 @@ import "C"
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"unsafe"
 
 	"starling/engine/internal/device"
@@ -94,6 +95,22 @@ func (g *gpu) function(k kernel, sharedBytes int) C.nv_handle {
 		}
 	})
 	return g.kernels[k]
+}
+
+var kernelDefinition = regexp.MustCompile(`(?m)^KERNEL\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(`)
+
+// loadRowKernels puts their code on the card now. The driver would wait until each
+// is looked up, and a card with no room for AdamW's would fail a step that cannot be retried.
+func (g *gpu) loadRowKernels() {
+	names, texts := sources()
+	for i, text := range texts {
+		if names[i] == attentionFile {
+			continue
+		}
+		for _, definition := range kernelDefinition.FindAllStringSubmatch(text, -1) {
+			g.function(kernel{rowModule(g.info.Operand), definition[1]}, 0)
+		}
+	}
 }
 
 // launch queues a kernel of the row module.

@@ -4,12 +4,24 @@ package cuda
 import "C"
 
 import (
+	"fmt"
 	"unsafe"
 
 	"starling/engine/internal/device"
 )
 
-func (g *gpu) checkBLAS(call string, status C.int) bool { return g.fail(g.blas.status(call, status)) }
+// checkBLAS notes the status of a call to cuBLAS, which loads kernels as it needs them.
+// With no room for one it gives only a vague status, so the card is asked whether it is full.
+func (g *gpu) checkBLAS(call string, status C.int) bool {
+	err := g.blas.status(call, status)
+	switch status {
+	case C.NV_CUBLAS_STATUS_NOT_INITIALIZED, C.NV_CUBLAS_STATUS_EXECUTION_FAILED, C.NV_CUBLAS_STATUS_INTERNAL_ERROR:
+		if !g.recording && g.nearlyFull() {
+			err = fmt.Errorf("%w: %w", err, device.ErrOutOfMemory)
+		}
+	}
+	return g.fail(err)
+}
 
 func (g *gpu) startBLAS() {
 	// cuBLAS would otherwise allocate inside each graph. These are the sizes that NVIDIA recommends.

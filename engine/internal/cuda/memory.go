@@ -49,6 +49,12 @@ func (g *gpu) freeBytes() int64 {
 	return int64(free) - min(headroom, int64(free)/4)
 }
 
+// nearlyFull is false after a kernel's fault, when the driver no longer answers.
+func (g *gpu) nearlyFull() bool {
+	var free, total C.size_t
+	return C.cuMemGetInfo(g.driver.table, &free, &total) == 0 && free < 64<<20
+}
+
 // scratchRows is how many rows of a width fit in the scratch, up to a limit.
 func (g *gpu) scratchRows(limit, cols int) int {
 	if cols > g.scratchFloats {

@@ -102,7 +102,10 @@ typedef unsigned long long nv_address;
   X(MINOR_VERSION, 1)                                                                                                  \
   X(CUDA_R_32F, 0)                                                                                                     \
   X(CUDA_R_16BF, 14)                                                                                                   \
+  X(CUBLAS_STATUS_NOT_INITIALIZED, 1)                                                                                  \
   X(CUBLAS_STATUS_ALLOC_FAILED, 3)                                                                                     \
+  X(CUBLAS_STATUS_EXECUTION_FAILED, 13)                                                                                \
+  X(CUBLAS_STATUS_INTERNAL_ERROR, 14)                                                                                  \
   X(CUBLAS_OP_N, 0)                                                                                                    \
   X(CUBLAS_OP_T, 1)                                                                                                    \
   X(CUBLAS_COMPUTE_32F, 68)                                                                                            \

@@ -3,20 +3,29 @@ package devicetest
 import (
 	"fmt"
 	"math"
+	"os"
 	"slices"
 
 	"starling/engine/internal/device"
 )
 
+// A logitsSize has the rows that are sampled from, and the rows that are scored.
+type logitsSize struct{ vocabulary, draws, rows int }
+
 func learningChecks() (all []check) {
 	add := func(run func(*rig), format string, args ...any) {
 		all = append(all, check{fmt.Sprintf(format, args...), run})
 	}
-	for _, vocabulary := range []int{5, 64, 259, 9001, 9216} {
-		add(func(r *rig) { sampleDistribution(r, vocabulary) }, "Sample/distribution/%d", vocabulary)
+	sizes := []logitsSize{{5, 48, 7}, {64, 48, 7}, {259, 48, 7}, {9001, 48, 7}, {9216, 48, 7}}
+	if os.Getenv("STARLING_TEST_THOROUGH") != "" {
+		sizes = append(sizes, logitsSize{50257, 12, 3}, logitsSize{151936, 12, 3}) // GPT-2's and Qwen's
+	}
+	for _, size := range sizes {
+		vocabulary := size.vocabulary
+		add(func(r *rig) { sampleDistribution(r, vocabulary, size.draws) }, "Sample/distribution/%d", vocabulary)
 		add(func(r *rig) { sampleGreedy(r, vocabulary) }, "Sample/greedy/%d", vocabulary)
 		add(func(r *rig) { sampleExtremes(r, vocabulary) }, "Sample/extremes/%d", vocabulary)
-		add(func(r *rig) { logProbs(r, vocabulary) }, "LogProbs/%d", vocabulary)
+		add(func(r *rig) { logProbs(r, vocabulary, size.rows) }, "LogProbs/%d", vocabulary)
 	}
 	for _, s := range [][2]int{{1, 13}, {17, 33}, {70, 136}, {3, 1100}} {
 		rows, cols := s[0], s[1]
@@ -45,14 +54,14 @@ func (r *rig) sample(logits, draws []float32, temperature float32) (tokens []int
 
 // sampleDistribution spaces its draws evenly. In whatever order a device sums, a
 // token owns one interval of them, so its count is within one of its share.
-func sampleDistribution(r *rig, vocabulary int) {
-	const count, temperature = 48, 0.7
+func sampleDistribution(r *rig, vocabulary, count int) {
+	const temperature = 0.7
 	logits, draws := r.normals(vocabulary, 1), make([]float32, count)
 	for _, token := range []int{0, vocabulary / 3, vocabulary/3 + 1, vocabulary - 1} {
 		logits[token] += float32(temperature * math.Log(float64(vocabulary)))
 	}
 	for i := range draws {
-		draws[i] = (float32(i) + 0.5) / count
+		draws[i] = (float32(i) + 0.5) / float32(count)
 	}
 	total := 0.0
 	for _, x := range logits {
@@ -69,7 +78,7 @@ func sampleDistribution(r *rig, vocabulary int) {
 		}
 	}
 	for token, got := range counts {
-		if want := count * math.Exp(logProb(token)); math.Abs(got-want) > 1.001 {
+		if want := float64(count) * math.Exp(logProb(token)); math.Abs(got-want) > 1.001 {
 			r.failf("token %d was drawn %g times in %d, want %.2f", token, got, count, want)
 		}
 	}
@@ -104,8 +113,7 @@ func sampleExtremes(r *rig, vocabulary int) {
 	}
 }
 
-func logProbs(r *rig, vocabulary int) {
-	const rows = 7
+func logProbs(r *rig, vocabulary, rows int) {
 	logits, targets, weights := r.normals(rows*vocabulary, 2), r.indices(rows, vocabulary), r.normals(rows, 1)
 	weights[2] = 0
 	for i := range vocabulary {

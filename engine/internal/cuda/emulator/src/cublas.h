@@ -133,8 +133,8 @@ int cublasGemmEx(nv_handle handle, int transpose_a, int transpose_b, int m, int 
             "no such combination of types");
     require(a_type == NV_CUDA_R_32F || context().architecture >= 80, NV_CUBLAS_STATUS_ARCH_MISMATCH, "bfloat16 needs sm_80");
     require(!c.overlaps(a) && !c.overlaps(b), NV_CUBLAS_STATUS_INVALID_VALUE, "the result overlaps an operand");
-    // cuBLAS loads kernels as it needs them, which fails on a card that others have filled.
-    require(context().used <= capacity(), NV_CUBLAS_STATUS_ALLOC_FAILED, "out of memory");
+    // cuBLAS loads kernels as it needs them, which fails on a card that others have filled. Its status doesn't say why.
+    require(context().used <= capacity(), NV_CUBLAS_STATUS_EXECUTION_FAILED, "the function failed to launch");
     Stream &stream = sound_stream(blas.stream);
     if (!blas.has_workspace) stream.forbid_during_capture("without a workspace, cuBLAS allocates inside the graph");
     stream.push([=, scale = *static_cast<const float *>(alpha), keep = *static_cast<const float *>(beta)] {

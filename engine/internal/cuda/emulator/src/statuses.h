@@ -22,7 +22,6 @@
   X(NVRTC_ERROR_COMPILATION, 6)                                                                                        \
   X(CUBLAS_STATUS_INVALID_VALUE, 7)                                                                                    \
   X(CUBLAS_STATUS_ARCH_MISMATCH, 8)                                                                                    \
-  X(CUBLAS_STATUS_EXECUTION_FAILED, 13)                                                                                \
   X(CUBLAS_STATUS_NOT_SUPPORTED, 15)
 
 enum { EMULATOR_CONSTANTS(NV_ENUMERATE) };
