@@ -61,6 +61,17 @@ func TestNodesShareTheRowsThatBothHold(t *testing.T) {
 	}
 }
 
+func TestAStrangerCannotConfirmAGuessedRow(t *testing.T) {
+	config := tasks.Config{Data: rowsFile(t, 1, 40)}
+	block, _ := rowGroup(t, config, oneRight)
+	for share, want := range map[bool]swarm.Verdict{false: swarm.Ignore, true: swarm.Accept} {
+		r := newRig(t, func(c *Config) { c.Tasks, c.ShareData = openTasks(t, config), share })
+		if verdict := r.expect(block, none); verdict != want || r.Stats().Pooled != 1 {
+			t.Errorf("sharing %v: verdict %v, want %v; %+v", share, verdict, want, r.Stats())
+		}
+	}
+}
+
 func TestRowsOfEvalDataAreNeverTrainedOn(t *testing.T) {
 	rows := rowsFile(t, 1, 40)
 	block, _ := rowGroup(t, tasks.Config{Data: rows}, oneRight)

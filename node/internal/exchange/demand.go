@@ -4,7 +4,7 @@ import "time"
 
 const (
 	demandWindow = 250 * time.Millisecond // the least time over which demand is averaged
-	firstDemand  = 4                      // groups to gather before the first round asks
+	firstDemand  = 4                      // groups that a round is taken to need, until one asks
 )
 
 // demand measures how many groups a second the round asks for. Rounds last

@@ -173,11 +173,12 @@ func (x *Exchange) Take(n int, rng *rand.Rand) []*Group {
 	now := x.config.Now()
 	x.mu.Lock()
 	x.ledger.add(expired, x.pool.Expire(now))
-	// A round must be able to fill up from a single peer.
-	x.pool.PerAuthor = max(x.pool.PerAuthor, n)
-	x.pool.PerNeighbour = max(x.pool.PerNeighbour, 2*n)
-	x.pool.Capacity = max(x.pool.Capacity, 8*n)
+	// The pool must be able to fill up from a single peer.
+	x.pool.PerAuthor = max(x.pool.PerAuthor, 2*n)
+	x.pool.PerNeighbour = 2 * x.pool.PerAuthor
+	x.pool.Capacity = 8 * x.pool.PerAuthor
 
+	missing := 2*n - x.pool.Len() // for this round and the next
 	var groups []*Group
 	var keys []rollouts.RepeatKey
 	for _, entry := range x.pool.Take(n, rng) {
@@ -191,8 +192,8 @@ func (x *Exchange) Take(n int, rng *rand.Rand) []*Group {
 	if changed {
 		transport.SetAppetite(appetite)
 	}
-	if len(groups) < n {
-		transport.CatchUp(n - len(groups))
+	if missing > 0 {
+		transport.CatchUp(missing)
 	}
 	return groups
 }

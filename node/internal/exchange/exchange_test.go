@@ -114,6 +114,10 @@ func TestTheTransportHearsWhatTheRoundNeeds(t *testing.T) {
 	if r.reviewDemand(); r.appetite > 0.1 {
 		t.Errorf("paused with a stocked pool: appetite %v", r.appetite)
 	}
+	r.catchUps = nil
+	if r.Take(4, r.rng); !slices.Equal(r.catchUps, []int{4}) {
+		t.Errorf("a round that emptied the pool asked for %v, want [4] for the next", r.catchUps)
+	}
 }
 
 func TestALoneNodeStoresItsGroupsAndPublishesNone(t *testing.T) {

@@ -68,17 +68,13 @@ func (l *ledger) noteDisk(err error) {
 	}
 }
 
-// noteClock only warns. No decision anywhere depends on an author's clock.
-func (l *ledger) noteClock(author identity.ID, skew time.Duration) {
-	if skew.Abs() <= maxClockSkew {
-		return
+// noteClock only warns: no decision depends on an author's clock. A date in
+// the past proves nothing, since a paused peer still serves its old groups.
+func (l *ledger) noteClock(author identity.ID, ahead time.Duration) {
+	if ahead > maxClockSkew {
+		l.note(&l.clock, fmt.Sprintf("Groups from %s are dated %.1f hours ahead of this machine's clock. They are used all the same, but check both clocks.",
+			author, ahead.Hours()))
 	}
-	side := "ahead of"
-	if skew < 0 {
-		side = "behind"
-	}
-	l.note(&l.clock, fmt.Sprintf("Groups from %s are dated %.1f hours %s this machine's clock. They are used all the same, but check both clocks.",
-		author, skew.Abs().Hours(), side))
 }
 
 func (l *ledger) note(n *notice, message string) {

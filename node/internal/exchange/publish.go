@@ -35,17 +35,21 @@ func (x *Exchange) Publish(round int, q tasks.Question, completions []Completion
 	}
 	x.store(signed)
 
-	switch {
+	switch summary := summarize(signed.Question.Ref, signed.Completions); {
 	case x.config.Swarm == "":
-	case tasks.IsRow(q.Ref) && !x.config.Private && !x.config.ShareData:
+	case x.withholds(summary):
 		x.Count(ownDataWithheld)
 	default:
-		x.announce(signed, now)
+		x.announce(signed, summary, now)
 	}
 }
 
-func (x *Exchange) announce(signed *rollouts.Signed, now time.Time) {
-	summary := summarize(signed.Question.Ref, signed.Completions)
+// withholds reports whether sending a group would show the user's data to strangers.
+func (x *Exchange) withholds(s Summary) bool {
+	return s.Source == rowSource && x.hasData && !x.config.Private && !x.config.ShareData
+}
+
+func (x *Exchange) announce(signed *rollouts.Signed, summary Summary, now time.Time) {
 	x.mu.Lock()
 	transport := x.transport
 	// The transport announces only so much, which groups that teach nobody

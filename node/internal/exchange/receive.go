@@ -13,14 +13,17 @@ import (
 // Check judges a block from a neighbour, and pools it if it is a group that
 // this node can train on. Accept has the transport pass it on.
 func (x *Exchange) Check(ctx context.Context, block swarm.Block) swarm.Verdict {
-	cause := x.receive(ctx, block)
-	if cause == none {
-		x.ledger.received.Add(1)
-		signal(x.arrived)
-		return swarm.Accept
+	if cause := x.receive(ctx, block); cause != none {
+		x.Count(cause)
+		return cause.verdict()
 	}
-	x.Count(cause)
-	return cause.verdict()
+	x.ledger.received.Add(1)
+	signal(x.arrived)
+	// Passing on a group would confirm, to a stranger who guessed its row, that we hold it.
+	if summary, _ := parseTag(block.Tag); x.withholds(summary) {
+		return swarm.Ignore
+	}
+	return swarm.Accept
 }
 
 // receive runs the checks, the cheapest first, and returns the one that failed.

@@ -158,7 +158,7 @@ func TestARareDisagreementCostsNoStanding(t *testing.T) {
 
 func TestAWrongClockIsReportedAndNeverPunished(t *testing.T) {
 	for skew, want := range map[time.Duration]string{
-		time.Minute: "", 5 * time.Hour: "5.0 hours ahead", -48 * time.Hour: "48.0 hours behind",
+		time.Minute: "", 5 * time.Hour: "5.0 hours ahead", -48 * time.Hour: "",
 	} {
 		r := newRig(t, nil)
 		g := r.honest(1)
