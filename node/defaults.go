@@ -14,8 +14,6 @@ const (
 	defaultGroups      = 4 // local, and external
 	defaultCompletions = 8
 
-	// loraRateFactor raises the default rate for adapters, which start from zero and have few weights.
-	loraRateFactor = 10
 	// imitationQuestions is the batch of a supervised step.
 	imitationQuestions = 16
 )
@@ -25,7 +23,8 @@ type profile struct {
 	name   string // as home.json records it
 	model  string
 	family string // of tasks
-	rate   float64
+	// Adapters start from zero and have few weights, so they take a higher rate.
+	rate, loraRate float64
 	// The default limit on a completion is what the tasks suggest, within these bounds.
 	fewestTokens, mostTokens int
 	// bytesPerToken is a low guess, for planning memory before the tokenizer is loaded.
@@ -37,17 +36,17 @@ type profile struct {
 
 var (
 	starterProfile = profile{
-		name: "starter", model: engine.Starter, family: tasks.Short, rate: 3e-4,
+		name: "starter", model: engine.Starter, family: tasks.Short, rate: 3e-4, loraRate: 1e-3,
 		fewestTokens: 8, mostTokens: 64, bytesPerToken: 1,
 		evalEvery: 100, evalQuestions: 600, evalSamples: 2, checkpointEvery: 30 * time.Second,
 	}
 	cpuProfile = profile{
-		name: "cpu", model: "HuggingFaceTB/SmolLM2-135M-Instruct", family: tasks.Paper, rate: 2e-5,
+		name: "cpu", model: "HuggingFaceTB/SmolLM2-135M-Instruct", family: tasks.Paper, rate: 2e-5, loraRate: 2e-4,
 		fewestTokens: 16, mostTokens: 256, bytesPerToken: 2,
 		evalEvery: 50, evalQuestions: 144, evalSamples: 2, checkpointEvery: 10 * time.Minute,
 	}
 	gpuProfile = profile{
-		name: "gpu", model: "Qwen/Qwen2.5-0.5B-Instruct", family: tasks.Paper, rate: 5e-6,
+		name: "gpu", model: "Qwen/Qwen2.5-0.5B-Instruct", family: tasks.Paper, rate: 5e-6, loraRate: 5e-5,
 		fewestTokens: 256, mostTokens: 1024, bytesPerToken: 2,
 		evalEvery: 100, evalQuestions: 450, evalSamples: 2, checkpointEvery: 10 * time.Minute,
 	}

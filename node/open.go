@@ -115,7 +115,7 @@ func (n *Node) buildTrainer(defaults profile, s train.Settings, seed uint64) err
 		s.Unfiltered = c.Swarm.NoFilter
 	}
 	if c.Training.Rate == nil && n.info.Plan.LoRARank > 0 {
-		s.Rate *= loraRateFactor
+		s.Rate = defaults.loraRate
 	}
 	d := defaults.dialect(n.policy)
 	r, _ := rule.Named(c.Training.Rule)
