@@ -116,7 +116,8 @@ func TestNodeRestartedElsewhereIsHeardAtOnce(t *testing.T) {
 		second, _ := sim.start(Config{Key: first.key, Join: hub.address()}, true)
 		time.Sleep(2 * time.Second)
 		second.publish("after")
+		within(t, time.Second, "its block arrives", func() bool { return hub.has("after") })
 		hub.publish("welcome")
-		within(t, time.Second, "blocks flow both ways", func() bool { return hub.has("after") && second.has("welcome") })
+		within(t, time.Second, "it is sent blocks", func() bool { return second.has("welcome") })
 	})
 }

@@ -133,6 +133,11 @@ func (s *Swarm) inspect(from peer.ID, rpc *pubsub.RPC) error {
 		s.penalise(n, floodPenalty*float64(count))
 		return errNotHeard
 	}
+	// Gossipsub forgets a subscription when an old connection closes after a new
+	// one has opened, and the peer never repeats it. Every member subscribes.
+	if len(rpc.Subscriptions) == 0 {
+		rpc.Subscriptions = []*pb.RPC_SubOpts{{Subscribe: new(true), Topicid: &s.id}}
+	}
 	return nil
 }
 
