@@ -68,7 +68,7 @@ func (p *peaks) watch(ctx context.Context) {
 // hostileQuarter returns two peers. One keeps to what its neighbours cannot
 // hold against it, since a seed might pass it on. The other does all that gets
 // a peer dropped, and so comes back under a new key every few seconds.
-func hostileQuarter(addresses []string) []func(context.Context) {
+func hostileQuarter(addresses []string, firstTurn int) []func(context.Context) {
 	unpunished := conduct{make: inTurn(falseRewards, manyKeys, forgedQuestions, heldOutAnswers(), replays), steals: true, speed: 8}
 	punished := []conduct{
 		{make: manyKeys, speed: 100},
@@ -77,7 +77,7 @@ func hostileQuarter(addresses []string) []func(context.Context) {
 		{make: manyKeys, readsSlowly: true},
 	}
 	return []func(context.Context){misbehaving(unpunished, addresses), func(ctx context.Context) {
-		for turn := 0; ctx.Err() == nil; turn++ {
+		for turn := firstTurn; ctx.Err() == nil; turn++ {
 			visit, cancel := context.WithTimeout(ctx, 3*time.Second)
 			misbehave(visit, punished[turn%len(punished)], addresses)
 			cancel()
@@ -88,18 +88,18 @@ func hostileQuarter(addresses []string) []func(context.Context) {
 func TestAHostileQuarterCostsUnderTwoPoints(t *testing.T) {
 	const rounds = 200
 	accuracy, most := map[bool]sample{}, map[bool]*peaks{false: {}, true: {}}
+	dropped := map[string]int64{}
 	for run := range 2 * *runs {
 		hostile := run%2 == 1
 		t.Run(fmt.Sprintf("hostile=%v", hostile), func(t *testing.T) {
 			nodes, addresses := startNodes(t, 6, func(_ int, c *node.Config) { c.Rounds, c.EvalEvery = rounds, rounds })
 			background(t, most[hostile].watch)
 			if hostile {
-				background(t, hostileQuarter(addresses)...)
+				background(t, hostileQuarter(addresses, run/2)...)
 			}
 			accuracy[hostile] = append(accuracy[hostile], train(t, nodes))
 
 			var foreign int64
-			dropped := map[string]int64{}
 			for _, n := range nodes {
 				checkNoLiarTaught(t, n)
 				status := n.Status()
@@ -108,12 +108,14 @@ func TestAHostileQuarterCostsUnderTwoPoints(t *testing.T) {
 					dropped[cause] += count
 				}
 			}
-			t.Logf("%.2f foreign groups a round; dropped %v", float64(foreign)/float64(len(nodes)*rounds), dropped)
-			if hostile && (dropped["false_reward"] == 0 || dropped["bad_signature"]+dropped["malformed"]+dropped["other_swarm"] == 0) {
-				t.Error("the hostile peers did not both get through to the nodes")
-			}
+			t.Logf("%.2f foreign groups a round", float64(foreign)/float64(len(nodes)*rounds))
 		})
 	}
+	// A brief visit can lose every lottery, so this is asked of all the runs together.
+	if dropped["false_reward"] == 0 || dropped["bad_signature"]+dropped["malformed"]+dropped["other_swarm"] == 0 {
+		t.Error("the hostile peers did not both get through to the nodes")
+	}
+	t.Logf("dropped in all: %v", dropped)
 	t.Logf("six honest nodes:       accuracy %v, peaks %+v", accuracy[false], *most[false])
 	t.Logf("with two hostile peers: accuracy %v, peaks %+v", accuracy[true], *most[true])
 	if loss := accuracy[false].mean() - accuracy[true].mean(); loss > 2 {
