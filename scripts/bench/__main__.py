@@ -42,15 +42,18 @@ class Bench:
         self.beside_trl(Workload(), self.ours)
 
     def profile(self) -> None:
-        """Starling's time by kernel, over a whole run of standard rounds"""
+        """Starling's time by kernel, in a standard round"""
         kernels = self.ours.kernels
         for name in sorted(kernels, key=kernels.__getitem__, reverse=True):
             if (part := kernels[name] / sum(kernels.values())) >= 0.001:
                 print(f"  {name:24}{part:6.1%}")
 
     def node(self) -> None:
-        """A real node's step_time on the standard workload"""
-        print(f"  node {runs.node_round(self.rounds):.2f} s, bench {self.ours.round:.2f} s")
+        """A real node on the standard prompts, where it has nothing to learn and only generates"""
+        step, generate = runs.node_round(self.rounds)
+        print(
+            f"  step_time {step:.2f} s, generate_time {generate:.2f} s; bench generates in {self.ours.generate:.2f} s"
+        )
 
     def start(self) -> None:
         """From start to first token"""
@@ -95,7 +98,7 @@ def main() -> None:
     names = ["machine", "standard", "profile", "node", "start", "threads", "prompts", "avx2", "long", "qwen"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--rounds", type=int, default=1, help="timed rounds after the warm-up; the fastest counts")
+    parser.add_argument("--rounds", type=int, default=2, help="timed rounds after the warm-up; the fastest counts")
     parser.add_argument("--micro-batch", type=int, nargs="+", default=[16], help="TRL's to try")
     parser.add_argument("--model", default="random:smollm2-135m", help="the model whose start is timed")
     args = parser.parse_args()

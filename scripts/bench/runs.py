@@ -14,6 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 STARLING = str(ROOT / "bin" / "starling")
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Otherwise glibc maps and unmaps each large tensor, and TRL spends up to half its time on page faults.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 ONLY_AVX2 = {
     "STARLING_CPU_KERNELS": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -50,7 +52,7 @@ class Timing:
     generate: float
     memory: float  # the process's peak resident bytes
     precision: str
-    kernels: dict[str, float] = field(default_factory=dict)  # seconds, over the whole process
+    kernels: dict[str, float] = field(default_factory=dict)  # seconds, in the last round
 
 
 def output_of(command: list[str], environment: dict[str, str]) -> tuple[str, float]:
@@ -71,15 +73,15 @@ def starling(workload: Workload, rounds: int, threads: int = THREADS) -> Timing:
         environment = workload.environment() | {"STARLING_CPU_PROFILE": profile.name}
         text, memory = output_of([*command, f"--threads={threads}"], environment)
         result = json.loads(text)
-        return Timing(
-            result["round_seconds"], result["generate_seconds"], memory, result["precision"], json.load(profile)
-        )
+        calls = [json.loads(line) for line in profile][-3:]  # generation, the gradient and the step
+        kernels = {name: sum(call[name] for call in calls) for name in calls[0]}
+        return Timing(result["round_seconds"], result["generate_seconds"], memory, result["precision"], kernels)
 
 
 def trl(workload: Workload, rounds: int, precision: str, micro_batch: int) -> Timing:
     script = str(Path(__file__).with_name("trl_round.py"))
     options = [f"--shape={workload.shape}", f"--precision={precision}", f"--micro-batch={micro_batch}"]
-    environment = workload.environment() | {"HF_HUB_OFFLINE": "1"}
+    environment = workload.environment() | KEEP_FREED_MEMORY | {"HF_HUB_OFFLINE": "1"}
     text, memory = output_of(
         [sys.executable, script, *options, f"--threads={THREADS}", *workload.flags(rounds)], environment
     )
@@ -87,23 +89,24 @@ def trl(workload: Workload, rounds: int, precision: str, micro_batch: int) -> Ti
     return Timing(result["round_seconds"], result["generate_seconds"], memory, precision)
 
 
-def node_round(rounds: int) -> float:
-    """Returns the fastest step_time, after the first, of a lone node whose questions make the standard workload."""
-    alternate = "import sys\nfor i, _ in enumerate(sys.stdin): print(i % 2, flush=True)"
+def node_round(rounds: int) -> tuple[float, float]:
+    """Returns step_time and generate_time of the fastest round of a lone node on the standard prompts.
+
+    The node takes no step, since completions that are cut off earn nothing.
+    """
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "reward.py").write_text(alternate)
         # The node adds six bytes to each question, and the model's tokens are bytes.
         rows = [json.dumps({"prompt": "".join(random.choices("abcdefghijklmnop", k=90))}) for _ in range(200)]
         (folder / "rows.jsonl").write_text("\n".join(rows))
-        data = [f"--data={folder}/rows.jsonl", f"--reward-command={sys.executable} {folder}/reward.py"]
+        data = [f"--data={folder}/rows.jsonl", "--reward-command=while read -r _; do echo 0; done"]
         sizes = ["--max-tokens=32", "--eval-questions=1", f"--rounds={1 + rounds}"]
         output_of(
             [STARLING, "node", "--device=cpu", "--model=random:smollm2-135m", f"--home={folder}/home", *data, *sizes],
             {},
         )
         lines = (folder / "home" / "metrics.jsonl").read_text().splitlines()
-        return min(json.loads(line)["step_time"] for line in lines[-rounds:])
+        return min((line["step_time"], line["generate_time"]) for line in map(json.loads, lines[-rounds:]))
 
 
 def first_token(model: str) -> float:

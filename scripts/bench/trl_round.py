@@ -91,7 +91,7 @@ def main() -> None:
             output_dir=folder,
             use_cpu=True,
             bf16=False,  # no autocast: it is slower than weights that are bf16 themselves
-            gradient_checkpointing=False,
+            activation_checkpointing=False,
             beta=0.0,
             num_generations=COMPLETIONS,
             per_device_train_batch_size=args.micro_batch,

@@ -89,7 +89,7 @@ func (d *Device) Run(work func()) error {
 	defer atWork.Add(-1)
 	d.err = nil
 	work()
-	return d.err
+	return errors.Join(d.err, d.profile.flush(d.kernels))
 }
 
 // Replay implements device.Device. A call into C costs too little to be worth recording.
@@ -107,7 +107,7 @@ func (d *Device) Close() error {
 	}
 	C.pool_close(d.pool)
 	d.pool = nil
-	return d.profile.write(d.kernels)
+	return nil
 }
 
 // Work is counted in elements touched by a simple loop.

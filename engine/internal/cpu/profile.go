@@ -5,15 +5,16 @@ import "C"
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"reflect"
 	"time"
 )
 
-// profileVariable names a file that a device, when it is closed, writes each kernel's seconds to.
+// profileVariable names a file that gets a JSON line for each Run: the seconds spent in each kernel.
 const profileVariable = "STARLING_CPU_PROFILE"
 
-// A profile is the time spent in each kernel, or nil if none was asked for.
+// A profile is the time that this Run has spent in each kernel, or nil if none was asked for.
 type profile map[C.kernel]time.Duration
 
 func newProfile() profile {
@@ -25,19 +26,20 @@ func newProfile() profile {
 
 func (p profile) add(k C.kernel, start time.Time) { p[k] += time.Since(start) }
 
-func (p profile) write(table *C.kernels) error {
-	if p == nil {
+func (p profile) flush(table *C.kernels) error {
+	if len(p) == 0 {
 		return nil
 	}
+	defer clear(p)
 	seconds := map[string]float64{}
 	for field, value := range reflect.ValueOf(*table).Fields() {
 		if value.Kind() == reflect.Pointer {
 			seconds[field.Name] = p[C.kernel(value.UnsafePointer())].Seconds()
 		}
 	}
-	text, err := json.Marshal(seconds)
+	file, err := os.OpenFile(os.Getenv(profileVariable), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(os.Getenv(profileVariable), text, 0o644)
+	return errors.Join(json.NewEncoder(file).Encode(seconds), file.Close())
 }
