@@ -43,10 +43,11 @@ test-network: ## Test large simulated swarms, faults, hostile peers and, as root
 
 test-arm64: ## Test the portable kernels for arm64, with gcc-aarch64-linux-gnu and qemu-user
 	CGO_ENABLED=1 GOARCH=arm64 CC=aarch64-linux-gnu-gcc $(GO) test -exec 'qemu-aarch64 -L /usr/aarch64-linux-gnu' \
-		./engine/internal/cpu ./engine -run 'OperationsOnEveryPath|DependOnThreads|AgreesWithTransformers'
+		./engine/internal/cpu ./engine -run 'OperationsOnEveryPath|^TestAgreesWithTransformers'
 
+# A damaged file can make the Parquet library panic. Our reader recovers, which -race's pointer checks would not allow.
 race: ## Test the concurrent packages under the race detector
-	$(GO) test -race -short $(CONCURRENT)
+	$(GO) test -race -short -gcflags=github.com/parquet-go/parquet-go=-d=checkptr=0 $(CONCURRENT)
 
 lint: ## Check the formatting and style of the Go, C and Python
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

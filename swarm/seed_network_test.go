@@ -20,6 +20,7 @@ import (
 
 	"github.com/libp2p/go-libp2p"
 	"github.com/libp2p/go-libp2p/core/network"
+	dialer "github.com/libp2p/go-libp2p/p2p/net/swarm"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"starling/rollouts"
@@ -57,12 +58,12 @@ func TestFullSeedStaysUnder100MB(t *testing.T) {
 
 	at := ma.StringCast(listenPart(status.Addresses)[0])
 	onlyTheSeed := func(e *environment) {
-		e.options = []libp2p.Option{libp2p.ForceReachabilityPrivate(), libp2p.DialRanker(func(addrs []ma.Multiaddr) []network.AddrDelay {
+		e.options = []libp2p.Option{libp2p.ForceReachabilityPrivate(), libp2p.SwarmOpts(dialer.WithDialRanker(func(addrs []ma.Multiaddr) []network.AddrDelay {
 			if slices.ContainsFunc(addrs, at.Equal) {
 				return []network.AddrDelay{{Addr: at}}
 			}
 			return nil
-		})}
+		}))}
 	}
 	var members []*member
 	for range maxInbound {
