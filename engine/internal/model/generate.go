@@ -77,9 +77,9 @@ func (m *Model) newGeneration(prompts []Prompt, maxTokens int) (*generation, err
 	}
 
 	// The cache takes all that is left, so that its addresses, and the steps recorded with them, last from round to round.
-	rows := fewestRows
+	rows, room := fewestRows, m.workBytes-m.generationBytes(longest, 0)
 	for step := 1 << 24; step >= device.CacheBlock; step /= 2 {
-		if m.generationBytes(longest, 0)+m.cacheBytes(rows+step) <= m.workBytes {
+		if m.cacheBytes(rows+step) <= room {
 			rows += step
 		}
 	}
