@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"starling/engine"
 	"starling/node/internal/report"
@@ -30,37 +31,56 @@ type Exam struct {
 	Progress    func(done, total int) // may be nil
 }
 
-// examBatch is how many completions are asked for at once.
-const examBatch = 256
+const (
+	examBatch   = 256 // completions asked for at once
+	shortAnswer = 32  // tokens; for longer ones, a full batch matters more than a shared prefix
+)
 
 // Sit returns an Outcome for each question. Answers on which the reward command fails
 // are left out, up to a tenth of all; beyond that the error is [ErrReward].
 func (e Exam) Sit(ctx context.Context, d Dialect) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(e.Questions))
-	pardons := len(e.Questions) * e.Samples / 10
-	batch := max(examBatch/e.Samples, 1)
-	for start := 0; start < len(e.Questions); start += batch {
-		end := min(start+batch, len(e.Questions))
-		if err := e.answer(ctx, d, start, outcomes[start:end], &pardons); err != nil {
-			return nil, err
-		}
-		if e.Progress != nil {
-			e.Progress(end, len(e.Questions))
+	pardons, done := len(e.Questions)*e.Samples/10, 0
+	for _, section := range e.sections() {
+		for batch := range slices.Chunk(section, max(examBatch/e.Samples, 1)) {
+			if err := e.answer(ctx, d, batch, outcomes, &pardons); err != nil {
+				return nil, err
+			}
+			if done += len(batch); e.Progress != nil {
+				e.Progress(done, len(e.Questions))
+			}
 		}
 	}
 	return outcomes, nil
 }
 
-// answer fills in the outcomes of the questions from start on.
-func (e Exam) answer(ctx context.Context, d Dialect, start int, outcomes []Outcome, pardons *int) error {
+// sections lists the questions that may be asked together. Where answers are short, most
+// of the work is the instruction and examples, which a batch from one source computes once.
+func (e Exam) sections() (sections [][]int) {
+	places := map[tasks.Source]int{}
+	for i, q := range e.Questions {
+		var source tasks.Source
+		if e.MaxTokens <= shortAnswer {
+			source = q.Source
+		}
+		if _, known := places[source]; !known {
+			places[source], sections = len(sections), append(sections, nil)
+		}
+		sections[places[source]] = append(sections[places[source]], i)
+	}
+	return sections
+}
+
+// answer fills in the outcomes of the questions in a batch.
+func (e Exam) answer(ctx context.Context, d Dialect, batch []int, outcomes []Outcome, pardons *int) error {
 	var prompts []engine.Prompt
 	var asked []int
-	for i := range outcomes {
-		tokens, err := d.Prompt(e.Questions[start+i])
+	for _, i := range batch {
+		tokens, err := d.Prompt(e.Questions[i])
 		if err != nil {
 			continue // unfit for this model
 		}
-		prompts = append(prompts, engine.Prompt{Tokens: tokens, Completions: e.Samples, Seed: Stream(e.Seed, "exam", start+i).Uint64()})
+		prompts = append(prompts, engine.Prompt{Tokens: tokens, Completions: e.Samples, Seed: Stream(e.Seed, "exam", i).Uint64()})
 		asked = append(asked, i)
 	}
 	if len(prompts) == 0 {
@@ -72,7 +92,7 @@ func (e Exam) answer(ctx context.Context, d Dialect, start int, outcomes []Outco
 	}
 	for g, i := range asked {
 		for _, c := range groups[g] {
-			if err := outcomes[i].judge(ctx, e.Questions[start+i], c); errors.Is(err, ErrReward) && *pardons > 0 {
+			if err := outcomes[i].judge(ctx, e.Questions[i], c); errors.Is(err, ErrReward) && *pardons > 0 {
 				*pardons--
 			} else if err != nil {
 				return err

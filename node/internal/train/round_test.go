@@ -215,3 +215,17 @@ func TestAnExamCountsStrictAndLenientAnswers(t *testing.T) {
 		t.Errorf("a question past the context gave %+v", outcomes)
 	}
 }
+
+func TestAnExamAsksShortAnswersSourceBySource(t *testing.T) {
+	r := newRig(t, "sapo")
+	set, err := tasks.Open(t.Context(), tasks.Config{Tasks: []string{"max", "sort"}})
+	wantEqual(t, "error", err, nil)
+	exam := Exam{Questions: set.HeldOut(tasks.Validation, 6), Samples: 1}
+	r.policy.answers = []string{exam.Questions[3].Answer}
+	for maxTokens, lastBatch := range map[int]int{8: 3, 256: 6} {
+		exam.MaxTokens = maxTokens
+		outcomes, _ := exam.Sit(t.Context(), r.Dialect)
+		wantEqual(t, "prompts in the last batch", len(r.policy.prompts), lastBatch)
+		wantEqual(t, "the one right answer", slices.IndexFunc(outcomes, func(o Outcome) bool { return o.Correct > 0 }), 3)
+	}
+}
