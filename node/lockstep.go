@@ -166,7 +166,7 @@ func (l *Lockstep) Restore(dir string) error {
 		defer checkpoint.Close()
 		var sent []swarm.Block
 		for _, b := range s.Sent {
-			sent = append(sent, swarm.Block{Tag: b.Tag, Data: b.Data, From: m.key.ID()})
+			sent = append(sent, swarm.Block{Tag: b.Tag, Data: b.Data, Origin: m.origin()})
 		}
 		m.trainer.State = s.State
 		m.endRound(sent)

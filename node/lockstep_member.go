@@ -79,9 +79,11 @@ func (m *member) attach(context.Context) (err error) {
 }
 
 func (m *member) Publish(tag, block []byte) error {
-	m.sending = append(m.sending, swarm.Block{Tag: tag, Data: block, From: m.key.ID()})
+	m.sending = append(m.sending, swarm.Block{Tag: tag, Data: block, Origin: m.origin()})
 	return nil
 }
+
+func (m *member) origin() string { return m.key.ID().String() }
 
 func (*member) SetAppetite(float64) {}
 func (*member) CatchUp(int)         {}

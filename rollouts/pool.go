@@ -25,7 +25,7 @@ type Pool[T any] struct {
 type Entry[T any] struct {
 	Key       RepeatKey
 	Author    identity.ID
-	Neighbour identity.ID // who delivered it
+	Neighbour string // who delivered it, by any name that is costly to change
 	Arrived   time.Time
 	Value     T
 }
@@ -90,7 +90,7 @@ func (p *Pool[T]) Take(n int, rng *rand.Rand) []Entry[T] {
 		for i := range candidates {
 			candidates[i] = i
 		}
-		candidates = narrow(candidates, rng, func(i int) identity.ID { return p.entries[i].Neighbour })
+		candidates = narrow(candidates, rng, func(i int) string { return p.entries[i].Neighbour })
 		candidates = narrow(candidates, rng, func(i int) identity.ID { return p.entries[i].Author })
 		i := candidates[rng.IntN(len(candidates))]
 		taken = append(taken, p.entries[i])
@@ -100,8 +100,8 @@ func (p *Pool[T]) Take(n int, rng *rand.Rand) []Entry[T] {
 }
 
 // narrow picks one of the candidates' owners uniformly, and keeps that owner's candidates.
-func narrow(candidates []int, rng *rand.Rand, owner func(int) identity.ID) []int {
-	var owners []identity.ID
+func narrow[Owner comparable](candidates []int, rng *rand.Rand, owner func(int) Owner) []int {
+	var owners []Owner
 	for _, i := range candidates {
 		if !slices.Contains(owners, owner(i)) {
 			owners = append(owners, owner(i))

@@ -3,6 +3,7 @@ package rollouts
 import (
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -18,7 +19,7 @@ func entry(n, author, neighbour int) Entry[int] {
 	return Entry[int]{
 		Key:       RepeatKey{byte(n), byte(n >> 8)},
 		Author:    identity.ID{byte(author), byte(author >> 8)},
-		Neighbour: identity.ID{byte(neighbour)},
+		Neighbour: strconv.Itoa(neighbour),
 		Arrived:   time.Unix(int64(n), 0),
 		Value:     n,
 	}
@@ -71,7 +72,7 @@ func TestFloodWinsNoGreaterShareOfARound(t *testing.T) {
 	}
 }
 
-func TestEntriesExpireByArrivalEvenWhenPutBack(t *testing.T) {
+func TestEntriesExpireByArrivalEvenWhenAddedAgain(t *testing.T) {
 	p := testPool()
 	for _, n := range []int{50, 10, 100} {
 		p.Add(entry(n, n, n))
@@ -95,7 +96,7 @@ func TestPoolKeepsItsLimitsAndLosesNothingUnreported(t *testing.T) {
 					}
 				}
 			}
-			authors, neighbours := map[identity.ID]int{}, map[identity.ID]int{}
+			authors, neighbours := map[identity.ID]int{}, map[string]int{}
 			for _, e := range p.entries {
 				authors[e.Author]++
 				neighbours[e.Neighbour]++

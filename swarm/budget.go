@@ -29,7 +29,7 @@ const (
 	// Whatever a node admits or publishes it announces to its neighbours, slow
 	// ones included. These caps bound their cost; a node with a larger appetite
 	// gets the rest by catching up, in batches.
-	maxBudget    = 32
+	maxBudget    = 8
 	publishRate  = 8
 	publishBurst = 64
 
@@ -83,7 +83,7 @@ func newLRU[K comparable, V any](size int) *simplelru.LRU[K, V] {
 // plan sets the rates from all that they depend on.
 func (b *budget) plan() {
 	wanted := max(margin*b.appetite, minBudget)
-	admitted := wanted * min(max(float64(b.neighbours)/usualNeighbours, 1), maxScale)
+	admitted := min(wanted*min(max(float64(b.neighbours)/usualNeighbours, 1), maxScale), maxBudget)
 	if b.seed {
 		admitted = seedBudget
 	}
@@ -91,7 +91,7 @@ func (b *budget) plan() {
 		fits := blockBandwidth * b.bandwidth / min(b.blockSize, usualBlockSize)
 		wanted, admitted = min(wanted, fits/2), min(admitted, fits)
 	}
-	b.lottery.SetBudget(min(admitted, maxBudget))
+	b.lottery.SetBudget(admitted)
 	b.catchUps.SetLimit(rate.Limit(wanted))
 }
 

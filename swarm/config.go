@@ -85,6 +85,9 @@ type Block struct {
 	Tag  []byte
 	Data []byte
 	From identity.ID // the neighbour, who need not be the author
+	// Origin is the same for neighbours that dialled in from one address. Keys
+	// cost nothing, so fair shares go by this. It is opaque.
+	Origin string
 }
 
 // A Verdict is Check's judgement of a block.

@@ -143,7 +143,7 @@ func (s *Swarm) transferTimeout(bytes int) time.Duration {
 }
 
 func (s *Swarm) check(ctx context.Context, n *neighbour, a wire.Announcement, block []byte) (accepted bool) {
-	switch s.config.Check(ctx, Block{CID: a.Digest.CID(), Tag: []byte(a.Tag), Data: block, From: n.id}) {
+	switch s.config.Check(ctx, Block{CID: a.Digest.CID(), Tag: []byte(a.Tag), Data: block, From: n.id, Origin: n.origin}) {
 	case Accept:
 		s.shelf.Put(a, block)
 		s.counters.accepted.Add(1)

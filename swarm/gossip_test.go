@@ -30,7 +30,7 @@ func TestOnlyAcceptedBlocksAreForwarded(t *testing.T) {
 		_ = left.Publish([]byte("unwanted"), []byte("never fetched"))
 		time.Sleep(5 * time.Second)
 
-		if got := right.checked(""); len(got) != 1 || string(got[0].Data) != "good" || got[0].From != hub.key.ID() {
+		if got := right.checked(""); len(got) != 1 || string(got[0].Data) != "good" || got[0].From != hub.key.ID() || got[0].Origin == "" {
 			t.Errorf("the far end got %v", got)
 		}
 		status := hub.Status()

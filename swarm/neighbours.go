@@ -20,7 +20,7 @@ import (
 
 // What one neighbour may ask of a node. An honest one stays well within these.
 const (
-	announcementRate  = 2 * (maxBudget + publishRate)
+	announcementRate  = 80
 	announcementBurst = 512
 	requestRate       = 200
 	servedBytesRate   = 4 << 20

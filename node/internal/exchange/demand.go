@@ -28,16 +28,13 @@ func (d *demand) record(now time.Time, asked int) (rate float64, changed bool) {
 	if elapsed < demandWindow {
 		return d.rate, false
 	}
-	d.rate, d.since, d.asked = float64(max(d.asked, 0))/elapsed.Seconds(), now, 0
+	d.rate, d.since, d.asked = float64(d.asked)/elapsed.Seconds(), now, 0
 	return d.rate, true
 }
 
-// refund takes back part of the last request.
-func (d *demand) refund(n int) { d.asked -= n }
-
 // decay lowers the rate if the next round is overdue, as in a pause.
 func (d *demand) decay(now time.Time) (rate float64, changed bool) {
-	if most := float64(max(d.asked, 0)+d.last) / now.Sub(d.since).Seconds(); most < d.rate {
+	if most := float64(d.asked+d.last) / now.Sub(d.since).Seconds(); most < d.rate {
 		d.rate, changed = most, true
 	}
 	return d.rate, changed

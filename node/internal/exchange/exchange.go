@@ -52,6 +52,13 @@ type Transport interface {
 	CatchUp(n int)
 }
 
+// nowhere is the transport of an exchange that has none.
+type nowhere struct{}
+
+func (nowhere) Publish(_, _ []byte) error { return nil }
+func (nowhere) SetAppetite(float64)       {}
+func (nowhere) CatchUp(int)               {}
+
 // A Completion is one answer to a question.
 type Completion = rollouts.Completion
 
@@ -64,7 +71,7 @@ type Group struct {
 	Completions []Completion
 
 	key       rollouts.RepeatKey
-	neighbour identity.ID
+	neighbour string
 	arrived   time.Time
 }
 
@@ -167,8 +174,8 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 }
 
 // Take returns up to n groups from the pool, without waiting. No group is
-// handed out twice, unless it is put back. Call it every round, even when the
-// pool is empty: the calls tell the transport how much to fetch.
+// handed out twice. Call it every round, even when the pool is empty: the
+// calls tell the transport how much to fetch.
 func (x *Exchange) Take(n int, rng *rand.Rand) []*Group {
 	now := x.config.Now()
 	x.mu.Lock()
@@ -196,23 +203,6 @@ func (x *Exchange) Take(n int, rng *rand.Rand) []*Group {
 		transport.CatchUp(missing)
 	}
 	return groups
-}
-
-// PutBack returns groups to the pool, for a rule that takes more than it uses.
-func (x *Exchange) PutBack(groups ...*Group) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for _, g := range groups {
-		x.addToPool(g)
-	}
-	x.demand.refund(len(groups))
-}
-
-// addToPool needs x.mu.
-func (x *Exchange) addToPool(g *Group) {
-	x.ledger.add(displaced, x.pool.Add(rollouts.Entry[*Group]{
-		Key: g.key, Author: g.Author, Neighbour: g.neighbour, Arrived: g.arrived, Value: g,
-	}))
 }
 
 // Arrived is signalled when a peer's group enters the pool. Signals that find

@@ -20,7 +20,7 @@ func TestConnectedNodesTeachEachOtherTheSameWayEveryTime(t *testing.T) {
 			r := newRig(t, func(c *Config) { c.Key, c.Model = key(i), fmt.Sprint("model", i) })
 			rigs, members = append(rigs, r), append(members, r.Exchange)
 		}
-		Connect(members...)
+		connect(members...)
 		for round := range 20 {
 			for i, r := range rigs {
 				q := r.question(round*len(rigs) + i)
@@ -52,16 +52,14 @@ func TestConnectedNodesTeachEachOtherTheSameWayEveryTime(t *testing.T) {
 	}
 }
 
-func TestAGroupPutBackIsHandedOutAgainUntilItExpires(t *testing.T) {
+func TestAGroupExpiresHalfAnHourAfterItArrives(t *testing.T) {
 	r := newRig(t, nil)
 	r.expect(from(1, r.honest(1)), none)
 	r.wait(20 * time.Minute)
-	r.PutBack(r.Take(4, r.rng)...)
-	groups := r.Take(4, r.rng)
-	r.PutBack(groups...)
+	r.expect(from(2, r.honest(2)), none)
 	r.wait(20 * time.Minute)
-	if len(groups) != 1 || len(r.Take(4, r.rng)) != 0 || r.Stats().Dropped["expired"] != 1 {
-		t.Errorf("got %d groups back; %+v", len(groups), r.Stats())
+	if groups := r.Take(4, r.rng); len(groups) != 1 || groups[0].Author != key(2).ID() || r.Stats().Dropped["expired"] != 1 {
+		t.Errorf("got %d groups; %+v", len(groups), r.Stats())
 	}
 }
 
@@ -69,12 +67,12 @@ func TestStateStaysBoundedUnderEndlessKeys(t *testing.T) {
 	r := newRig(t, nil)
 	for n := 1; n <= 2*maxTeachers; n++ {
 		block := from(n, r.honest(n))
-		block.From = key(1).ID()
+		block.Origin = "one address"
 		r.Check(t.Context(), block)
 		r.Trained(n, &Group{Author: key(n).ID(), Question: r.question(n)})
 	}
 	if pooled, teachers := r.Stats().Pooled, len(r.Teachers()); pooled != 64 || teachers != maxTeachers {
-		t.Errorf("one neighbour has %d groups pooled, and there are %d teachers", pooled, teachers)
+		t.Errorf("one address has %d groups pooled, and there are %d teachers", pooled, teachers)
 	}
 }
 

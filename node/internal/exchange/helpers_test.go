@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -57,7 +58,7 @@ type recorder struct{ *rig }
 func (r recorder) Publish(tag, block []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.published = append(r.published, swarm.Block{Tag: tag, Data: block, From: r.config.Key.ID()})
+	r.published = append(r.published, swarm.Block{Tag: tag, Data: block, Origin: r.config.Key.ID().String()})
 	return nil
 }
 
@@ -121,7 +122,7 @@ func (r *rig) lie(seed int) rollouts.Group {
 // from signs a group as its author would send it.
 func from(author int, g rollouts.Group) swarm.Block {
 	signed := must(rollouts.Sign(g, key(author)))
-	return swarm.Block{Tag: summarize(g.Question.Ref, g.Completions).tag(), Data: signed.Block, From: key(author).ID()}
+	return swarm.Block{Tag: summarize(g.Question.Ref, g.Completions).tag(), Data: signed.Block, From: key(author).ID(), Origin: fmt.Sprint(author)}
 }
 
 // expect delivers a block, and checks that it is pooled or dropped for just that cause.

@@ -34,7 +34,7 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) Cause {
 	}
 	g := &Group{
 		Author: signed.Author, Model: signed.Model,
-		key: signed.RepeatKey(), neighbour: block.From, arrived: x.config.Now(),
+		key: signed.RepeatKey(), neighbour: block.Origin, arrived: x.config.Now(),
 	}
 	if cause := x.authors.admit(g.Author, g.arrived); cause != none {
 		return cause
@@ -101,7 +101,9 @@ func (x *Exchange) keep(g *Group) bool {
 	case x.config.Tasks == nil: // a seed has no round to take it
 		x.ledger.noteDisk(x.used.Add(g.key))
 	default:
-		x.addToPool(g)
+		x.ledger.add(displaced, x.pool.Add(rollouts.Entry[*Group]{
+			Key: g.key, Author: g.Author, Neighbour: g.neighbour, Arrived: g.arrived, Value: g,
+		}))
 	}
 	return true
 }

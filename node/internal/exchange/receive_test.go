@@ -263,7 +263,7 @@ func FuzzCheck(f *testing.F) {
 func BenchmarkGroup(b *testing.B) {
 	author := newRig(b, func(c *Config) { c.Key, c.Dir = key(1), b.TempDir() })
 	r := newRig(b, func(c *Config) { c.Dir = b.TempDir() })
-	Connect(author.Exchange, r.Exchange)
+	connect(author.Exchange, r.Exchange)
 	for seed := uint64(0); b.Loop(); seed++ {
 		q := must(r.config.Tasks.Draw(addition, seed))
 		author.Publish(0, q, slices.Repeat(oneRight(q), 4))

@@ -4,6 +4,8 @@ package netns
 
 import (
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -55,13 +57,19 @@ func TestStoppedForFiveMinutes(t *testing.T) {
 	})
 }
 
-func TestPacketLoss(t *testing.T) {
+func TestLossAndDelay(t *testing.T) {
+	const delay = 300 * time.Millisecond
 	eachTransport(t, func(t *testing.T, reachable, hidden *process) {
+		reachable.delay(delay)
+		roundTrip := regexp.MustCompile(`min/avg/max\S* = (\d+)`).FindStringSubmatch(hidden.sh("ping -q -c 3 -w 30 %s", reachable.ip))[1]
+		if ms, _ := strconv.ParseInt(roundTrip, 10, 64); ms < 2*delay.Milliseconds()-10 {
+			t.Fatalf("a round trip takes only %d ms", ms)
+		}
 		reachable.drop("numgen random mod 10 0")
 		hidden.drop("numgen random mod 10 0")
 		for range 4 {
 			time.Sleep(15 * time.Second)
-			awaitFlow(t, recovery, "with a tenth of all packets lost", reachable, hidden)
+			awaitFlow(t, recovery, "with a tenth of all packets lost, and the rest 300 ms late", reachable, hidden)
 		}
 	})
 }

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // A machine is a network namespace.
@@ -16,6 +18,9 @@ type machine struct {
 	t    *testing.T
 	name string
 	ip   string // of its link "uplink"
+
+	segment *segment // that the link is plugged into,
+	port    string   // and where
 }
 
 var machines atomic.Int32
@@ -64,8 +69,8 @@ func newInternet(t *testing.T) *segment { return newSegment(newMachine(t), "11.0
 func (s *segment) attach() *machine {
 	s.hosts++
 	m := newMachine(s.t)
-	m.ip = fmt.Sprintf("%s.%d", s.prefix, s.hosts)
-	s.sh("ip link add name port%d type veth peer name uplink netns %s; ip link set port%[1]d master lan up", s.hosts, m.name)
+	m.ip, m.segment, m.port = fmt.Sprintf("%s.%d", s.prefix, s.hosts), s, fmt.Sprint("port", s.hosts)
+	s.sh("ip link add name %s type veth peer name uplink netns %s; ip link set %[1]s master lan up", m.port, m.name)
 	m.sh("ip addr add %s/24 dev uplink; ip link set uplink up; ip route add default via %s.1", m.ip, s.prefix)
 	return m
 }
@@ -99,4 +104,21 @@ table ip fault {
 }
 END`, match)
 	return func() { m.sh("nft delete table ip fault") }
+}
+
+// delay holds up every packet on m's link, in each direction. Not every kernel
+// has netem, so the link is led through two taps with VDE's wirefilter between.
+func (m *machine) delay(by time.Duration) {
+	if _, err := exec.LookPath("wirefilter"); err != nil {
+		m.t.Skip("delay needs vde-switch and vde-wirefilter")
+	}
+	s, hub := m.segment, filepath.Join(m.t.TempDir(), "hub")
+	s.sh(`ip tuntap add near mode tap; ip tuntap add far mode tap; ip link add name detour type bridge; ip link set detour up
+ip link set near master detour up; ip link set far master lan up; ip link set %s master detour`, m.port)
+	s.start("", "vde_switch", "--hub", "--tap", "near", "--sock", hub)
+	within(m.t, patience, "the hub starts", func() bool {
+		_, err := os.Stat(filepath.Join(hub, "ctl"))
+		return err == nil
+	})
+	s.start("", "wirefilter", "-v", hub+":tap://far", "-d", fmt.Sprint(by.Milliseconds()))
 }

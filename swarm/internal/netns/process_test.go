@@ -62,6 +62,9 @@ func (m *machine) start(home string, args ...string) *process {
 	}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if _, err := p.cmd.StdinPipe(); err != nil { // VDE's programs stop at the end of their input
+		m.t.Fatal(err)
+	}
 	if err := p.cmd.Start(); err != nil {
 		m.t.Fatal(err)
 	}
