@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"starling/engine/internal/model"
+	"starling/engine/internal/tokenizer"
 )
 
 // A Prompt asks for some completions. Their random draws depend on Seed, the
@@ -80,7 +80,7 @@ func (p *Policy) Generate(ctx context.Context, prompts []Prompt, s Sampling) ([]
 			if text := d.unstreamed(true); s.Stream != nil && text != "" {
 				s.Stream(i, j, text)
 			}
-			d.Text = validText(d.bytes)
+			d.Text = tokenizer.ValidText(d.bytes)
 			completions[i] = append(completions[i], d.Completion)
 		}
 	}
@@ -116,10 +116,5 @@ func (d *draft) unstreamed(last bool) string {
 		to += size
 	}
 	d.streamed = max(d.streamed, to)
-	return validText(d.bytes[from:to])
-}
-
-// validText replaces each stray byte, so that streamed pieces add up to the whole.
-func validText(raw []byte) string {
-	return strings.Map(func(r rune) rune { return r }, string(raw))
+	return tokenizer.ValidText(d.bytes[from:to])
 }

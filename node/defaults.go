@@ -89,7 +89,7 @@ func (p profile) maxTokens(set *tasks.Set, sources []tasks.Source) int {
 	return min(limit, p.mostTokens)
 }
 
-// settings fills in what t leaves open. The rate is for training every weight.
+// settings fills in what t leaves open. The rate waits for the memory plan.
 func (p profile) settings(t TrainingConfig, set *tasks.Set) train.Settings {
 	return train.Settings{
 		Local:       valueOr(t.Local, defaultGroups),
@@ -97,9 +97,15 @@ func (p profile) settings(t TrainingConfig, set *tasks.Set) train.Settings {
 		Completions: cmp.Or(t.Completions, defaultCompletions),
 		MaxTokens:   cmp.Or(t.MaxTokens, p.maxTokens(set, set.Sources())),
 		Temperature: cmp.Or(t.Temperature, 1),
-		Rate:        valueOr(t.Rate, p.rate),
 		Steps:       cmp.Or(t.StepsPerRound, 1),
 	}
+}
+
+func (p profile) rateFor(plan engine.Plan) float64 {
+	if plan.LoRARank > 0 {
+		return p.loraRate
+	}
+	return p.rate
 }
 
 // workload estimates the largest round from a sample of the questions.

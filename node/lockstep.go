@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 	"sync"
 
+	"starling/engine"
 	"starling/node/internal/home"
 	"starling/node/internal/report"
 	"starling/node/internal/train"
+	"starling/rollouts"
 	"starling/rollouts/tasks"
 	"starling/swarm"
 )
@@ -35,6 +37,8 @@ type Member struct {
 	// Control makes the node take nothing from peers. In place of each foreign
 	// group, it samples questions of its own until one has rewards that differ.
 	Control bool
+	// NoFilter is as in [SwarmConfig].
+	NoFilter bool
 }
 
 // A Turn is one member's part in a round.
@@ -43,6 +47,8 @@ type Turn struct {
 	// ComputeSeconds covers the round and the checking of peers' groups. It is the
 	// process's CPU time for a node on the CPU, and elapsed time for one on a card.
 	ComputeSeconds float64
+	// Trouble is what the round went on through, if anything.
+	Trouble error
 }
 
 // OpenLockstep loads every member's model. Close it after use.
@@ -50,7 +56,7 @@ func OpenLockstep(ctx context.Context, members []Member, seed uint64) (*Lockstep
 	l := &Lockstep{}
 	for i, spec := range members {
 		c := spec.Config
-		c.Home, c.Swarm, c.Seed = "", &SwarmConfig{Name: "lockstep", ShareData: true, RewardPeers: true}, &seed
+		c.Home, c.Swarm, c.Seed = "", &SwarmConfig{Name: "lockstep", ShareData: true, RewardPeers: true, NoFilter: spec.NoFilter}, &seed
 		c.Training.Rule = cmp.Or(c.Training.Rule, DefaultRule)
 		if err := c.validate(); err != nil {
 			return nil, errors.Join(err, l.Close())
@@ -73,7 +79,10 @@ func (l *Lockstep) Round(ctx context.Context) ([]Turn, error) {
 		start := m.clock()
 		m.receive(ctx, l.members)
 		result, err := m.trainer.Round(ctx)
-		turns[i] = Turn{result.Round, (m.clock() - start).Seconds()}
+		turns[i] = Turn{result.Round, (m.clock() - start).Seconds(), cmp.Or(result.RewardError, result.Unfit)}
+		if result.NotFinite {
+			turns[i].Trouble = engine.ErrNotFinite
+		}
 		return err
 	})
 	if err != nil {
@@ -107,31 +116,31 @@ func (l *Lockstep) each(job func(i int, m *member) error) error {
 	return cmp.Or(errs...)
 }
 
-// Evaluate measures each member's accuracy on the Validation or Test questions.
-func (l *Lockstep) Evaluate(ctx context.Context, split tasks.Split) ([]Evaluation, error) {
+// Evaluate measures each member's accuracy on the Validation or Test questions: of
+// answers sampled as in training, or of its greedy ones.
+func (l *Lockstep) Evaluate(ctx context.Context, split tasks.Split, greedy bool) ([]Evaluation, error) {
 	grades := make([]Evaluation, len(l.members))
-	return grades, l.each(func(i int, m *member) error {
-		exam := m.exam
-		if split != tasks.Validation {
-			exam.Questions = m.set.HeldOut(split, len(exam.Questions))
-		}
-		outcomes, err := exam.Sit(ctx, m.trainer.Dialect)
-		if err != nil {
-			return err
-		}
-		grade, judged := exam.Grade(outcomes)
-		if !judged {
-			return errors.New("there is no held-out question to measure on: about one row in twenty is held out, so give --data more rows")
-		}
-		grades[i], grades[i].Round = grade, m.trainer.State.Round
-		return nil
+	return grades, l.each(func(i int, m *member) (err error) {
+		grades[i], err = m.grade(ctx, split, greedy)
+		return err
 	})
+}
+
+// Conditions describes, for each member, what its Config leaves to the machine and
+// the files: the weights, the questions, LoRA, precision and defaults. Results
+// can be compared only where these are equal. The wording may change.
+func (l *Lockstep) Conditions() (conditions []string) {
+	for _, m := range l.members {
+		conditions = append(conditions, m.conditions())
+	}
+	return conditions
 }
 
 // memberState is what a member's checkpoint holds beside the tensors.
 type memberState struct {
 	train.State
-	Sent []sentBlock `json:"sent"`
+	Sent []sentBlock          `json:"sent"`
+	Used []rollouts.RepeatKey `json:"used"`
 }
 
 type sentBlock struct {
@@ -146,7 +155,7 @@ func memberPath(dir string, i int) string {
 // Save writes a checkpoint of each member into a folder.
 func (l *Lockstep) Save(dir string) error {
 	return l.each(func(i int, m *member) error {
-		s := memberState{State: m.trainer.State}
+		s := memberState{State: m.trainer.State, Used: m.used}
 		for _, b := range m.sent {
 			s.Sent = append(s.Sent, sentBlock{b.Tag, b.Data})
 		}
@@ -169,6 +178,7 @@ func (l *Lockstep) Restore(dir string) error {
 			sent = append(sent, swarm.Block{Tag: b.Tag, Data: b.Data, Origin: m.origin()})
 		}
 		m.trainer.State = s.State
+		m.exchange.MarkUsed(s.Used...)
 		m.endRound(sent)
 		return m.policy.Restore(checkpoint.Tensors())
 	})

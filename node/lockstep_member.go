@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,18 +17,21 @@ import (
 	"starling/identity"
 	"starling/node/internal/exchange"
 	"starling/node/internal/train"
+	"starling/rollouts"
+	"starling/rollouts/tasks"
 	"starling/swarm"
 )
 
 // A member is a node of a Lockstep, and the transport of its exchange.
 type member struct {
 	*Node
-	sent, sending []swarm.Block // in the last round, and in this one
+	sent, sending []swarm.Block        // in the last round, and in this one
+	used          []rollouts.RepeatKey // the exchange's replay set, for checkpoints
 }
 
-func seededKey(seed uint64, i int) *identity.Key {
+func seededKey(seed uint64, place int) *identity.Key {
 	var secret [32]byte
-	random := train.Stream(seed, "key", i)
+	random := train.Stream(seed, "key", place)
 	for i := range secret {
 		secret[i] = byte(random.Uint32())
 	}
@@ -34,6 +40,9 @@ func seededKey(seed uint64, i int) *identity.Key {
 
 // adapt gives the node what no ordinary one has.
 func (m *member) adapt(ctx context.Context, spec Member) error {
+	if len(m.exam.Questions) == 0 || len(m.set.HeldOut(tasks.Test, 1)) == 0 {
+		return errors.New("there is no held-out question to measure on: about one row in twenty is held out for validation, and one for the test, so give --data more rows")
+	}
 	m.exam.Seed = m.trainer.Seed // so that the exam's luck averages out over nodes and seeds
 	if spec.Control {
 		m.trainer.External, m.trainer.Informative = 0, m.trainer.External
@@ -61,6 +70,41 @@ func (m *member) adapt(ctx context.Context, spec Member) error {
 	return m.policy.Restore(bytes.NewReader(weights))
 }
 
+// conditions names what the member's results depend on that its Config leaves open.
+func (m *member) conditions() string {
+	questions := sha256.New()
+	_, _ = fmt.Fprint(questions, m.examID())
+	for _, file := range m.set.Files() {
+		for q := range file.Questions {
+			_, _ = fmt.Fprint(questions, q.Ref)
+		}
+	}
+	defaults := m.config.Model.profile()
+	return fmt.Sprintf("weights %.12s trained %s in %s, default rate %g, up to %d tokens, questions %.4x",
+		m.info.Fingerprint, manner(m.info.Plan.LoRARank), m.info.Precision, defaults.rateFor(m.info.Plan), m.trainer.MaxTokens, questions.Sum(nil))
+}
+
+// grade measures the member on one split of the held-out questions.
+func (m *member) grade(ctx context.Context, split tasks.Split, greedy bool) (Evaluation, error) {
+	exam := m.exam
+	if split != tasks.Validation {
+		exam.Questions = m.set.HeldOut(split, cmp.Or(m.config.EvalQuestions, m.config.Model.profile().evalQuestions))
+	}
+	if greedy {
+		exam.Samples, exam.Temperature = 1, 0
+	}
+	outcomes, err := exam.Sit(ctx, m.trainer.Dialect)
+	if err != nil {
+		return Evaluation{}, err
+	}
+	grade, judged := exam.Grade(outcomes)
+	if !judged {
+		return grade, fmt.Errorf("no %s question could be judged: they are too long for %s, or the reward command skips them", split, m.config.Model.Name)
+	}
+	grade.Round = m.trainer.State.Round
+	return grade, nil
+}
+
 // attach opens an exchange whose clock counts rounds, and whose transport is m.
 func (m *member) attach(context.Context) (err error) {
 	c := m.exchangeConfig()
@@ -69,6 +113,7 @@ func (m *member) attach(context.Context) (err error) {
 		defer m.mu.Unlock()
 		return time.Unix(1<<30+int64(m.state.Round), 0)
 	}
+	c.OnUse = func(keys ...rollouts.RepeatKey) { m.used = append(m.used, keys...) }
 	if m.exchange, err = exchange.New(c); err != nil {
 		return err
 	}

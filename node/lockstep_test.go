@@ -2,6 +2,9 @@ package node
 
 import (
 	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -65,6 +68,28 @@ func TestALockstepRepeatsItselfAndResumesExactly(t *testing.T) {
 	}
 }
 
+// On few rows, and near-greedily, nodes make the same groups again and again.
+func TestAResumedLockstepStillRefusesRepeats(t *testing.T) {
+	rows, dir := "question,answer\n", t.TempDir()
+	for n := 1000; n < 1060; n++ {
+		rows += fmt.Sprintf("max %d,%c\n", n, slices.Max(fmt.Append(nil, n)))
+	}
+	data := filepath.Join(dir, "rows.csv")
+	noError(t, os.WriteFile(data, []byte(rows), 0o600))
+	m := starterMember(8, 8)
+	m.Config.Questions, m.Config.Training.Temperature = tasks.Config{Data: []string{data}}, 0.01
+
+	first, second := openLockstep(t, 1, m, m), openLockstep(t, 1, m, m)
+	advance(t, first, 6)
+	noError(t, first.Save(dir))
+	noError(t, second.Restore(dir))
+	advance(t, first, 4)
+	advance(t, second, 4)
+	if first.members[0].exchange.Stats().Dropped["repeat"] == 0 || !bytes.Equal(allTensors(t, first), allTensors(t, second)) {
+		t.Errorf("the resumed swarm differs, or there was no repeat: %v", first.members[0].exchange.Stats().Dropped)
+	}
+}
+
 func TestAControlMakesItsOwnInformativeGroups(t *testing.T) {
 	control := starterMember(1, 6)
 	control.Control = true
@@ -91,7 +116,7 @@ func TestForeignGroupsHelp(t *testing.T) {
 	sharing, alone := starterMember(2, 6), starterMember(2, 0)
 	l := openLockstep(t, 1, slices.Concat(slices.Repeat([]Member{sharing}, 4), slices.Repeat([]Member{alone}, 4))...)
 	advance(t, l, 100)
-	grades, err := l.Evaluate(t.Context(), tasks.Validation)
+	grades, err := l.Evaluate(t.Context(), tasks.Validation, false)
 	noError(t, err)
 	var gain float64
 	for i := range 4 {

@@ -114,9 +114,7 @@ func (n *Node) buildTrainer(defaults profile, s train.Settings, seed uint64) err
 		s.Seed = train.Stream(seed, n.key.ID().String(), 0).Uint64()
 		s.Unfiltered = c.Swarm.NoFilter
 	}
-	if c.Training.Rate == nil && n.info.Plan.LoRARank > 0 {
-		s.Rate = defaults.loraRate
-	}
+	s.Rate = valueOr(c.Training.Rate, defaults.rateFor(n.info.Plan))
 	d := defaults.dialect(n.policy)
 	r, _ := rule.Named(c.Training.Rule)
 	course := train.Uniform{Set: n.set, Sources: n.set.Sources(), Dialect: d}

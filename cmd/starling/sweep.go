@@ -28,7 +28,9 @@ It prints a table, and writes CSV files and SVG plots into --dir. Run it again t
 		Example: `  starling sweep
   starling sweep --splits 8/0,6/2,4/4,2/6 --rules sapo,positive --control
   starling sweep --preset paper --dir paper`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.runSweep(cmd.Context(), plan.Or(preset), options) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.runSweep(cmd.Context(), plan.WithPreset(preset), options)
+		},
 	}
 	flags := cmd.Flags()
 	flags.Var(settings.Choice(&preset, sweep.Presets()...), "preset", "the experiment that other flags amend")
@@ -53,6 +55,7 @@ func addArmFlags(flags *pflag.FlagSet, p *sweep.Plan) {
 	flags.Var(settings.List(&p.Rates, "X,...", parsing(positiveRate)), "lr", "learning rates (default: suits the model)")
 	flags.Var(settings.List(&p.Draws, "DRAW,...", parsing(draw)), "draws", "how nodes pick their tasks: curriculum, even")
 	flags.BoolVar(&p.Control, "control", false, "add lone nodes that sample an informative group in place of each foreign one")
+	flags.StringVar(&p.Baseline, "baseline", "", "compare with this `ARM`, such as '4/4 sapo' (default: the best lone one)")
 	flags.Var(settings.List(&p.Seeds, "SEED,...", parsing(settings.Seed)), "seeds", "the seeds that each arm is run on")
 }
 
@@ -66,6 +69,7 @@ func addSetupFlags(flags *pflag.FlagSet, s *sweep.Setup) {
 	flags.Var(settings.Int(&s.MaxTokens, 1, 1<<20), "max-tokens", "longest completion (default: suits the questions)")
 	flags.Var(settings.Float(&s.Temperature, 0.01, 10), "temperature", "sampling temperature (default 1)")
 	flags.Var(settings.Int(&s.StepsPerRound, 1, 64), "steps-per-round", "optimizer steps on each round's groups (default 1)")
+	flags.BoolVar(&s.NoFilter, "no-filter", false, "train on peers' completions however unlikely they are")
 	flags.Var(settings.Int(&s.EvalEvery, 1, math.MaxInt), "eval-every", "rounds between held-out evaluations")
 	flags.Var(settings.Int(&s.EvalQuestions, 1, 1<<20), "eval-questions", "questions in each (default: suits the model)")
 }

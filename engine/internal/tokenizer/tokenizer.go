@@ -97,13 +97,18 @@ func (t *Tokenizer) Piece(id int32) []byte {
 	return t.pieces[id]
 }
 
-// Decode joins the tokens' pieces into valid UTF-8.
+// Decode joins the tokens' pieces, as [ValidText].
 func (t *Tokenizer) Decode(ids []int32) string {
 	var text []byte
 	for _, id := range ids {
 		text = append(text, t.Piece(id)...)
 	}
-	return strings.ToValidUTF8(string(text), "\uFFFD")
+	return ValidText(text)
+}
+
+// ValidText replaces each byte that is not UTF-8, so that streamed pieces add up to the whole.
+func ValidText(raw []byte) string {
+	return strings.Map(func(r rune) rune { return r }, string(raw))
 }
 
 // Size is one more than the largest id. A model's embedding may have more rows.

@@ -41,6 +41,10 @@ type Config struct {
 	PeerQuestions bool // train on peers' rows that this node lacks; needs Private
 	RewardPeers   bool // show peers' text to the reward command even if the swarm has no key
 
+	// OnUse, if set, is told of each group that is made here or handed to a round.
+	// It must not call the exchange.
+	OnUse func(...rollouts.RepeatKey)
+
 	Now func() time.Time // nil means time.Now; frozen, it makes the exchange deterministic
 }
 
@@ -191,7 +195,7 @@ func (x *Exchange) Take(n int, rng *rand.Rand) []*Group {
 	for _, entry := range x.pool.Take(n, rng) {
 		groups, keys = append(groups, entry.Value), append(keys, entry.Key)
 	}
-	x.ledger.noteDisk(x.used.Add(keys...))
+	x.use(keys...)
 	appetite, changed := x.demand.record(now, n)
 	transport := x.transport
 	x.mu.Unlock()
@@ -203,6 +207,21 @@ func (x *Exchange) Take(n int, rng *rand.Rand) []*Group {
 		transport.CatchUp(missing)
 	}
 	return groups
+}
+
+// MarkUsed makes the exchange refuse these groups as repeats.
+func (x *Exchange) MarkUsed(keys ...rollouts.RepeatKey) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.use(keys...)
+}
+
+// use needs x.mu.
+func (x *Exchange) use(keys ...rollouts.RepeatKey) {
+	x.ledger.noteDisk(x.used.Add(keys...))
+	if x.config.OnUse != nil {
+		x.config.OnUse(keys...)
+	}
 }
 
 // Arrived is signalled when a peer's group enters the pool. Signals that find

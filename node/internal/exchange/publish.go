@@ -56,7 +56,7 @@ func (x *Exchange) announce(signed *rollouts.Signed, summary Summary, now time.T
 	// must not use up. A few still go out, to show peers what this node is on.
 	send := summary.useful() || now.Sub(x.lastUseless) >= time.Second
 	if send {
-		x.ledger.noteDisk(x.used.Add(signed.RepeatKey())) // lest it come back under another key
+		x.use(signed.RepeatKey()) // lest it come back under another key
 		if !summary.useful() {
 			x.lastUseless = now
 		}

@@ -99,7 +99,7 @@ func (x *Exchange) keep(g *Group) bool {
 	case x.seen(g):
 		return false
 	case x.config.Tasks == nil: // a seed has no round to take it
-		x.ledger.noteDisk(x.used.Add(g.key))
+		x.use(g.key)
 	default:
 		x.ledger.add(displaced, x.pool.Add(rollouts.Entry[*Group]{
 			Key: g.key, Author: g.Author, Neighbour: g.neighbour, Arrived: g.arrived, Value: g,

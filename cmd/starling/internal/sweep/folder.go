@@ -88,23 +88,52 @@ func (f folder) checkpoint(r *run) string {
 }
 
 // read returns a run's record, which is blank if the run has yet to start.
-func (f folder) read(arm Arm, seed uint64, nodes int) (*run, error) {
-	r := &run{Version: formatVersion, Arm: arm, Seed: seed, Nodes: make([]trace, nodes)}
+func (f folder) read(arm Arm, seed uint64, s Setup) (*run, error) {
+	r := &run{Version: formatVersion, Arm: arm, Seed: seed, Nodes: make([]trace, s.Nodes)}
 	path := f.record(r)
 	err := readJSON(path, r)
 	if errors.Is(err, fs.ErrNotExist) {
 		return r, nil
 	}
-	ragged := func(t trace) bool {
-		return len(t.Curve) == 0 || len(t.Curve) != len(r.Nodes[0].Curve) || (t.Test != nil) != r.finished()
-	}
-	if err == nil && (r.Arm != arm || r.Seed != seed || len(r.Nodes) != nodes || slices.ContainsFunc(r.Nodes, ragged)) {
+	if err == nil && (r.Arm != arm || r.Seed != seed || !r.fits(s)) {
 		err = fmt.Errorf("%s is not a record of this run", path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; delete it to start that run again", err)
 	}
 	return r, nil
+}
+
+// fits reports whether a record has what a run of this setup has by its round.
+func (r *run) fits(s Setup) bool {
+	if len(r.Nodes) != s.Nodes || len(r.Conditions) != s.Nodes || r.Round < 1 || r.Round > s.Rounds || r.finished() && r.Round < s.Rounds {
+		return false
+	}
+	var due []int
+	for round := range r.Round + 1 {
+		if s.evaluatesAt(round) {
+			due = append(due, round)
+		}
+	}
+	graded := func(e *node.Evaluation) bool { return e != nil && len(e.Tasks) > 0 }
+	return !slices.ContainsFunc(r.Nodes, func(t trace) bool {
+		return graded(t.Test) != r.finished() || graded(t.Greedy) != r.finished() ||
+			!slices.EqualFunc(t.Curve, due, func(p point, round int) bool { return p.Round == round })
+	})
+}
+
+// comparable refuses runs that have started under unlike conditions.
+func (f folder) comparable(runs []*run) error {
+	var first []string
+	for _, r := range runs {
+		first = orElse(first, r.Conditions)
+		for i, condition := range r.Conditions {
+			if condition != first[i] {
+				return fmt.Errorf("a run in %s had %s, which cannot be compared with %s: restore what changed, or choose another --dir", f.path, first[i], condition)
+			}
+		}
+	}
+	return nil
 }
 
 // write replaces a run's record, and only then removes the checkpoints that it no longer names.

@@ -23,12 +23,13 @@ const (
 // A Plan crosses splits, rules, rates and draws into arms, and runs each arm on each seed.
 type Plan struct {
 	Setup
-	Splits  []Split
-	Rules   []string  // the node's default if empty
-	Rates   []float64 // likewise
-	Draws   []string  // Curriculum, Even or both; likewise
-	Control bool      // give each sharing split a lone control
-	Seeds   []uint64
+	Splits   []Split
+	Rules    []string  // the node's default if empty
+	Rates    []float64 // likewise
+	Draws    []string  // Curriculum, Even or both; likewise
+	Control  bool      // give each sharing split a lone control
+	Seeds    []uint64
+	Baseline string // the name of the arm that others are compared with; the best lone one if empty
 }
 
 // Setup is what the runs in one folder have in common. Zero stands for the node's default.
@@ -44,6 +45,7 @@ type Setup struct {
 	Temperature   float64      `json:"temperature"`
 	StepsPerRound int          `json:"steps-per-round"`
 	LoRARank      int          `json:"lora-rank"`
+	NoFilter      bool         `json:"no-filter"`
 	EvalEvery     int          `json:"eval-every"`
 	EvalQuestions int          `json:"eval-questions"`
 }
@@ -122,8 +124,8 @@ func (a Arm) String() string {
 func (p Plan) arms() []Arm {
 	var arms []Arm
 	add := func(a Arm) {
-		for _, draw := range or(p.Draws, []string{Curriculum}) {
-			for _, rate := range or(p.Rates, []float64{0}) {
+		for _, draw := range orElse(p.Draws, []string{Curriculum}) {
+			for _, rate := range orElse(p.Rates, []float64{0}) {
 				if a.Even, a.Rate = draw == Even, rate; !slices.Contains(arms, a) {
 					arms = append(arms, a)
 				}
@@ -138,14 +140,21 @@ func (p Plan) arms() []Arm {
 		if p.Control {
 			add(Arm{Split: split, Control: true})
 		}
-		for _, rule := range or(p.Rules, []string{node.DefaultRule}) {
+		for _, rule := range orElse(p.Rules, []string{node.DefaultRule}) {
 			add(Arm{Split: split, Rule: rule})
 		}
 	}
 	return arms
 }
 
-func or[T any](values, fallback []T) []T {
+func (p Plan) armNames() (names []string) {
+	for _, arm := range p.arms() {
+		names = append(names, arm.String())
+	}
+	return names
+}
+
+func orElse[T any](values, fallback []T) []T {
 	if len(values) == 0 {
 		return fallback
 	}
@@ -158,6 +167,10 @@ func (p Plan) validate() error {
 		return fmt.Errorf("%w: a sweep needs --nodes, --model, --rounds, --eval-every, --splits and --seeds", node.ErrConfig)
 	case len(slices.Compact(slices.Sorted(slices.Values(p.Seeds)))) < len(p.Seeds):
 		return fmt.Errorf("%w: --seeds repeats a seed, which would narrow the intervals falsely: give each once", node.ErrConfig)
+	case max(len(p.Models), len(p.WarmUps)) > p.Nodes:
+		return fmt.Errorf("%w: there are more models or warm-ups than nodes to deal them to: raise --nodes", node.ErrConfig)
+	case p.Baseline != "" && !slices.Contains(p.armNames(), p.Baseline):
+		return fmt.Errorf("%w: --baseline %q is none of the arms: %s", node.ErrConfig, p.Baseline, strings.Join(p.armNames(), ", "))
 	case p.Nodes == 1 && slices.ContainsFunc(p.Splits, func(s Split) bool { return s.External > 0 }):
 		return fmt.Errorf("%w: one node has nobody to share with: raise --nodes, or give --splits 8/0", node.ErrConfig)
 	}
@@ -186,14 +199,16 @@ func (s Setup) members(a Arm, device node.ModelConfig) []node.Member {
 		warmUp := dealt(s.WarmUps, i)
 		members[i] = node.Member{
 			Config:      node.Config{Model: model, Questions: s.Questions, Training: training, EvalQuestions: s.EvalQuestions},
-			WarmUpTasks: warmUp.Tasks, WarmUpSteps: warmUp.Steps, Control: a.Control,
+			WarmUpTasks: warmUp.Tasks, WarmUpSteps: warmUp.Steps, Control: a.Control, NoFilter: s.NoFilter,
 		}
 	}
 	return members
 }
 
-// start names what the i'th node starts from.
-func (s Setup) start(i int) string {
+func (s Setup) evaluatesAt(round int) bool { return round%s.EvalEvery == 0 || round == s.Rounds }
+
+// startName says what the i'th node starts from.
+func (s Setup) startName(i int) string {
 	if len(s.WarmUps) == 0 {
 		return dealt(s.Models, i)
 	}

@@ -28,23 +28,24 @@ var presets = map[string]Plan{
 		Splits: evenSplit, Seeds: fiveSeeds,
 	},
 	"paper": {
-		Setup:  Setup{Nodes: 8, Models: []string{"Qwen/Qwen2.5-0.5B-Instruct"}, Questions: paperTasks, Rounds: 2000, EvalEvery: 100},
+		Setup:  Setup{Nodes: 8, Models: []string{"Qwen/Qwen2.5-0.5B-Instruct"}, Questions: paperTasks, Rounds: 2000, EvalEvery: 100, NoFilter: true},
 		Splits: paperSplits, Rules: []string{"sapo"}, Draws: []string{Even}, Seeds: []uint64{1},
 	},
 }
 
-// Presets lists the names that [Plan.Or] takes.
+// Presets lists the names that [Plan.WithPreset] takes.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
-// Or fills in what p leaves open from a preset.
-func (p Plan) Or(preset string) Plan {
+// WithPreset fills in what p leaves open from a preset.
+func (p Plan) WithPreset(preset string) Plan {
 	d := presets[preset]
 	p.Nodes, p.Rounds, p.EvalEvery = cmp.Or(p.Nodes, d.Nodes), cmp.Or(p.Rounds, d.Rounds), cmp.Or(p.EvalEvery, d.EvalEvery)
-	p.Models, p.WarmUps = or(p.Models, d.Models), or(p.WarmUps, d.WarmUps)
-	p.Splits, p.Rules, p.Seeds = or(p.Splits, d.Splits), or(p.Rules, d.Rules), or(p.Seeds, d.Seeds)
-	p.Draws, p.EvalQuestions = or(p.Draws, d.Draws), cmp.Or(p.EvalQuestions, d.EvalQuestions)
+	p.Models, p.WarmUps = orElse(p.Models, d.Models), orElse(p.WarmUps, d.WarmUps)
+	p.Splits, p.Rules, p.Seeds = orElse(p.Splits, d.Splits), orElse(p.Rules, d.Rules), orElse(p.Seeds, d.Seeds)
+	p.Draws, p.EvalQuestions = orElse(p.Draws, d.Draws), cmp.Or(p.EvalQuestions, d.EvalQuestions)
+	p.NoFilter = p.NoFilter || d.NoFilter
 	if len(p.Questions.Data) == 0 {
-		p.Questions.Tasks = or(p.Questions.Tasks, d.Questions.Tasks)
+		p.Questions.Tasks = orElse(p.Questions.Tasks, d.Questions.Tasks)
 	}
 	return p
 }

@@ -37,13 +37,16 @@ type run struct {
 	Seed    uint64  `json:"seed"`
 	Round   int     `json:"round"` // rounds done; an unfinished run has a checkpoint of them
 	Nodes   []trace `json:"nodes"`
+	// Conditions are the nodes', as [node.Lockstep.Conditions] gives them.
+	Conditions []string `json:"conditions"`
 }
 
 // A trace follows one node through a run.
 type trace struct {
-	Spent totals           `json:"spent"`
-	Curve []point          `json:"curve"` // on the validation questions
-	Test  *node.Evaluation `json:"test"`  // nil until the run has finished
+	Spent  totals           `json:"spent"`
+	Curve  []point          `json:"curve"`  // on the validation questions
+	Test   *node.Evaluation `json:"test"`   // nil until the run has finished
+	Greedy *node.Evaluation `json:"greedy"` // on the test questions too
 }
 
 type point struct {
@@ -82,23 +85,32 @@ func Run(ctx context.Context, p Plan, o Options) (summary Summary, err error) {
 	}
 	defer func() { err = errors.Join(err, dir.close()) }()
 
-	// Seeds are the outer loop, so that an interrupted sweep has whole pairs to compare.
 	arms := p.arms()
 	results := make([]armRuns, len(arms))
-	for s, seed := range p.Seeds {
-		for a, arm := range arms {
-			r, err := dir.read(arm, seed, p.Nodes)
-			if err == nil && !r.finished() {
-				progress := Progress{Arm: arm, Seed: seed, Run: s*len(arms) + a + 1, Runs: len(arms) * len(p.Seeds), Rounds: p.Rounds}
-				err = (&runner{Setup: p.Setup, Options: o, dir: dir, run: r, progress: progress}).finish(ctx)
-			}
+	for a, arm := range arms {
+		for _, seed := range p.Seeds {
+			r, err := dir.read(arm, seed, p.Setup)
 			if err != nil {
 				return summary, err
 			}
 			results[a] = append(results[a], r)
 		}
 	}
-	return summarize(p.Setup, results), dir.publish(p.Setup, results)
+	if err := dir.comparable(slices.Concat(results...)); err != nil {
+		return summary, err
+	}
+	// Seeds are the outer loop, so that an interrupted sweep has whole pairs to compare.
+	for s, seed := range p.Seeds {
+		for a, arm := range arms {
+			if r := results[a][s]; !r.finished() {
+				progress := Progress{Arm: arm, Seed: seed, Run: s*len(arms) + a + 1, Runs: len(arms) * len(p.Seeds), Rounds: p.Rounds}
+				if err := (&runner{Setup: p.Setup, Options: o, dir: dir, run: r, all: slices.Concat(results...), progress: progress}).finish(ctx); err != nil {
+					return summary, err
+				}
+			}
+		}
+	}
+	return summarize(p, results), dir.publish(p.Setup, results)
 }
 
 // A runner takes one run from wherever it stands to its end.
@@ -107,16 +119,26 @@ type runner struct {
 	Options
 	dir      folder
 	run      *run
+	all      []*run // that it will be compared with
+	troubled bool
 	progress Progress
 	swarm    *node.Lockstep
 }
 
 func (r *runner) finish(ctx context.Context) (err error) {
 	r.Log.Info("run", "number", r.progress.Run, "of", r.progress.Runs, "arm", r.run.Arm.String(), "seed", r.run.Seed, "from_round", r.run.Round)
-	if r.swarm, err = node.OpenLockstep(ctx, r.members(r.run.Arm, r.Device), r.run.Seed); err != nil {
+	members := r.members(r.run.Arm, r.Device)
+	first := !slices.ContainsFunc(r.all, func(other *run) bool { return other.Conditions != nil })
+	if first {
+		members[0].Config.Log = r.Log // to say once how the data was read
+	}
+	if r.swarm, err = node.OpenLockstep(ctx, members, r.run.Seed); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.swarm.Close()) }()
+	if err := r.checkConditions(); err != nil {
+		return err
+	}
 	if r.run.Round > 0 {
 		if err := r.swarm.Restore(r.dir.checkpoint(r.run)); err != nil {
 			return fmt.Errorf("%w; delete %s to start that run again", err, r.dir.record(r.run))
@@ -125,12 +147,36 @@ func (r *runner) finish(ctx context.Context) (err error) {
 	if err := r.train(ctx); err != nil {
 		return err
 	}
-	grades, err := r.swarm.Evaluate(context.WithoutCancel(ctx), tasks.Test)
+	return r.test(context.WithoutCancel(ctx))
+}
+
+// checkConditions refuses a run that the flags describe as before, but that is not
+// the same: a file was edited, or a node fell back on LoRA for want of memory.
+func (r *runner) checkConditions() error {
+	now := r.swarm.Conditions()
+	for i := range now {
+		if twin := i % len(r.Models); now[i] != now[twin] {
+			return fmt.Errorf("node %d has %s, but node %d has %s: give --lora-rank, or fewer --nodes", twin+1, now[twin], i+1, now[i])
+		}
+	}
+	if err := r.dir.comparable(append(r.all, &run{Conditions: now})); err != nil {
+		return err
+	}
+	r.run.Conditions = now
+	return nil
+}
+
+func (r *runner) test(ctx context.Context) error {
+	sampled, err := r.swarm.Evaluate(ctx, tasks.Test, false)
 	if err != nil {
 		return err
 	}
-	for i := range grades {
-		r.run.Nodes[i].Test = &grades[i]
+	greedy, err := r.swarm.Evaluate(ctx, tasks.Test, true)
+	if err != nil {
+		return err
+	}
+	for i := range r.run.Nodes {
+		r.run.Nodes[i].Test, r.run.Nodes[i].Greedy = &sampled[i], &greedy[i]
 	}
 	return r.dir.write(r.run)
 }
@@ -157,6 +203,10 @@ func (r *runner) train(ctx context.Context) error {
 		}
 		for i, turn := range turns {
 			r.run.Nodes[i].Spent.add(turn)
+			if turn.Trouble != nil && !r.troubled {
+				r.troubled = true
+				r.Log.Warn("a round had trouble, and the run goes on", "node", i+1, "error", turn.Trouble)
+			}
 		}
 		r.run.Round++
 		if r.progress.Round = r.run.Round; r.OnRound != nil {
@@ -168,10 +218,10 @@ func (r *runner) train(ctx context.Context) error {
 func (r *runner) evaluateIfDue(ctx context.Context) error {
 	round := r.run.Round
 	done := slices.ContainsFunc(r.run.Nodes[0].Curve, func(p point) bool { return p.Round == round })
-	if done || round%r.EvalEvery != 0 && round != r.Rounds {
+	if done || !r.evaluatesAt(round) {
 		return nil
 	}
-	grades, err := r.swarm.Evaluate(ctx, tasks.Validation)
+	grades, err := r.swarm.Evaluate(ctx, tasks.Validation, false)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) {
 }
 
 func tinyPlan() Plan {
-	return Plan{Setup: Setup{Nodes: 2, Rounds: 5, EvalEvery: 2, EvalQuestions: 12}, Seeds: []uint64{1}}.Or("small")
+	return Plan{Setup: Setup{Nodes: 2, Rounds: 5, EvalEvery: 2, EvalQuestions: 12}, Seeds: []uint64{1}}.WithPreset("small")
 }
 
 // sweepIn returns the summary, less its timings, and how many rounds it took.
@@ -91,32 +92,56 @@ func TestAFolderTakesNewSeedsButNoOtherSetup(t *testing.T) {
 	p.Rounds = 6
 	wantRefusal(t, dir, p, "rounds 5, not 6")
 
-	for content, words := range map[string]string{`{"version":1,"no`: "is damaged", `{"version":2}`: "later version", `{"nodes":[]}`: "not a record"} {
-		if err := os.WriteFile(filepath.Join(dir, "runs", "8-0-alone-seed-1.json"), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+	record := filepath.Join(dir, "runs", "8-0-alone-seed-1.json")
+	whole, _ := os.ReadFile(record)
+	for content, words := range map[string]string{
+		`{"version":1,"no`: "is damaged", `{"version":2}`: "later version", `{"nodes":[]}`: "not a record",
+		strings.ReplaceAll(string(whole), `"curve":[`, `"curve":[{},`):     "not a record",
+		strings.ReplaceAll(string(whole), `"test":{`, `"test":{},"was":{`): "not a record",
+	} {
+		write(t, record, content)
 		wantRefusal(t, dir, tinyPlan(), words)
 	}
 }
 
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRunsOnEditedDataAreNotCompared(t *testing.T) {
+	dir, p := t.TempDir(), tinyPlan()
+	data, rows := filepath.Join(t.TempDir(), "sums.csv"), "question,answer\n"
+	p.Questions = tasks.Config{Data: []string{data}}
+	write(t, data, rows+"add 3+2,5\n")
+	wantRefusal(t, dir, p, "no held-out question")
+
+	for i := range 200 {
+		rows += fmt.Sprintf("add %d+1,%d\n", i, i+1)
+	}
+	write(t, data, rows)
+	sweepIn(t, dir, p)
+	write(t, data, rows+"add 2+2,4\n")
+	p.Rules = []string{"sapo"}
+	wantRefusal(t, dir, p, "cannot be compared")
+}
+
 func TestLoneArmsAreNotRepeatedForEachRule(t *testing.T) {
 	p := Plan{Splits: []Split{{8, 0}, {4, 4}, {4, 4}}, Rules: []string{"sapo", "positive"}, Control: true}
-	var names []string
-	for _, arm := range p.arms() {
-		names = append(names, arm.String())
-	}
-	if got := strings.Join(names, ", "); got != "8/0 alone, 4/4 control, 4/4 sapo, 4/4 positive" {
+	if got := strings.Join(p.armNames(), ", "); got != "8/0 alone, 4/4 control, 4/4 sapo, 4/4 positive" {
 		t.Error(got)
 	}
 }
 
 func TestThePaperPresetAsksNineTasksUnlessGivenData(t *testing.T) {
-	set, err := tasks.Open(t.Context(), Plan{}.Or("paper").Questions)
+	set, err := tasks.Open(t.Context(), Plan{}.WithPreset("paper").Questions)
 	if err != nil || len(set.Sources()) != 9 {
 		t.Fatal(err)
 	}
 	own := Plan{Setup: Setup{Questions: tasks.Config{Data: []string{"own.csv"}}}}
-	if added := own.Or("paper").Questions.Tasks; added != nil {
+	if added := own.WithPreset("paper").Questions.Tasks; added != nil {
 		t.Errorf("the preset added %v", added)
 	}
 }
@@ -132,7 +157,10 @@ func TestMistakesAreRefused(t *testing.T) {
 			t.Errorf("the warm-up %q was read", text)
 		}
 	}
-	repeated, lonely := tinyPlan(), tinyPlan()
+	repeated, lonely, surplus, unknown := tinyPlan(), tinyPlan(), tinyPlan(), tinyPlan()
+	surplus.WarmUps, unknown.Baseline = make([]WarmUp, 3), "4/4 sapo"
+	wantRefusal(t, t.TempDir(), surplus, "more models or warm-ups than nodes")
+	wantRefusal(t, t.TempDir(), unknown, "8/0 alone, 4/4 solved")
 	repeated.Seeds, lonely.Nodes = []uint64{1, 2, 1}, 1
 	wantRefusal(t, t.TempDir(), repeated, "repeats a seed")
 	wantRefusal(t, t.TempDir(), lonely, "nobody to share with")

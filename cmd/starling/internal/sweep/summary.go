@@ -8,8 +8,8 @@ import (
 // A Summary compares a sweep's arms.
 type Summary struct {
 	Seeds int `json:"seeds"`
-	// Baseline is the lone arm with the best final validation accuracy. It is empty
-	// if no arm is alone, and then nothing is compared.
+	// Baseline is the arm that the plan names, or else the lone one with the best final
+	// validation accuracy. If there is neither, it is empty and nothing is compared.
 	Baseline string       `json:"baseline"`
 	Arms     []ArmSummary `json:"arms"`
 }
@@ -25,8 +25,8 @@ type ArmSummary struct {
 	Reward     Estimate  `json:"cumulative_reward"`
 	RewardGain *Estimate `json:"reward_gain"` // as a share of the baseline's
 
-	// Matched counts the seeds in which the validation curve reached the baseline's
-	// final accuracy. If all did, the shares are what that took, over what the baseline spent.
+	// Matched counts the seeds in which the validation curve ended at the baseline's final accuracy
+	// or above. If both rose to it in all, the shares are what that took, over what it took the baseline.
 	Matched      int       `json:"seeds_matched"`
 	TokensShare  *Estimate `json:"tokens_to_match"`
 	SecondsShare *Estimate `json:"seconds_to_match"`
@@ -46,6 +46,9 @@ type Outcome struct {
 	Accuracy Estimate            `json:"accuracy"`
 	Gain     *Estimate           `json:"gain"` // over the same nodes in the baseline
 	Tasks    map[string]Estimate `json:"tasks"`
+
+	Greedy     Estimate  `json:"greedy_accuracy"`
+	GreedyGain *Estimate `json:"greedy_gain"`
 }
 
 // armRuns holds one arm's finished runs, in the order of the plan's seeds.
@@ -72,9 +75,12 @@ func (r *run) curve() []point {
 
 func (r *run) final() point { return r.curve()[len(r.Nodes[0].Curve)-1] }
 
-func summarize(s Setup, arms []armRuns) Summary {
+func summarize(p Plan, arms []armRuns) Summary {
 	summary := Summary{Seeds: len(arms[0])}
 	baseline := bestAlone(arms)
+	if i := slices.IndexFunc(arms, func(runs armRuns) bool { return runs.arm().String() == p.Baseline }); i >= 0 {
+		baseline = arms[i]
+	}
 	if baseline != nil {
 		summary.Baseline = baseline.arm().String()
 	}
@@ -83,7 +89,7 @@ func summarize(s Setup, arms []armRuns) Summary {
 		if runs.arm().String() == summary.Baseline {
 			against = nil
 		}
-		summary.Arms = append(summary.Arms, summarizeArm(s, runs, against))
+		summary.Arms = append(summary.Arms, summarizeArm(p.Setup, runs, against))
 	}
 	return summary
 }
@@ -111,10 +117,10 @@ func summarizeArm(s Setup, runs, baseline armRuns) ArmSummary {
 	var starts []string
 	byStart := map[string][]int{}
 	for i := range s.Nodes {
-		if byStart[s.start(i)] == nil {
-			starts = append(starts, s.start(i))
+		if byStart[s.startName(i)] == nil {
+			starts = append(starts, s.startName(i))
 		}
-		all, byStart[s.start(i)] = append(all, i), append(byStart[s.start(i)], i)
+		all, byStart[s.startName(i)] = append(all, i), append(byStart[s.startName(i)], i)
 	}
 	a.Outcome = outcome(runs, baseline, all)
 	for _, start := range starts {
@@ -132,17 +138,24 @@ func outcome(runs, baseline armRuns, nodes []int) Outcome {
 			return mean(collect(nodes, func(i int) float64 { return measure(r.Nodes[i]) }))
 		})
 	}
-	overall := func(t trace) float64 { return t.Test.Accuracy }
-	o := Outcome{Accuracy: estimate(bySeed(runs, overall)), Tasks: map[string]Estimate{}}
+	gain := func(measure func(trace) float64) *Estimate {
+		if baseline == nil {
+			return nil
+		}
+		gains := bySeed(runs, measure)
+		for i, base := range bySeed(baseline, measure) {
+			gains[i] -= base
+		}
+		return new(estimate(gains))
+	}
+	sampled := func(t trace) float64 { return t.Test.Accuracy }
+	greedy := func(t trace) float64 { return t.Greedy.Accuracy }
+	o := Outcome{
+		Accuracy: estimate(bySeed(runs, sampled)), Gain: gain(sampled), Tasks: map[string]Estimate{},
+		Greedy: estimate(bySeed(runs, greedy)), GreedyGain: gain(greedy),
+	}
 	for _, task := range slices.Sorted(maps.Keys(runs[0].Nodes[nodes[0]].Test.Tasks)) {
 		o.Tasks[task] = estimate(bySeed(runs, func(t trace) float64 { return t.Test.Tasks[task] }))
-	}
-	if baseline != nil {
-		gains := bySeed(runs, overall)
-		for i, alone := range bySeed(baseline, overall) {
-			gains[i] -= alone
-		}
-		o.Gain = new(estimate(gains))
 	}
 	return o
 }
@@ -150,18 +163,23 @@ func outcome(runs, baseline armRuns, nodes []int) Outcome {
 func (a *ArmSummary) compare(runs, baseline armRuns) {
 	var rewards, tokens, seconds []float64
 	for i, r := range runs {
-		alone := baseline[i].final()
-		if alone.Reward > 0 {
-			rewards = append(rewards, r.final().Reward/alone.Reward-1)
+		goal := baseline[i].final()
+		if goal.Reward > 0 {
+			rewards = append(rewards, r.final().Reward/goal.Reward-1)
 		}
-		if spent, reached := reach(r.curve(), alone.Accuracy); reached {
-			tokens, seconds = append(tokens, spent.Tokens/alone.Tokens), append(seconds, spent.Seconds/alone.Seconds)
+		if r.final().Accuracy >= goal.Accuracy {
+			a.Matched++
+		}
+		// A baseline that levels off is charged only until it does.
+		usual, baselineRose := reach(baseline[i].curve(), goal.Accuracy)
+		if spent, rose := reach(r.curve(), goal.Accuracy); rose && baselineRose {
+			tokens, seconds = append(tokens, spent.Tokens/usual.Tokens), append(seconds, spent.Seconds/usual.Seconds)
 		}
 	}
 	if len(rewards) == len(runs) {
 		a.RewardGain = new(estimate(rewards))
 	}
-	if a.Matched = len(tokens); a.Matched == len(runs) {
+	if len(tokens) == len(runs) {
 		a.TokensShare, a.SecondsShare = new(estimate(tokens)), new(estimate(seconds))
 	}
 }

@@ -20,7 +20,7 @@ func wantNear(t *testing.T, what string, got, want float64) {
 // madeUp returns a run of one node that spends so many tokens, and a second, between evaluations.
 func madeUp(arm Arm, tokens float64, accuracies ...float64) *run {
 	last := accuracies[len(accuracies)-1]
-	t := trace{Test: &node.Evaluation{Accuracy: last, Tasks: map[string]float64{"add": last}}}
+	t := trace{Test: &node.Evaluation{Accuracy: last, Tasks: map[string]float64{"add": last}}, Greedy: &node.Evaluation{Accuracy: last / 2}}
 	for i, accuracy := range accuracies {
 		steps := float64(i)
 		t.Curve = append(t.Curve, point{10 * i, accuracy, totals{Tokens: steps * tokens, Seconds: steps, Reward: steps * last}})
@@ -29,7 +29,7 @@ func madeUp(arm Arm, tokens float64, accuracies ...float64) *run {
 }
 
 var (
-	oneNode        = Setup{Nodes: 1, Models: starter}
+	oneNode        = Plan{Setup: Setup{Nodes: 1, Models: starter}}
 	alone, sharing = Arm{Split: Split{8, 0}}, Arm{Split: Split{4, 4}, Rule: "sapo"}
 )
 
@@ -55,12 +55,35 @@ func TestArmsArePairedBySeedWithTheBestLoneArm(t *testing.T) {
 	}
 	a := s.Arms[2]
 	wantNear(t, "the gain", a.Gain.Mean, 0.1)
+	wantNear(t, "the greedy gain", a.GreedyGain.Mean, 0.05)
 	wantNear(t, "its margin", *a.Gain.Margin, 0)
 	wantNear(t, "the gain in reward", a.RewardGain.Mean, (1.0/3+1.0/6)/2)
 	wantNear(t, "the share of tokens", a.TokensShare.Mean, 75.0/200)
 	wantNear(t, "the share of seconds", a.SecondsShare.Mean, 1.5/2)
-	if text := s.String(); s.Arms[0].TokensShare != nil || !strings.Contains(text, "in 0 of 2 seeds") || !strings.Contains(text, "+10.0 ± 0.0") {
+	if text := s.String(); s.Arms[0].TokensShare != nil || !strings.Contains(text, "seeds: 0 of 2") || !strings.Contains(text, "+10.0 ± 0.0") {
 		t.Errorf("the table is\n%s", text)
+	}
+}
+
+func TestANamedBaselineIsChargedOnlyUntilItLevelsOff(t *testing.T) {
+	p := oneNode
+	p.Baseline = "4/4 sapo"
+	s := summarize(p, []armRuns{{madeUp(alone, 100, 0.1, 0.3, 0.5, 0.7)}, {madeUp(sharing, 100, 0.1, 0.5, 0.5, 0.5)}})
+	wantNear(t, "the gain", s.Arms[0].Gain.Mean, 0.2)
+	wantNear(t, "the share of tokens", s.Arms[0].TokensShare.Mean, 2)
+}
+
+func TestNodesThatStartUnlikeGetTheirOwnRows(t *testing.T) {
+	pair := func(arm Arm, first, second float64) armRuns {
+		return armRuns{{Arm: arm, Nodes: append(madeUp(arm, 1, 0, first).Nodes, madeUp(arm, 1, 0, second).Nodes...)}}
+	}
+	p := Plan{Setup: Setup{Nodes: 2, Models: []string{"=big\x1b", "small"}}}
+	arms := []armRuns{pair(alone, 0.8, 0.2), pair(sharing, 0.7, 0.5)}
+	s := summarize(p, arms)
+	wantNear(t, "the first's gain", s.Arms[1].Starts[0].Gain.Mean, -0.1)
+	wantNear(t, "the second's", s.Arms[1].Starts[1].Gain.Mean, 0.3)
+	if text := s.String() + string(testCSV(p.Setup, arms)); !strings.Contains(text, "+30.0") || !strings.Contains(text, ",'=big") || strings.Contains(text, "\x1b") {
+		t.Errorf("the table and test.csv are\n%q", text)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"starling/cmd/starling/internal/terminal"
 )
@@ -14,13 +15,14 @@ import (
 // String lays the summary out as a table, and adds one by task if the nodes started unlike.
 func (s Summary) String() string {
 	var t terminal.Table
-	t.Row("Arm", "Test %", "Gain", "Reward", "Gain %", "Tokens", "Seconds", "Tokens to match", "Seconds to match")
+	t.Row("Arm", "Test %", "Gain", "Greedy %", "Gain", "Reward", "Reward gain %", "Tokens", "Seconds", "Tokens to match", "Seconds to match")
 	for _, a := range s.Arms {
 		tokens, seconds := a.TokensShare.format("", 2, 1), a.SecondsShare.format("", 2, 1)
 		if a.Gain != nil && a.Matched < s.Seeds {
-			tokens = fmt.Sprintf("in %d of %d seeds", a.Matched, s.Seeds)
+			tokens = fmt.Sprintf("seeds: %d of %d", a.Matched, s.Seeds)
 		}
-		t.Row(a.Name, a.Accuracy.format("", 1, 100), a.Gain.format("+", 1, 100), a.Reward.format("", 1, 1), a.RewardGain.format("+", 1, 100),
+		t.Row(a.Name, a.Accuracy.format("", 1, 100), a.Gain.format("+", 1, 100), a.Greedy.format("", 1, 100), a.GreedyGain.format("+", 1, 100),
+			a.Reward.format("", 1, 1), a.RewardGain.format("+", 1, 100),
 			fmt.Sprintf("%.0f", a.Tokens.Mean), fmt.Sprintf("%.2f", a.Seconds.Mean), tokens, seconds)
 	}
 	text := t.String()
@@ -33,7 +35,10 @@ func (s Summary) String() string {
 		text += "\nFigures are for the average node. One seed gives no intervals.\n"
 	}
 	if s.Baseline != "" {
-		text += fmt.Sprintf("Gains are over %s; \"to match\" is the share of its cost that reached its final accuracy.\n", s.Baseline)
+		text += fmt.Sprintf("Gains are over %s; \"to match\" is the cost of rising to its final accuracy, as a share of its own.\n", s.Baseline)
+	}
+	if slices.ContainsFunc(s.Arms, func(a ArmSummary) bool { return !a.Even }) {
+		text += "With the curriculum, arms earn their reward on unlike questions.\n"
 	}
 	return text
 }
@@ -72,10 +77,10 @@ func curvesCSV(s Setup, arms []armRuns) []byte {
 
 // testCSV has a row for each task of each node, and one with no task for them all.
 func testCSV(s Setup, arms []armRuns) []byte {
-	return nodesCSV(s, arms, []string{"task", "test_accuracy"}, func(t trace) [][]string {
-		rows := [][]string{{"", number(t.Test.Accuracy)}}
+	return nodesCSV(s, arms, []string{"task", "test_accuracy", "greedy_accuracy"}, func(t trace) [][]string {
+		rows := [][]string{{"", number(t.Test.Accuracy), number(t.Greedy.Accuracy)}}
 		for _, task := range slices.Sorted(maps.Keys(t.Test.Tasks)) {
-			rows = append(rows, []string{task, number(t.Test.Tasks[task])})
+			rows = append(rows, []string{cell(task), number(t.Test.Tasks[task]), number(t.Greedy.Tasks[task])})
 		}
 		return rows
 	})
@@ -86,7 +91,7 @@ func nodesCSV(s Setup, arms []armRuns, columns []string, rows func(trace) [][]st
 	records := [][]string{append([]string{"arm", "local", "external", "rule", "seed", "node", "start"}, columns...)}
 	for _, r := range slices.Concat(arms...) {
 		for i, t := range r.Nodes {
-			whose := []string{r.Arm.String(), strconv.Itoa(r.Arm.Local), strconv.Itoa(r.Arm.External), r.Arm.Rule, fmt.Sprint(r.Seed), strconv.Itoa(i + 1), s.start(i)}
+			whose := []string{r.Arm.String(), strconv.Itoa(r.Arm.Local), strconv.Itoa(r.Arm.External), r.Arm.Rule, fmt.Sprint(r.Seed), strconv.Itoa(i + 1), cell(s.startName(i))}
 			for _, row := range rows(t) {
 				records = append(records, slices.Concat(whose, row))
 			}
@@ -95,6 +100,14 @@ func nodesCSV(s Setup, arms []armRuns, columns []string, rows func(trace) [][]st
 	var out bytes.Buffer
 	_ = csv.NewWriter(&out).WriteAll(records) // a buffer never fails
 	return out.Bytes()
+}
+
+// cell keeps a user's name for a file or model from being run by a spreadsheet or a terminal.
+func cell(text string) string {
+	if text = terminal.Line(text); strings.IndexAny(text, "=+-@") == 0 {
+		return "'" + text
+	}
+	return text
 }
 
 func number(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
