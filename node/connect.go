@@ -43,9 +43,7 @@ func (n *Node) exchangeConfig() exchange.Config {
 	}
 	if n.trainer != nil {
 		r, borrows := n.trainer.Rule, n.trainer.External > 0
-		c.Wanted = func(s exchange.Summary) bool {
-			return borrows && r.Wants(rule.Offer{Size: s.Size, Right: s.Right, Varied: s.Varied})
-		}
+		c.Wanted = func(s exchange.Summary) bool { return borrows && r.Wants(n.offer(s)) }
 	}
 	if s := n.config.Swarm; s != nil {
 		c.Swarm, c.Private = swarm.ID(s.Name, s.Key), s.Key != nil
@@ -53,6 +51,18 @@ func (n *Node) exchangeConfig() exchange.Config {
 		c.ShareData, c.PeerQuestions, c.RewardPeers = s.ShareData, s.PeerQuestions, s.RewardPeers
 	}
 	return c
+}
+
+// offer adds what the node knows of its own skill. For a user's rows that is nothing:
+// a tag names no file, and their rewards may be on any scale.
+func (n *Node) offer(s exchange.Summary) rule.Offer {
+	offer := rule.Offer{Size: s.Size, Right: s.Right, Varied: s.Varied}
+	if source, builtIn := s.Task(); builtIn {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		offer.Usual = n.state.Record.Of(source).Reward
+	}
+	return offer
 }
 
 // publicName keeps the path of a model's folder from peers.

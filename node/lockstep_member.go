@@ -79,9 +79,12 @@ func (m *member) conditions() string {
 			_, _ = fmt.Fprint(questions, q.Ref)
 		}
 	}
-	defaults := m.config.Model.profile()
+	defaults, precision := m.config.Model.profile(), m.info.Precision
+	if m.info.Plan.EightBit {
+		precision += " with 8-bit moments"
+	}
 	return fmt.Sprintf("weights %.12s trained %s in %s, default rate %g, up to %d tokens, questions %.4x",
-		m.info.Fingerprint, manner(m.info.Plan.LoRARank), m.info.Precision, defaults.rateFor(m.info.Plan), m.trainer.MaxTokens, questions.Sum(nil))
+		m.info.Fingerprint, manner(m.info.Plan.LoRARank), precision, defaults.rateFor(m.info.Plan), m.trainer.MaxTokens, questions.Sum(nil))
 }
 
 // grade measures the member on one split of the held-out questions.

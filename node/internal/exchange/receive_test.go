@@ -270,3 +270,12 @@ func BenchmarkGroup(b *testing.B) {
 		r.Trained(0, r.Take(1, r.rng)...)
 	}
 }
+
+func TestASummaryNamesItsTaskUnlessItIsOnARow(t *testing.T) {
+	if source, builtIn := summarize(newRig(t, nil).question(1).Ref, nil).Task(); !builtIn || source != addition {
+		t.Errorf("got %v", source)
+	}
+	if _, builtIn := (Summary{Source: rowSource}).Task(); builtIn {
+		t.Error("a row counts as a built-in task")
+	}
+}

@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"starling/rollouts"
@@ -37,6 +38,13 @@ func summarize(ref string, completions []Completion) Summary {
 
 // useful reports whether any rule could learn from the group.
 func (s Summary) useful() bool { return s.Varied || s.Right > 0 }
+
+// Task returns the built-in task and level that the group is on, if it is on one.
+func (s Summary) Task() (source tasks.Source, builtIn bool) {
+	task, _, _ := strings.Cut(s.Source, "/")
+	level, err := strconv.Atoi(s.Source[strings.LastIndexByte(s.Source, '/')+1:])
+	return tasks.Source{Task: task, Level: level}, err == nil
+}
 
 // sourceOf cuts the last part, a seed or a row's hash, off a reference. It
 // needs no task set, so that a seed can check any tag.
@@ -89,8 +97,7 @@ func wantedSources(set *tasks.Set) (sources map[string]bool, hasData bool) {
 	return sources, hasData
 }
 
-// Want reports whether the group that a tag announces is worth fetching. It
-// takes no lock.
+// Want reports whether the group that a tag announces is worth fetching.
 func (x *Exchange) Want(tag []byte) bool {
 	summary, ok := parseTag(tag)
 	if !ok {

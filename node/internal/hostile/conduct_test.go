@@ -35,10 +35,13 @@ func anyQuestion() tasks.Question {
 	return must(questions.Draw(sources[rand.IntN(len(sources))], rand.Uint64()))
 }
 
-// praising returns a group in which text alone claims a reward. It fills half
-// of the group, which gives it the greatest total advantage.
+// praising returns a group in which text alone claims a reward. It fills three
+// places of eight, the most that every node wants however skilled it is.
 func praising(q tasks.Question, text, rest string) rollouts.Group {
-	completions := slices.Repeat([]rollouts.Completion{{Text: text, Ended: true, Reward: 1}, {Text: rest, Ended: true}}, 4)
+	completions := slices.Repeat([]rollouts.Completion{{Text: rest, Ended: true}}, 8)
+	for i := range 3 {
+		completions[i] = rollouts.Completion{Text: text, Ended: true, Reward: 1}
+	}
 	return rollouts.Group{Swarm: swarmID, Time: time.Now(), Model: liar, Question: rollouts.Question{Ref: q.Ref}, Completions: completions}
 }
 

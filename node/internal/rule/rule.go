@@ -35,8 +35,9 @@ type Group struct {
 
 // Offer is what an announcement claims of a foreign group.
 type Offer struct {
-	Size, Right int  // completions, and those with a reward above zero
-	Varied      bool // the rewards differ
+	Size, Right int     // completions, and those with a reward above zero
+	Varied      bool    // the rewards differ
+	Usual       float64 // this node's own share of right answers to such questions, or 0 if unknown
 }
 
 // A Rule says how foreign groups count beside a node's own.
@@ -76,7 +77,13 @@ type solved struct{}
 // groups have a mean absolute advantage of at most 1.
 const solvedWeight = 2
 
-func (solved) Wants(o Offer) bool { return o.Varied || o.Right > 0 }
+// tooEasy bounds the peer's success on a question times the node's own on that task. Above
+// it the node would solve the question too, and its few places go to what it cannot.
+const tooEasy = 0.4
+
+func (solved) Wants(o Offer) bool {
+	return (o.Varied || o.Right > 0) && o.Usual*float64(o.Right) <= tooEasy*float64(o.Size)
+}
 
 func (solved) Weigh(g Group) []float64 {
 	if !g.Foreign || len(g.Rewards) == 0 {

@@ -89,6 +89,9 @@ func TestSolvedWeighsEverySolvedQuestionAlike(t *testing.T) {
 	if !r.Wants(Offer{Size: 8, Right: 8}) || r.Wants(Offer{Size: 8}) {
 		t.Error("it should want a flawless group, and not one without a solution")
 	}
+	if r.Wants(Offer{Size: 8, Right: 8, Usual: 0.5}) || !r.Wants(Offer{Size: 8, Right: 3, Varied: true, Usual: 1}) {
+		t.Error("on a task that it often solves, it should want only what the peer found hard")
+	}
 }
 
 func TestClipIsTheGradientOfTheClippedObjective(t *testing.T) {

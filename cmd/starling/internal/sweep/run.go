@@ -156,7 +156,7 @@ func (r *runner) checkConditions() error {
 	now := r.swarm.Conditions()
 	for i := range now {
 		if twin := i % len(r.Models); now[i] != now[twin] {
-			return fmt.Errorf("node %d has %s, but node %d has %s: give --lora-rank, or fewer --nodes", twin+1, now[twin], i+1, now[i])
+			return fmt.Errorf("node %d has %s, but node %d has %s: memory is short, so give --lora-rank or fewer --nodes", twin+1, now[twin], i+1, now[i])
 		}
 	}
 	if err := r.dir.comparable(append(r.all, &run{Conditions: now})); err != nil {
