@@ -143,6 +143,8 @@ func (r *runner) finish(ctx context.Context) (err error) {
 		if err := r.swarm.Restore(r.dir.checkpoint(r.run)); err != nil {
 			return fmt.Errorf("%w; delete %s to start that run again", err, r.dir.record(r.run))
 		}
+	} else {
+		r.borrowStart()
 	}
 	if err := r.train(ctx); err != nil {
 		return err
@@ -164,6 +166,15 @@ func (r *runner) checkConditions() error {
 	}
 	r.run.Conditions = now
 	return nil
+}
+
+// borrowStart spares the first evaluation, which is the same in every arm of a seed.
+func (r *runner) borrowStart() {
+	if i := slices.IndexFunc(r.all, func(other *run) bool { return other.Seed == r.run.Seed && other.Round > 0 }); i >= 0 {
+		for n, t := range r.all[i].Nodes {
+			r.run.Nodes[n].Curve = []point{t.Curve[0]}
+		}
+	}
 }
 
 func (r *runner) test(ctx context.Context) error {
