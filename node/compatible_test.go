@@ -16,10 +16,11 @@ var releasedHomes = []struct {
 	name, id          string
 	rounds, bestRound int
 	groups            int
-	// The log-probability of "1234" after "sort 3142=", under the newest and the best checkpoint.
+	// The log-probability of "1234" after "sort 3142=", under the newest and the best checkpoint, if it has one.
 	newest, best float64
 }{
 	{name: "home-v1", id: "12D3KooWCdxwCGXMYBAtzCPN5npdyAhvmtn4fboJhoXWJnGrvSzB", rounds: 6, bestRound: 0, groups: 48, newest: -1.6509, best: -1.5166},
+	{name: "home-v1-full", id: "12D3KooWH1x7enmpCAPYK91R46rgad7aNK9726j17VGipGehsvJi", rounds: 3, groups: 24, newest: -1.9682},
 }
 
 func TestEveryReleasedHomeOpens(t *testing.T) {
@@ -30,7 +31,9 @@ func TestEveryReleasedHomeOpens(t *testing.T) {
 			noError(t, os.Chmod(KeyPath(dir), 0o600))
 
 			wantModel(t, Source{Home: dir}, want.rounds, want.newest)
-			wantModel(t, Source{Home: dir, Best: true}, want.bestRound, want.best)
+			if want.best != 0 {
+				wantModel(t, Source{Home: dir, Best: true}, want.bestRound, want.best)
+			}
 			groups := 0
 			for _, err := range (&rollouts.Store{Dir: GroupsDir(dir)}).Groups("") {
 				noError(t, err)

@@ -248,3 +248,15 @@ func TestIDDependsOnNameAndKey(t *testing.T) {
 		t.Errorf("IDs: %v", ids)
 	}
 }
+
+// A stored key must lead every version to the same swarm.
+func TestAStoredKeyKeepsItsSwarm(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lab.key")
+	text := "/key/swarm/psk/1.0.0/\n/base16/\n7789f542ff05844ad9cf6d43e5b060b326e479767175ca0637fec1c347c5d570\n"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got := ID("lab", must(identity.LoadSwarmKey(path))); got != "18effa87361692fc809c2d013714e8b1" {
+		t.Errorf("the swarm's ID is now %s", got)
+	}
+}
