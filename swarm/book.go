@@ -30,6 +30,9 @@ type addressBook struct {
 	port    int
 	peers   *simplelru.LRU[peer.ID, peer.AddrInfo]
 	missing *simplelru.LRU[peer.ID, lostPeer]
+	// other is the file of another swarm. It is kept until this one has a peer, so
+	// that a start with a mistyped name or without the key loses nothing.
+	other bookFile
 }
 
 type lostPeer struct {
@@ -49,10 +52,12 @@ func newAddressBook() *addressBook {
 	return &addressBook{peers: newLRU[peer.ID, peer.AddrInfo](rememberedPeers), missing: newLRU[peer.ID, lostPeer](degree)}
 }
 
-func (b *addressBook) note(info peer.AddrInfo) {
+// note lets peers that dialled in fill only half of the book: anyone can do that under
+// a hundred keys, and most who do are behind NAT.
+func (b *addressBook) note(info peer.AddrInfo, dialled bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(info.Addrs) > 0 {
+	if len(info.Addrs) > 0 && (dialled || b.peers.Contains(info.ID) || b.peers.Len() < rememberedPeers/2) {
 		b.peers.Add(info.ID, info)
 	}
 }
@@ -104,7 +109,7 @@ func (b *addressBook) setPort(port int) {
 	b.port = port
 }
 
-// load reads a file. The peers of another swarm are left out.
+// load reads a file, before the book is in use.
 func (b *addressBook) load(path, swarmID string) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -118,10 +123,12 @@ func (b *addressBook) load(path, swarmID string) error {
 		return fmt.Errorf("its format is version %d, not %d", file.Version, bookVersion)
 	}
 	b.setPort(file.Port)
-	if file.Swarm == swarmID {
-		for _, info := range file.Peers {
-			b.note(info)
-		}
+	if file.Swarm != swarmID {
+		b.other = file
+		return nil
+	}
+	for _, info := range file.Peers {
+		b.note(info, true)
 	}
 	return nil
 }
@@ -130,6 +137,9 @@ func (b *addressBook) encode(swarmID string) []byte {
 	b.mu.Lock()
 	file := bookFile{Version: bookVersion, Swarm: swarmID, Port: b.port, Peers: b.peers.Values()}
 	b.mu.Unlock()
+	if len(file.Peers) == 0 && len(b.other.Peers) > 0 {
+		file.Swarm, file.Peers = b.other.Swarm, b.other.Peers
+	}
 	data, _ := json.MarshalIndent(file, "", "  ") // addresses always encode
 	return slices.Concat(data, []byte("\n"))
 }

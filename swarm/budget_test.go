@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
 
+	"starling/identity"
 	"starling/swarm/internal/wire"
 )
 
@@ -36,6 +38,47 @@ func TestManyKeysAtOneAddressHaveOneShareAndAreShedFirst(t *testing.T) {
 			t.Error("the honest neighbour would be shed first")
 		}
 	})
+}
+
+func TestOneOriginCannotUseUpUploads(t *testing.T) {
+	for limit, u := range map[int]*uploads{seedUploadRate: newUploads(true, 0), 200_000: newUploads(false, 200_000)} {
+		synctest.Test(t, func(t *testing.T) {
+			const size, seconds = 10_000, 60
+			sent, start := 0, time.Now()
+			for time.Since(start) < seconds*time.Second {
+				if u.grant(t.Context(), "greedy", size) {
+					sent += size
+				}
+				time.Sleep(time.Millisecond)
+			}
+			if share := float64(sent) / seconds / float64(limit); share < 0.5 || share > 0.55 || !u.grant(t.Context(), "modest", MaxBlockSize) {
+				t.Errorf("one origin got %.2f of %d bytes a second, or the other nothing", share, limit)
+			}
+		})
+	}
+}
+
+func TestOneMachineCannotBeAllThatANodeChoosesOrRemembers(t *testing.T) {
+	for addr, want := range map[string]int{"/ip4/11.0.0.1/tcp/1": chosenPerSite, "/ip4/192.168.0.1/tcp/1": degree} {
+		ns, chosen := newNeighbours(), 0
+		for range degree {
+			if n, _ := ns.add(identity.Generate().ID(), "", siteOf(ma.StringCast(addr))); ns.choose(n) {
+				chosen++
+			}
+		}
+		if chosen != want {
+			t.Errorf("chose %d at %s, want %d", chosen, addr, want)
+		}
+	}
+
+	book, addrs := newAddressBook(), []ma.Multiaddr{ma.StringCast(loopback)}
+	book.note(peer.AddrInfo{ID: "dialled", Addrs: addrs}, true)
+	for i := range 2 * rememberedPeers {
+		book.note(peer.AddrInfo{ID: peer.ID(fmt.Sprint(i)), Addrs: addrs}, false)
+	}
+	if !book.peers.Contains("dialled") {
+		t.Error("callers displaced a peer that the node had dialled")
+	}
 }
 
 func TestOneNeighbourCannotUseUpCatchingUp(t *testing.T) {

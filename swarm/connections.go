@@ -74,7 +74,7 @@ func (s *Swarm) meet(p peer.ID, listed []ma.Multiaddr) {
 	}
 	listed = fewBest(endpoint.Hearsay(listed, false))
 	n.listed.Store(&listed)
-	s.book.note(peer.AddrInfo{ID: p, Addrs: s.addressesOf(n)})
+	s.book.note(peer.AddrInfo{ID: p, Addrs: s.addressesOf(n)}, s.dialled(p))
 	if s.neighbours.count() <= degree {
 		s.saveNow.raise() // the first few matter most after a crash
 	}
@@ -105,7 +105,8 @@ func (s *Swarm) neighbour(p peer.ID) *neighbour {
 	if err != nil || !s.connected(p) {
 		return nil
 	}
-	n, isNew := s.neighbours.add(id, originOf(p, endpoint.IP(s.seenAt(p)), s.dialled(p)))
+	from := s.seenAt(p)
+	n, isNew := s.neighbours.add(id, originOf(p, endpoint.IP(from), s.dialled(p)), siteOf(from))
 	if isNew {
 		s.log.Debug("peer connected", "peer", p)
 		s.budget.setNeighbours(s.neighbours.count())

@@ -2,19 +2,25 @@ package swarm
 
 import (
 	"bytes"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/protocol"
+	p2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
+	ma "github.com/multiformats/go-multiaddr"
 	madns "github.com/multiformats/go-multiaddr-dns"
 	"github.com/multiformats/go-multihash"
+	"github.com/quic-go/quic-go"
 
 	"starling/identity"
 )
@@ -191,6 +197,10 @@ func TestPeersAreRememberedForTheirOwnSwarm(t *testing.T) {
 	if m = start(t, Config{Name: "another", PeersFile: file}); len(m.book.remembered(1)) > 0 {
 		t.Error("remembers the peers of another swarm")
 	}
+	_ = m.Close()
+	if m = start(t, Config{PeersFile: file}); len(m.book.remembered(1)) == 0 {
+		t.Error("a start under the wrong name erased the peers")
+	}
 }
 
 func TestWrongClockIsReportedAndNotPunished(t *testing.T) {
@@ -205,6 +215,57 @@ func TestWrongClockIsReportedAndNotPunished(t *testing.T) {
 	late.publish("from the past")
 	eventually(t, "its block arrives", func() bool { return b.has("from the past") })
 	eventually(t, "the others are not accused", func() bool { return b.peers() == 2 && b.warning("clock") == "" })
+}
+
+// A test cannot give one node another clock for TLS, so this reads what a peer's would judge.
+func TestNoHandshakeDependsOnTheClock(t *testing.T) {
+	t.Parallel()
+	a := start(t, Config{Listen: []string{loopback, "/ip4/127.0.0.1/udp/0/quic-v1"}})
+	b := start(t, Config{Join: a.address()})
+	eventually(t, "joined", func() bool { return b.peers() == 1 })
+	if state := b.connection(a.host.ID()).ConnState(); state.Transport != "tcp" || state.Security != "/noise" {
+		t.Errorf("connected by %+v", state)
+	}
+
+	key := must(crypto.UnmarshalEd25519PrivateKey(identity.Generate().PrivateKey()))
+	config, _ := must(p2ptls.NewIdentity(key)).ConfigForPeer(a.host.ID())
+	port := must(ma.StringCast(a.Status().Addresses[1]).ValueForProtocol(ma.P_UDP))
+	conn := must(quic.DialAddr(t.Context(), "127.0.0.1:"+port, config, nil))
+	defer func() { _ = conn.CloseWithError(0, "") }()
+	if c := conn.ConnectionState().TLS.PeerCertificates[0]; c.NotBefore.Year() > 1970 || c.NotAfter.Year() < 3000 {
+		t.Errorf("the certificate is valid from %v to %v", c.NotBefore, c.NotAfter)
+	}
+}
+
+func TestLogSaysOnceWhyANodeIsAloneAndAClockPutRightIsNoticed(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(sim *simulation) {
+		var log bytes.Buffer
+		a, _ := sim.start(Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, false)
+		time.Sleep(time.Minute)
+
+		var wrongBy atomic.Int64
+		wrongBy.Store(int64(3 * time.Hour))
+		_, listen, options := sim.newSite(false)
+		start(sim.t, Config{Listen: []string{listen}, Join: a.address()}, func(e *environment) {
+			e.options, e.now = options, func() time.Time { return time.Now().Add(time.Duration(wrongBy.Load())) }
+		})
+		time.Sleep(time.Minute)
+		wrongBy.Store(0)
+		within(t, 2*warnInterval, "the warning ends", func() bool { return a.warning("clock") == "" })
+		_ = a.Close()
+		if text := log.String(); strings.Count(text, "no peer is connected") != 1 || strings.Count(text, "3h0m0s behind") != 1 {
+			t.Error(text)
+		}
+	})
+}
+
+func TestJoiningANodeWithTheSameKeyIsExplained(t *testing.T) {
+	t.Parallel()
+	a := start(t, Config{})
+	if text := start(t, Config{Key: a.key, Join: a.address()}).warning("no-peers"); !strings.Contains(text, "share a key") {
+		t.Error(text)
+	}
 }
 
 func TestPortInUseIsAnError(t *testing.T) {

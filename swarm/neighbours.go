@@ -12,10 +12,11 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
 	"golang.org/x/time/rate"
 
 	"starling/identity"
-	"starling/swarm/internal/wire"
+	"starling/swarm/internal/endpoint"
 )
 
 // What one neighbour may ask of a node. An honest one stays well within these.
@@ -23,7 +24,6 @@ const (
 	announcementRate  = 80
 	announcementBurst = 512
 	requestRate       = 200
-	servedBytesRate   = 4 << 20
 	requestsAtOnce    = 32
 )
 
@@ -55,10 +55,12 @@ type neighbour struct {
 	since time.Time
 	// origin is what it shares a budget with: see originOf.
 	origin string
+	// site is the public address that it is at, if any: see siteOf.
+	site string
 
-	announcements, requests, servedBytes *rate.Limiter
-	fetches, serving                     slots
-	listing, probing                     slots
+	announcements, requests *rate.Limiter
+	fetches, serving        slots
+	listing, probing        slots
 
 	hello    atomic.Pointer[greeting]
 	listed   atomic.Pointer[[]ma.Multiaddr] // where it says that it listens
@@ -73,13 +75,25 @@ type neighbour struct {
 // originOf names a neighbour for the purpose of fair shares. Keys cost nothing,
 // so all that dial in from one IPv4 address or IPv6 /56 count as one.
 func originOf(p peer.ID, from netip.Addr, dialled bool) string {
-	switch {
-	case dialled || !from.IsValid() || from.IsLoopback():
+	if dialled || !from.IsValid() || from.IsLoopback() {
 		return string(p)
-	case from.Is4():
-		return from.String()
 	}
-	return netip.PrefixFrom(from, 56).Masked().String()
+	return subscriber(from)
+}
+
+// siteOf is empty for a local network's addresses, which no stranger has.
+func siteOf(addr ma.Multiaddr) string {
+	if !manet.IsPublicAddr(addr) {
+		return ""
+	}
+	return subscriber(endpoint.IP(addr))
+}
+
+func subscriber(ip netip.Addr) string {
+	if ip.Is4() {
+		return ip.String()
+	}
+	return netip.PrefixFrom(ip, 56).Masked().String()
 }
 
 // rest leaves a neighbour alone after it has refused a block, as an honest one
@@ -137,17 +151,16 @@ func newNeighbours() *neighbours {
 }
 
 // add returns the neighbour with this ID, and whether it is new.
-func (ns *neighbours) add(id identity.ID, origin string) (n *neighbour, isNew bool) {
+func (ns *neighbours) add(id identity.ID, origin, site string) (n *neighbour, isNew bool) {
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
 	if n := ns.connected[id.Peer()]; n != nil {
 		return n, false
 	}
 	n = &neighbour{
-		peer: id.Peer(), id: id, origin: origin, since: time.Now(),
+		peer: id.Peer(), id: id, origin: origin, site: site, since: time.Now(),
 		announcements: rate.NewLimiter(announcementRate, announcementBurst),
 		requests:      rate.NewLimiter(requestRate, requestRate),
-		servedBytes:   rate.NewLimiter(servedBytesRate, 16*wire.MaxBlockSize),
 		fetches:       make(slots, requestsAtOnce/2),
 		serving:       make(slots, requestsAtOnce),
 		listing:       make(slots, 1),
@@ -155,6 +168,19 @@ func (ns *neighbours) add(id identity.ID, origin string) (n *neighbour, isNew bo
 	}
 	ns.connected[n.peer] = n
 	return n, true
+}
+
+// choose marks n as chosen, unless it is already or its site has its fill.
+func (ns *neighbours) choose(n *neighbour) bool {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	crowd := 0
+	for _, other := range ns.connected {
+		if n.site != "" && other.site == n.site && other.chosen.Load() {
+			crowd++
+		}
+	}
+	return crowd < chosenPerSite && !n.chosen.Swap(true)
 }
 
 // remove reports whether p was a neighbour.

@@ -27,12 +27,12 @@ const (
 
 // redialLoop dials the peers whose addresses the node already has, for as long
 // as it runs: join addresses while it is short of neighbours, remembered peers
-// while it has none, and lost ones always, which is what mends a partition.
+// while it has chosen none, and lost ones always, which is what mends a partition.
 func (s *Swarm) redialLoop() {
 	for pause := minRedialPause; ; pause = min(2*pause, maxRedialPause) {
 		var dials sync.WaitGroup
 		known := s.book.lost()
-		if s.neighbours.count() == 0 {
+		if s.vacancies() == degree {
 			known = append(known, s.book.remembered(redialsPerPass)...)
 		}
 		for _, info := range known {

@@ -22,6 +22,9 @@ const (
 	maxInbound = 120
 	maxPeers   = degree + maxInbound
 
+	// One machine with many keys must not be all that a node hears.
+	chosenPerSite = 2
+
 	// One chosen neighbour is replaced this often.
 	rotationPeriod = 5 * time.Minute
 	// A neighbour is not judged before this age.
@@ -153,11 +156,11 @@ func (s *Swarm) adopt(info peer.AddrInfo) bool {
 		return false
 	}
 	s.book.found(n.peer)
-	if !s.dialled(n.peer) {
+	if !s.dialled(n.peer) || !s.neighbours.choose(n) {
 		return false
 	}
 	s.host.ConnManager().Protect(n.peer, chosenTag)
-	return !n.chosen.Swap(true)
+	return true
 }
 
 // shedOutbound closes the least useful connections that the node dialled, when

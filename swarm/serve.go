@@ -2,30 +2,13 @@ package swarm
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
-	"golang.org/x/time/rate"
 
 	"starling/swarm/internal/wire"
 )
-
-const (
-	// Bytes stay in memory until a peer acknowledges them, so a seed paces its
-	// uploads: all of its peers may want the same block at the same moment.
-	seedUploadRate = 2 << 20
-	// A block that would wait longer than this for its turn is refused.
-	maxUploadWait = requestTimeout / 2
-)
-
-func newUploadLimiter(seed bool) *rate.Limiter {
-	if seed {
-		return rate.NewLimiter(seedUploadRate, 2*MaxBlockSize)
-	}
-	return rate.NewLimiter(rate.Inf, 0)
-}
 
 var errRefused = errors.New("request refused")
 
@@ -69,12 +52,20 @@ func (s *Swarm) answer(n *neighbour, stream network.Stream) error {
 			wire.WriteFrame(w, s.blockFor(n, digest))
 		}
 	case wire.Recent:
-		wire.WriteFrame(w, s.shelf.Recent(request.After, request.Limit).Encode())
+		return s.sendList(n, w, s.shelf.Recent(request.After, request.Limit).Encode())
 	case wire.Peers:
-		wire.WriteFrame(w, wire.EncodeAddresses(s.introductionsFor(n)))
+		return s.sendList(n, w, wire.EncodeAddresses(s.introductionsFor(n)))
 	default:
 		return errRefused
 	}
+	return w.Flush()
+}
+
+func (s *Swarm) sendList(n *neighbour, w *bufio.Writer, list []byte) error {
+	if !s.uploads.grant(s.ctx, n.origin, len(list)) {
+		return errRefused
+	}
+	wire.WriteFrame(w, list)
 	return w.Flush()
 }
 
@@ -82,12 +73,7 @@ func (s *Swarm) answer(n *neighbour, stream network.Stream) error {
 // cap it is better to refuse some at once than to deliver all too late.
 func (s *Swarm) blockFor(n *neighbour, digest wire.Digest) []byte {
 	block := s.shelf.Get(digest)
-	if block == nil || s.host.Out.Busy() || !n.servedBytes.AllowN(time.Now(), len(block)) {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(s.ctx, maxUploadWait)
-	defer cancel()
-	if s.uploads.WaitN(ctx, len(block)) != nil {
+	if block == nil || s.host.Out.Busy() || !s.uploads.grant(s.ctx, n.origin, len(block)) {
 		return nil
 	}
 	s.counters.served.Add(1)

@@ -92,7 +92,7 @@ func (s *Swarm) Status() Status {
 			Accepted: s.counters.accepted.Load(), Served: s.counters.served.Load(),
 		},
 		Drops:    s.counters.drops(),
-		Warnings: s.currentWarnings(neighbours),
+		Warnings: append(s.warnings.list(), s.neighbourWarnings(neighbours)...),
 	}
 	if s.config.SwarmKey != nil {
 		status.Fingerprint = s.config.SwarmKey.Fingerprint()

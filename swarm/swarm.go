@@ -22,7 +22,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	madns "github.com/multiformats/go-multiaddr-dns"
-	"golang.org/x/time/rate"
 
 	"starling/swarm/internal/endpoint"
 	"starling/swarm/internal/meter"
@@ -53,7 +52,7 @@ type Swarm struct {
 	book         *addressBook
 	budget       *budget
 	shelf        *shelf.Shelf
-	uploads      *rate.Limiter
+	uploads      *uploads
 	outbox       chan wire.Announcement // own blocks, waiting to be announced
 	shortage     shortage
 	reachability atomic.Int32 // a network.Reachability
@@ -98,7 +97,7 @@ func join(config Config, env environment) (*Swarm, error) {
 		neighbours: newNeighbours(),
 		budget:     newBudget(config.Seed, config.MaxBandwidth),
 		shelf:      newShelf(config.Seed),
-		uploads:    newUploadLimiter(config.Seed),
+		uploads:    newUploads(config.Seed, config.MaxBandwidth),
 		outbox:     make(chan wire.Announcement, publishBurst),
 		shortage:   shortage{signal: newSignal()},
 		warnings:   warnings{log: config.Logger},
@@ -140,7 +139,7 @@ func (s *Swarm) start() error {
 			return err
 		}
 	}
-	for _, loop := range []func(){s.catchUpLoop, s.redialLoop, s.searchLoop, s.probeLoop, s.saveLoop, s.lanLoop} {
+	for _, loop := range []func(){s.catchUpLoop, s.redialLoop, s.searchLoop, s.probeLoop, s.warnLoop, s.saveLoop, s.lanLoop} {
 		s.spawn(loop)
 	}
 	return nil

@@ -5,12 +5,17 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
 
-// maxClockOffset is how far a clock may be from its neighbours' unreported.
-const maxClockOffset = 10 * time.Minute
+const (
+	// maxClockOffset is how far a clock may be from its neighbours' unreported.
+	maxClockOffset = 10 * time.Minute
+	// warnInterval is long enough for a node that is joining to find its first peer.
+	warnInterval = 15 * time.Second
+)
 
 // warnings holds the current warning about each subject, and logs changes.
 type warnings struct {
@@ -38,18 +43,38 @@ func (w *warnings) clear(subject string) {
 	delete(w.current, subject)
 }
 
-func (w *warnings) list() (list []Warning) {
+func (w *warnings) list() []Warning {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	list := []Warning{}
 	for _, subject := range slices.Sorted(maps.Keys(w.current)) {
 		list = append(list, w.current[subject])
 	}
 	return list
 }
 
-// currentWarnings adds those that follow from the set of neighbours.
-func (s *Swarm) currentWarnings(neighbours []*neighbour) []Warning {
-	list := append([]Warning{}, s.warnings.list()...)
+// warnLoop logs each of the neighbourWarnings when it begins.
+func (s *Swarm) warnLoop() {
+	var logged []Warning
+	for s.sleep(warnInterval, nil) {
+		neighbours := s.neighbours.all()
+		current := s.neighbourWarnings(neighbours)
+		for _, w := range current {
+			if !slices.ContainsFunc(logged, func(old Warning) bool { return old.Code == w.Code }) {
+				s.log.Warn(w.Text)
+			}
+		}
+		logged = current
+		if clockOffset(neighbours).Abs() > maxClockOffset {
+			for _, n := range neighbours { // to notice when either clock is put right
+				s.spawn(func() { s.greet(n) })
+			}
+		}
+	}
+}
+
+// neighbourWarnings are those that follow from the set of neighbours.
+func (s *Swarm) neighbourWarnings(neighbours []*neighbour) (list []Warning) {
 	if len(neighbours) == 0 {
 		list = append(list, Warning{"no-peers", "no peer is connected: " + s.whyAlone()})
 	}
@@ -58,13 +83,15 @@ func (s *Swarm) currentWarnings(neighbours []*neighbour) []Warning {
 		if offset < 0 {
 			direction = "behind"
 		}
-		list = append(list, Warning{"clock", fmt.Sprintf("this machine's clock is %v %s its peers': nothing is lost by it, but check the date here and there", offset.Abs().Round(time.Minute), direction)})
+		list = append(list, Warning{"clock", fmt.Sprintf("this machine's clock is %v %s its peers': groups still flow, but check the date here and there", offset.Abs().Round(time.Minute), direction)})
 	}
 	return list
 }
 
 func (s *Swarm) whyAlone() string {
 	switch {
+	case len(s.addrs.join) == 1 && strings.HasSuffix(s.addrs.join[0].String(), s.host.ID().String()):
+		return "the --join address has this node's own ID; if it is another node's, the two share a key, and one needs a new --home"
 	case len(s.addrs.join) > 0:
 		return "no --join address has led to a member, and the node keeps trying"
 	case s.config.Public:

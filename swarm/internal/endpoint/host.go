@@ -17,7 +17,6 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
-	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	ma "github.com/multiformats/go-multiaddr"
 
@@ -55,6 +54,7 @@ func New(o Options) (host.Host, error) {
 		libp2p.NoListenAddrs,
 		libp2p.DisableMetrics(),
 		libp2p.Transport(tcp.NewTCPTransport),
+		datelessTCPSecurity(),
 		libp2p.ConnectionGater(gate{refuse: o.Refuse, loopback: o.Loopback || AllLoopback(o.Named), named: o.Named}),
 		libp2p.AddrsFactory(func(addrs []ma.Multiaddr) []ma.Multiaddr { return Best(slices.Concat(addrs, o.Advertise)) }),
 		// After an outage these would go on blocking dials that now work.
@@ -66,7 +66,7 @@ func New(o Options) (host.Host, error) {
 		secret := o.SwarmKey.Secret()
 		options = append(options, libp2p.PrivateNetwork(secret[:]))
 	} else {
-		options = append(options, libp2p.Transport(quic.NewTransport))
+		options = append(options, datelessQUIC())
 	}
 	var relays relayFinder
 	if !o.Loopback {
