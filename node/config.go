@@ -10,6 +10,7 @@ import (
 
 	"starling/identity"
 	"starling/node/internal/rule"
+	"starling/rollouts"
 	"starling/rollouts/tasks"
 )
 
@@ -138,6 +139,8 @@ func (c Config) validate() error {
 	switch {
 	case err != nil:
 		return err
+	case c.MaxStore > 0 && c.MaxStore < rollouts.MaxSize:
+		return configErrorf("--max-store is %d bytes, and one group may take %d KiB: raise it", c.MaxStore, rollouts.MaxSize>>10)
 	case t.Completions > maxCompletions:
 		return configErrorf("--completions is %d, and a group holds %d at most", t.Completions, maxCompletions)
 	case t.Rule != "" && !known:

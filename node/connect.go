@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"starling/node/internal/exchange"
 	"starling/node/internal/rule"
@@ -37,12 +38,13 @@ func (n *Node) connect(context.Context) (err error) {
 }
 
 func (n *Node) exchangeConfig() exchange.Config {
-	c := exchange.Config{Key: n.key, Tasks: n.set, MaxStore: n.config.MaxStore, Model: publicName(n.config.Model.Name)}
+	c := exchange.Config{Key: n.key, Tasks: n.set, MaxStore: n.config.MaxStore, Model: publicName(n.config.Model.Name), OnWarning: n.logWarning}
 	if n.home != "" {
 		c.Dir = n.home.Groups()
 	}
 	if n.trainer != nil {
 		r, borrows := n.trainer.Rule, n.trainer.External > 0
+		c.PublishOnly = !borrows
 		c.Wanted = func(s exchange.Summary) bool { return borrows && r.Wants(n.offer(s)) }
 	}
 	if s := n.config.Swarm; s != nil {
@@ -86,6 +88,11 @@ func (s *SwarmConfig) validate() error {
 	}
 	if s.PeerQuestions && s.Key == nil {
 		return configErrorf("--peer-questions trusts peers' answers, so it needs a private swarm: add --swarm-key")
+	}
+	for _, author := range s.Allow {
+		if slices.Contains(s.Block, author) {
+			return configErrorf("both --allow and --block name %s: leave one out", author)
+		}
 	}
 	if err := s.network().Validate(); err != nil {
 		return configError{err}

@@ -90,9 +90,11 @@ func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 func newNode(c Config, phase Phase) *Node {
 	n := &Node{config: c, log: logOrDiscard(c.Log), home: home.Dir(c.Home), started: time.Now(), phase: phase}
 	n.gate.changed = make(chan struct{}, 1)
-	n.health.OnRaise = func(w Warning) { n.log.Warn(w.Message, "code", w.Code) }
+	n.health.OnRaise = n.logWarning
 	return n
 }
+
+func (n *Node) logWarning(w Warning) { n.log.Warn(w.Message, "code", w.Code) }
 
 func (n *Node) open(ctx context.Context, steps ...func(context.Context) error) (*Node, error) {
 	for _, step := range steps {

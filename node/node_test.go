@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"starling/engine"
+	"starling/identity"
 	"starling/node/internal/health"
 	"starling/node/internal/report"
 	"starling/rollouts/tasks"
@@ -19,12 +20,15 @@ import (
 func TestMistakesAreNamed(t *testing.T) {
 	long := filepath.Join(t.TempDir(), "long.jsonl")
 	noError(t, os.WriteFile(long, []byte(`{"question": "`+strings.Repeat("long ", 300)+`", "answer": "1"}`), 0o600))
+	author := []identity.ID{identity.Generate().ID()}
 	for want, c := range map[string]struct {
 		change func(*Config)
 		usage  bool
 	}{
 		"--lr is NaN":         {func(c *Config) { c.Training.Rate = new(math.NaN()) }, true},
 		"--rounds is -1":      {func(c *Config) { c.Rounds = -1 }, true},
+		"--max-store is 100":  {func(c *Config) { c.MaxStore = 100 }, true},
+		"both --allow and":    {func(c *Config) { c.Swarm = &SwarmConfig{Listen: []string{"127.0.0.1:0"}, Allow: author, Block: author} }, true},
 		"holds 64 at most":    {func(c *Config) { c.Training.Completions = 65 }, true},
 		"positive, sapo":      {func(c *Config) { c.Training.Rule = "best" }, true},
 		"has no swarm":        {func(c *Config) { c.Training.Local = new(0) }, true},
@@ -117,7 +121,8 @@ func TestLeanModesLearn(t *testing.T) {
 		learns(t, c)
 	})
 	t.Run("8-bit moments and recomputed activations", func(t *testing.T) {
-		c.Training.MaxTokens = 512 // so that activations are worth recomputing
+		// Activations are worth recomputing only if they outweigh a group's cache, in f32 too.
+		c.Training.MaxTokens, c.Training.Completions, c.Training.Local = 512, 4, new(12)
 		const step = 64 << 10
 		c.Model.MaxMemory = step * int64(sort.Search(2048, func(steps int) bool {
 			c.Model.MaxMemory = max(1, step*int64(steps))

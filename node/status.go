@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"starling/node/internal/report"
+	"starling/swarm"
 )
 
 type (
@@ -67,6 +68,7 @@ func (n *Node) status() (s Status, neighbours []string) {
 	if n.swarm != nil {
 		network := n.swarm.Status()
 		s.Swarm, s.Peers = network.Name, len(network.Peers)
+		s.Reachability, s.MessagesDropped = network.Reachability, messagesDropped(network.Drops)
 		s.Addresses = append(s.Addresses, network.Addresses...)
 		s.BytesIn, s.BytesOut = int64(network.Traffic.BytesIn), int64(network.Traffic.BytesOut)
 		for _, w := range network.Warnings {
@@ -77,6 +79,14 @@ func (n *Node) status() (s Status, neighbours []string) {
 		}
 	}
 	return s, neighbours
+}
+
+// messagesDropped leaves out what the exchange counts by its own, finer, reasons.
+func messagesDropped(d swarm.Drops) map[string]int64 {
+	return map[string]int64{
+		"over_budget": int64(d.OverBudget), "flooded": int64(d.Flooded), "malformed": int64(d.Malformed),
+		"unfetched": int64(d.Unfetched), "queue_full": int64(d.QueueFull),
+	}
 }
 
 // ownStatus leaves out what the exchange and the swarm know.

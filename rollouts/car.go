@@ -84,7 +84,7 @@ func carBlocks(r io.Reader) iter.Seq2[carBlock, error] {
 		// The library would give up at a block that does not match its CID; decode checks that instead.
 		reader, err := car.NewBlockReader(in, car.WithTrustedCAR(true))
 		if err != nil {
-			yield(carBlock{}, fmt.Errorf("not a CAR file: %w", err))
+			yield(carBlock{}, fmt.Errorf("not a CAR file, or one cut short in its header: %w", err))
 			return
 		}
 		for n := 0; ; n++ {

@@ -148,7 +148,7 @@ input. Imported groups can be read and exported again; the node does not train o
 			if err := a.report(result, text); err != nil || result.Refused == 0 {
 				return err
 			}
-			return fmt.Errorf("part of %s is damaged or was edited; export it again to get the rest", args[0])
+			return errors.New("part of the input is damaged or was edited; export it again to get the rest")
 		},
 	}
 	addHomeFlag(cmd.Flags(), &home)

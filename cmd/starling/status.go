@@ -51,6 +51,11 @@ func (a *app) remoteCommand(name, short string, call func(node.Remote, context.C
 	return cmd
 }
 
+var reachabilities = map[string]string{
+	"public":  "yes",
+	"private": "no: behind NAT, so others should join through another member",
+}
+
 func describeStatus(s node.Status) string {
 	var t terminal.Table
 	t.Row("Node", s.ID)
@@ -69,6 +74,12 @@ func describeStatus(s node.Status) string {
 	}
 	if dropped := describeDrops(s.GroupsDropped); dropped != "" {
 		t.Row("Dropped", dropped)
+	}
+	if dropped := describeDrops(s.MessagesDropped); dropped != "" {
+		t.Row("Messages", "dropped: "+dropped)
+	}
+	if text, known := reachabilities[s.Reachability]; known {
+		t.Row("Reachable", text)
 	}
 	for _, address := range s.Addresses {
 		t.Row("Address", address)

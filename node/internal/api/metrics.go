@@ -71,6 +71,9 @@ func (m metrics) swarm(s report.Status) {
 	m.emit("groups_received_total", "Peers' groups that passed the checks.", float64(s.GroupsReceived))
 	m.emit("groups_trained_foreign_total", "Peers' groups trained on.", float64(s.GroupsTrainedForeign))
 	m.emit("groups_pooled", "Peers' groups waiting in the pool.", float64(s.GroupsPooled))
+	for reason, count := range s.MessagesDropped {
+		m.emit("messages_dropped_total", "Peers' messages dropped before they gave a group.", float64(count), "reason", reason)
+	}
 	for reason, count := range s.GroupsDropped {
 		m.emit("groups_dropped_total", "Peers' groups dropped.", float64(count), "reason", reason)
 	}

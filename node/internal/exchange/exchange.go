@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"starling/identity"
+	"starling/node/internal/report"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 )
@@ -33,6 +34,8 @@ type Config struct {
 	// Wanted says which groups the learning rule can use. It must not block.
 	// Nil wants those whose rewards vary; on a seed, those of use to any rule.
 	Wanted func(Summary) bool
+	// PublishOnly says that no round will take groups, so none is asked for.
+	PublishOnly bool
 
 	// Block lists authors to ignore. If Allow is not empty, all others are ignored too.
 	Allow, Block []identity.ID
@@ -44,6 +47,9 @@ type Config struct {
 	// OnUse, if set, is told of each group that is made here or handed to a round.
 	// It must not call the exchange.
 	OnUse func(...rollouts.RepeatKey)
+
+	// OnWarning, if set, is told of each of the Warnings within a second of its start.
+	OnWarning func(report.Warning)
 
 	Now func() time.Time // nil means time.Now; frozen, it makes the exchange deterministic
 }
@@ -129,7 +135,9 @@ func New(config Config) (*Exchange, error) {
 	}
 	if config.Tasks != nil {
 		x.sources, x.hasData = wantedSources(config.Tasks)
-		x.demand.last = firstDemand
+		if !config.PublishOnly {
+			x.demand.last = firstDemand
+		}
 	}
 	done := make(chan struct{})
 	var background sync.WaitGroup
@@ -165,6 +173,7 @@ func (x *Exchange) Close() error {
 func (x *Exchange) maintain(done <-chan struct{}) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
+	var told []report.Warning
 	for {
 		select {
 		case <-done:
@@ -172,6 +181,7 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 		case <-x.archive.due:
 		case <-ticker.C:
 			x.reviewDemand()
+			told = x.tellWarnings(told)
 		}
 		x.ledger.noteDisk(x.archive.flush())
 	}

@@ -19,6 +19,7 @@ import (
 const (
 	warningLife  = 10 * time.Minute // after the last time that its cause was seen
 	maxClockSkew = time.Hour
+	manyRefused  = 50 // groups, by the allow-list
 	maxTeachers  = 256
 	maxRecent    = 12   // of the node's own groups, and again of its peers'
 	maxShown     = 2000 // bytes of each text in a recent group
@@ -154,10 +155,24 @@ func (x *Exchange) Warnings() []report.Warning {
 			add(cause.String(), notice{causes[cause].warning, time.Unix(drops.last.Load(), 0)})
 		}
 	}
+	if drops := &l.drops[notAllowed]; drops.count.Load() >= manyRefused && l.received.Load() == 0 {
+		add(notAllowed.String(), notice{"No group so far is by an author that --allow names. Check those IDs: `starling key show` prints a node's.", time.Unix(drops.last.Load(), 0)})
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	add("groups_disk", l.disk)
 	add("author_clock", l.clock)
+	return warnings
+}
+
+// tellWarnings passes on those that are not among the old, and returns all.
+func (x *Exchange) tellWarnings(old []report.Warning) []report.Warning {
+	warnings := x.Warnings()
+	for _, w := range warnings {
+		if x.config.OnWarning != nil && !slices.ContainsFunc(old, func(o report.Warning) bool { return o.Code == w.Code }) {
+			x.config.OnWarning(w)
+		}
+	}
 	return warnings
 }
 

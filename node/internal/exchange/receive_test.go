@@ -5,10 +5,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"starling/identity"
+	"starling/node/internal/report"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 	"starling/swarm"
@@ -127,6 +129,33 @@ func TestAllowAndBlockListsNameAuthorsNotNeighbours(t *testing.T) {
 	r.expect(via(1, from(2, r.honest(1))), blocked)
 	r.expect(via(1, from(3, r.honest(1))), notAllowed)
 	r.expect(via(2, from(1, r.honest(1))), none)
+}
+
+func TestAnAllowListThatMatchesNobodyIsToldOnce(t *testing.T) {
+	var told atomic.Int64
+	r := newRig(t, func(c *Config) {
+		c.Allow, c.OnWarning = []identity.ID{key(1).ID()}, func(report.Warning) { told.Add(1) }
+	})
+	r.stop() // the test keeps the time
+	for seed := range manyRefused {
+		r.expect(from(2, r.honest(seed)), notAllowed)
+	}
+	if r.tellWarnings(r.tellWarnings(nil)); !r.warns("not_allowed") || told.Load() != 1 {
+		t.Errorf("told %d times of %v", told.Load(), r.Warnings())
+	}
+	if r.expect(from(1, r.honest(0)), none); r.warns("not_allowed") {
+		t.Error("the warning outlasts its cause")
+	}
+}
+
+func TestANodeThatOnlyPublishesAsksForNothing(t *testing.T) {
+	for _, publishOnly := range []bool{false, true} {
+		r := newRig(t, func(c *Config) { c.PublishOnly = publishOnly })
+		r.stop()
+		if r.reviewDemand(); (len(r.catchUps) == 0) != publishOnly {
+			t.Errorf("publishing only: %v; asked for %v", publishOnly, r.catchUps)
+		}
+	}
 }
 
 func TestALiarLosesStandingAndItsPooledGroupsForAWhile(t *testing.T) {

@@ -38,6 +38,9 @@ type Status struct {
 	BytesIn   int64    `json:"bytes_in"`  // in this run
 	BytesOut  int64    `json:"bytes_out"`
 
+	Reachability    string           `json:"reachability,omitempty"`     // "public", "private" (behind NAT) or "unknown"
+	MessagesDropped map[string]int64 `json:"messages_dropped,omitempty"` // before they gave a group; by reason, in this run
+
 	GroupsPublished      int64            `json:"groups_published"`
 	GroupsReceived       int64            `json:"groups_received"`
 	GroupsTrainedForeign int64            `json:"groups_trained_foreign"`
