@@ -107,22 +107,29 @@ func TestOnlyTheStartersTasksWarmItUp(t *testing.T) {
 	errorWith(t, err, `cannot warm up on "bf"`)
 }
 
-// Lone nodes run beside the swarm and generate as much as its nodes do, so the
-// difference between them is what foreign groups teach.
+// Lone nodes run beside the swarm, with as many groups a round. A node samples in place of the
+// foreign groups that it lacks, so accuracy alone would not show that those have stopped coming.
 func TestForeignGroupsHelp(t *testing.T) {
 	if testing.Short() {
 		t.Skip("trains for 100 rounds")
 	}
-	sharing, alone := starterMember(2, 6), starterMember(2, 0)
-	l := openLockstep(t, 1, slices.Concat(slices.Repeat([]Member{sharing}, 4), slices.Repeat([]Member{alone}, 4))...)
-	advance(t, l, 100)
+	const nodes = 4
+	sharing, alone := starterMember(2, 6), starterMember(8, 0)
+	l := openLockstep(t, 1, slices.Concat(slices.Repeat([]Member{sharing}, nodes), slices.Repeat([]Member{alone}, nodes))...)
+	var generated [2]float64
+	for range 100 {
+		for i, turn := range advance(t, l, 1) {
+			generated[i/nodes] += float64(turn.GeneratedTokens)
+		}
+	}
 	grades, err := l.Evaluate(t.Context(), tasks.Validation, false)
 	noError(t, err)
 	var gain float64
-	for i := range 4 {
-		gain += 100 * (grades[i].Accuracy - grades[i+4].Accuracy) / 4
+	for i := range nodes {
+		gain += 100 * (grades[i].Accuracy - grades[nodes+i].Accuracy) / nodes
 	}
-	if t.Logf("foreign groups are worth %.1f points", gain); gain < 8 {
-		t.Error("that should be 8 or more")
+	cost := generated[0] / generated[1]
+	if t.Logf("sharing gains %.1f points, on %.2f of the tokens", gain, cost); gain < 0 || cost > 0.5 {
+		t.Error("it should be as accurate at least, on half at most")
 	}
 }
