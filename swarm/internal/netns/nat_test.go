@@ -60,8 +60,9 @@ func TestTwelveNodesBehindOneRouter(t *testing.T) {
 	for range 12 {
 		nodes = append(nodes, lab.attach().node(seed.join()))
 	}
+	// libp2p's own limit for one address is 8. Look early: a node with enough other peers may leave the seed.
+	awaitPeers(t, 12, seed)
 	awaitFlow(t, patience, "in the lab", nodes...)
-	awaitPeers(t, 12, seed) // libp2p's own limit for one address is 8
 	awaitPeers(t, 8, nodes...)
 	t.Logf("the seed's memory peaked at %.0f MB", seed.peakMB())
 
