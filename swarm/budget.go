@@ -120,10 +120,20 @@ func (b *budget) rates() (appetite, admitted float64) {
 
 func (b *budget) mayPublish() bool { return b.publishes.Allow() }
 
-func (b *budget) mayCatchUp(origin string) bool {
+func (b *budget) mayCatchUp(n *neighbour) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.catchUps.Tokens() >= 1 && b.share(origin).Tokens() >= 1
+	return b.spare(n) >= 1
+}
+
+// spare returns how much of catchUps a neighbour may use now. Those whose
+// blocks seldom pass get only what the others leave.
+func (b *budget) spare(n *neighbour) float64 {
+	common := b.catchUps.Tokens()
+	if n.wasteful() {
+		common -= float64(b.catchUps.Burst() / 2)
+	}
+	return min(common, b.share(n.origin).Tokens())
 }
 
 // share returns what one origin may use of catchUps: half.
@@ -152,10 +162,9 @@ func (b *budget) admitAnnounced(origin string, a wire.Announcement) admission {
 }
 
 // admitListed decides on a block found by catching up.
-func (b *budget) admitListed(origin string, a wire.Announcement) admission {
+func (b *budget) admitListed(n *neighbour, a wire.Announcement) admission {
 	return b.admit(a, func(cost int) bool {
-		now, share := time.Now(), b.share(origin)
-		return share.TokensAt(now) >= float64(cost) && b.catchUps.AllowN(now, cost) && share.AllowN(now, cost)
+		return b.spare(n) >= float64(cost) && b.catchUps.AllowN(time.Now(), cost) && b.share(n.origin).AllowN(time.Now(), cost)
 	})
 }
 

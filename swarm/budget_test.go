@@ -81,11 +81,31 @@ func TestOneMachineCannotBeAllThatANodeChoosesOrRemembers(t *testing.T) {
 	}
 }
 
+func TestWastefulNeighboursCatchUpOnlyWithWhatIsLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, useful, got := newBudget(false, 0), &neighbour{origin: "useful"}, map[bool]int{}
+		b.setAppetite(10)
+		askers := []*neighbour{{origin: "a"}, {origin: "b"}, {origin: "c"}, useful}
+		for range 600 {
+			time.Sleep(100 * time.Millisecond)
+			for _, n := range askers {
+				for b.admitListed(n, wire.Announcement{Size: 1, Tag: fmt.Sprint(got)}) == admitted {
+					n.noteBlock(n == useful)
+					got[n == useful]++
+				}
+			}
+		}
+		if half := 60 * 10 * margin / 2; got[true] < half || got[false] < half {
+			t.Errorf("the useful neighbour supplied %d and the rest %d, want %d each", got[true], got[false], half)
+		}
+	})
+}
+
 func TestOneNeighbourCannotUseUpCatchingUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBudget(false, 0)
 		take := func(origin string, size int) (n int) {
-			for b.admitListed(origin, wire.Announcement{Size: size, Tag: fmt.Sprint(origin, n)}) == admitted {
+			for b.admitListed(&neighbour{origin: origin}, wire.Announcement{Size: size, Tag: fmt.Sprint(origin, n)}) == admitted {
 				n++
 			}
 			return n

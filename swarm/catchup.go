@@ -15,8 +15,10 @@ const (
 	maxCatchUpPause = time.Second
 	// A pass asks this many neighbours at most, one after another.
 	neighboursPerPass = 4
-	// It waits this long for each, and then lets that one finish on its own.
-	catchUpPatience = time.Second
+	// It waits this long for each, and then lets that one finish on its own. A fast
+	// node waits only as long as it takes to use this many blocks.
+	maxPatience    = time.Second
+	patienceBlocks = 16
 )
 
 // CatchUp asks neighbours for about n recent blocks, which arrive through
@@ -27,6 +29,7 @@ func (s *Swarm) CatchUp(n int) { s.shortage.report(n) }
 // A shortage is how many blocks the node has asked for since the last pass.
 type shortage struct {
 	blocks atomic.Int64
+	caught atomic.Int64 // since the last pass, with those that came too late for theirs
 	signal signal
 }
 
@@ -40,15 +43,20 @@ func (s *shortage) report(n int) {
 }
 
 func (s *Swarm) catchUpLoop() {
-	pause := minCatchUpPause
+	pause, took := minCatchUpPause, time.Duration(0)
 	for s.sleep(time.Hour, s.shortage.signal) {
 		short := int(s.shortage.blocks.Swap(0))
 		if short == 0 {
 			continue
 		}
 		appetite, _ := s.budget.rates()
-		batch := int(2 * appetite * minCatchUpPause.Seconds())
-		if s.catchUp(min(max(short, batch), wire.MaxBatch)) > 0 {
+		// A batch must last until the next pass ends, however slow the neighbours are.
+		batch := int(2 * appetite * (minCatchUpPause + took).Seconds())
+		patience := time.Duration(float64(maxPatience) * patienceBlocks / max(appetite, patienceBlocks))
+		start := time.Now()
+		s.catchUp(min(max(short, batch), wire.MaxBatch), patience)
+		took = min(time.Since(start), maxPatience)
+		if s.shortage.caught.Swap(0) > 0 {
 			pause = minCatchUpPause
 		} else {
 			pause = min(pause*3/2, maxCatchUpPause)
@@ -57,11 +65,11 @@ func (s *Swarm) catchUpLoop() {
 	}
 }
 
-// catchUp makes one pass, and returns how many blocks it got.
-func (s *Swarm) catchUp(short int) (got int) {
+// catchUp makes one pass.
+func (s *Swarm) catchUp(short int, patience time.Duration) {
 	// Nobody supplies more than half, if there is anyone else to ask.
 	asked := s.worthAsking()
-	share := short
+	share, got := short, 0
 	if len(asked) > 1 {
 		share = (short + 1) / 2
 	}
@@ -72,23 +80,24 @@ func (s *Swarm) catchUp(short int) (got int) {
 		quota, result := min(share, short-got), make(chan int, 1)
 		s.spawn(func() {
 			defer n.listing.release()
-			result <- s.pull(n, quota)
+			accepted := s.pull(n, quota)
+			s.shortage.caught.Add(int64(accepted))
+			result <- accepted
 		})
 		select {
 		case accepted := <-result:
 			got += accepted
-		case <-time.After(catchUpPatience):
+		case <-time.After(patience):
 		case <-s.ctx.Done():
 		}
 	}
-	return got
 }
 
 // worthAsking draws some neighbours, each origin as likely as any other.
 func (s *Swarm) worthAsking() []*neighbour {
 	byOrigin := map[string]*neighbour{}
 	for _, n := range sample(s.neighbours.trusted(), maxPeers) {
-		if !n.resting() && s.budget.mayCatchUp(n.origin) {
+		if !n.resting() && s.budget.mayCatchUp(n) {
 			byOrigin[n.origin] = n
 		}
 	}
@@ -111,7 +120,7 @@ func (s *Swarm) pull(n *neighbour, quota int) (accepted int) {
 		}
 		admission := overBudget
 		if len(wanted) < quota {
-			admission = s.budget.admitListed(n.origin, a)
+			admission = s.budget.admitListed(n, a)
 		}
 		if admission == overBudget {
 			exhausted = false

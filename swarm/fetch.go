@@ -143,7 +143,9 @@ func (s *Swarm) transferTimeout(bytes int) time.Duration {
 }
 
 func (s *Swarm) check(ctx context.Context, n *neighbour, a wire.Announcement, block []byte) (accepted bool) {
-	switch s.config.Check(ctx, Block{CID: a.Digest.CID(), Tag: []byte(a.Tag), Data: block, From: n.id, Origin: n.origin}) {
+	verdict := s.config.Check(ctx, Block{CID: a.Digest.CID(), Tag: []byte(a.Tag), Data: block, From: n.id, Origin: n.origin})
+	n.noteBlock(verdict == Accept)
+	switch verdict {
 	case Accept:
 		s.shelf.Put(a, block)
 		s.counters.accepted.Add(1)

@@ -68,6 +68,7 @@ type neighbour struct {
 	heard    atomic.Int64                   // when it last sent anything, as a time.Duration after since
 	cursor   atomic.Uint64                  // how far its shelf has been read
 	accepted atomic.Uint64
+	waste    atomic.Int32 // blocks that did not pass, less those that did, lately
 	refusals atomic.Int32 // in a row
 	restEnds atomic.Int64 // as a time.Duration after since
 }
@@ -106,6 +107,20 @@ func (n *neighbour) rest() {
 }
 
 func (n *neighbour) resting() bool { return time.Since(n.since) < time.Duration(n.restEnds.Load()) }
+
+// maxWaste bounds how long a neighbour's past counts, for it or against it.
+const maxWaste = 16
+
+func (n *neighbour) noteBlock(passed bool) {
+	step := int32(1)
+	if passed {
+		step = -1
+	}
+	n.waste.Store(min(max(n.waste.Load()+step, -maxWaste), maxWaste)) // a lost update does no harm
+}
+
+// wasteful is no fault: a seed passes on groups that it cannot score.
+func (n *neighbour) wasteful() bool { return n.waste.Load() > 0 }
 
 func (n *neighbour) hear() { n.heard.Store(int64(time.Since(n.since))) }
 

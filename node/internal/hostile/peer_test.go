@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"io"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	"google.golang.org/protobuf/proto"
 
@@ -40,6 +42,8 @@ const (
 	normalRate = 8 // announcements a second: the most that a node makes of its own groups
 	batchSize  = 16
 	heldBlocks = 4096
+
+	slowReadRate = 100_000 // bytes a second
 )
 
 // A testPeer is one key that misbehaves in one way towards some nodes.
@@ -59,7 +63,7 @@ func misbehave(ctx context.Context, c conduct, addresses []string) {
 	p := &testPeer{conduct: c, key: identity.Generate(), blocks: map[[sha256.Size]byte][]byte{}}
 	p.host = must(libp2p.New(
 		libp2p.Identity(must(crypto.UnmarshalEd25519PrivateKey(p.key.PrivateKey()))),
-		libp2p.Transport(tcp.NewTCPTransport), libp2p.NoListenAddrs, libp2p.DisableMetrics(),
+		libp2p.Transport(tcp.NewTCPTransport), libp2p.Muxer(yamux.ID, p), libp2p.NoListenAddrs, libp2p.DisableMetrics(),
 		libp2p.ResourceManager(&network.NullResourceManager{}),
 	))
 	p.host.SetStreamHandler(blocksProtocol, p.serve)
@@ -81,6 +85,23 @@ func misbehave(ctx context.Context, c conduct, addresses []string) {
 	<-ctx.Done()
 	_ = p.host.Close()
 	wg.Wait()
+}
+
+// NewConn slows a slow reader's whole connection. Leaving its streams unread is
+// not enough: its own multiplexer would buffer them, and the node would never wait.
+func (p *testPeer) NewConn(conn net.Conn, isServer bool, scope network.PeerScope) (network.MuxedConn, error) {
+	if p.readsSlowly {
+		conn = slowConn{conn}
+	}
+	return yamux.DefaultTransport.NewConn(conn, isServer, scope)
+}
+
+type slowConn struct{ net.Conn }
+
+func (c slowConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	time.Sleep(time.Duration(n) * time.Second / slowReadRate)
+	return n, err
 }
 
 // offer makes a block and returns its announcement, or nil if there is nothing to offer yet.
@@ -160,11 +181,12 @@ func (p *testPeer) steal(ctx context.Context, from peer.ID) {
 			continue
 		}
 		digest := listing[9:][:sha256.Size]
-		if p.readsSlowly {
+		for p.readsSlowly && pause(ctx, time.Second/normalRate) {
 			for range 8 {
-				p.send(ctx, from, append([]byte{getRequest}, slices.Repeat(digest, 128)...))
+				p.abandon(ctx, from, append([]byte{getRequest}, slices.Repeat(digest, 128)...))
 			}
-		} else if block := p.ask(ctx, from, append([]byte{getRequest}, digest...)); len(block) > 0 {
+		}
+		if block := p.ask(ctx, from, append([]byte{getRequest}, digest...)); len(block) > 0 {
 			p.mu.Lock()
 			p.loot = append(p.loot[max(0, len(p.loot)-64):], block)
 			p.mu.Unlock()
@@ -172,22 +194,26 @@ func (p *testPeer) steal(ctx context.Context, from peer.ID) {
 	}
 }
 
-func (p *testPeer) send(ctx context.Context, to peer.ID, request []byte) network.Stream {
-	s, err := p.host.NewStream(network.WithNoDial(ctx, "one connection"), to, blocksProtocol)
-	if err != nil {
-		return nil
+// abandon sends a request and never reads. It names the protocol by hand, since the
+// host would start a goroutine to await the reply, which would be counted with the nodes'.
+func (p *testPeer) abandon(ctx context.Context, to peer.ID, request []byte) {
+	var opening []byte
+	for _, line := range []protocol.ID{"/multistream/1.0.0\n", blocksProtocol + "\n"} {
+		opening = append(binary.AppendUvarint(opening, uint64(len(line))), line...)
 	}
-	_, _ = s.Write(appendFrame(nil, request))
-	return s
+	if s, err := p.host.Network().NewStream(network.WithNoDial(ctx, "one connection"), to); err == nil {
+		_, _ = s.Write(appendFrame(opening, request))
+	}
 }
 
 // ask returns the first frame of the answer, or nil.
 func (p *testPeer) ask(ctx context.Context, to peer.ID, request []byte) []byte {
-	s := p.send(ctx, to, request)
-	if s == nil {
+	s, err := p.host.NewStream(network.WithNoDial(ctx, "one connection"), to, blocksProtocol)
+	if err != nil {
 		return nil
 	}
 	defer func() { _ = s.Close() }()
+	_, _ = s.Write(appendFrame(nil, request))
 	frame, _ := readFrame(s)
 	return frame
 }
