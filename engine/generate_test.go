@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"starling/engine/internal/fixture"
+	"starling/engine/internal/tokenizer"
 )
 
 func raggedPrompts(seed uint64, count, completions int) []Prompt {
@@ -81,7 +82,7 @@ func TestEveryEndTokenEndsAndNoneIsAdded(t *testing.T) {
 	for _, c := range must(p.Generate(t.Context(), raggedPrompts(2, 1, 200), Sampling{MaxTokens: 10, Temperature: 2}))[0] {
 		end := slices.IndexFunc(c.Tokens, func(token int32) bool { return slices.Contains(ends, token) })
 		switch {
-		case c.Ended && end == len(c.Tokens)-1 && c.Text == validText(rawBytes(p, c.Tokens[:end])):
+		case c.Ended && end == len(c.Tokens)-1 && c.Text == tokenizer.ValidText(rawBytes(p, c.Tokens[:end])):
 			endedBy[c.Tokens[end]] = true
 		case !c.Ended && end < 0 && len(c.Tokens) == 10:
 			cut++
