@@ -65,7 +65,7 @@ var causes = [causeCount]struct{ name, warning string }{
 	unwanted:       {name: "unwanted"},
 	repeat:         {name: "repeat"},
 	blocked:        {name: "blocked"},
-	notAllowed:     {name: "not_allowed"},
+	notAllowed:     {"not_allowed", "No group so far is by an author that --allow names. Check those IDs: `starling key show` prints a node's."},
 	lowStanding:    {name: "low_standing"},
 	forgedQuestion: {name: "forged_question"},
 	falseReward:    {name: "false_reward"},

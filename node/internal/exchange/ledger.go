@@ -151,18 +151,23 @@ func (x *Exchange) Warnings() []report.Warning {
 		}
 	}
 	for cause := range causeCount {
-		if drops := &l.drops[cause]; drops.count.Load() > 0 {
-			add(cause.String(), notice{causes[cause].warning, time.Unix(drops.last.Load(), 0)})
+		if l.worthAWarning(cause) {
+			add(cause.String(), notice{causes[cause].warning, time.Unix(l.drops[cause].last.Load(), 0)})
 		}
-	}
-	if drops := &l.drops[notAllowed]; drops.count.Load() >= manyRefused && l.received.Load() == 0 {
-		add(notAllowed.String(), notice{"No group so far is by an author that --allow names. Check those IDs: `starling key show` prints a node's.", time.Unix(drops.last.Load(), 0)})
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	add("groups_disk", l.disk)
 	add("author_clock", l.clock)
 	return warnings
+}
+
+func (l *ledger) worthAWarning(cause Cause) bool {
+	count := l.drops[cause].count.Load()
+	if cause == notAllowed { // an allow-list is meant to refuse some, but not all
+		return count >= manyRefused && l.received.Load() == 0
+	}
+	return count > 0
 }
 
 // tellWarnings passes on those that are not among the old, and returns all.

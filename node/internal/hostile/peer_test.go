@@ -181,10 +181,9 @@ func (p *testPeer) steal(ctx context.Context, from peer.ID) {
 			continue
 		}
 		digest := listing[9:][:sha256.Size]
-		for p.readsSlowly && pause(ctx, time.Second/normalRate) {
-			for range 8 {
-				p.abandon(ctx, from, append([]byte{getRequest}, slices.Repeat(digest, 128)...))
-			}
+		if p.readsSlowly {
+			p.abandon(ctx, from, append([]byte{getRequest}, slices.Repeat(digest, 128)...))
+			return
 		}
 		if block := p.ask(ctx, from, append([]byte{getRequest}, digest...)); len(block) > 0 {
 			p.mu.Lock()
@@ -194,15 +193,20 @@ func (p *testPeer) steal(ctx context.Context, from peer.ID) {
 	}
 }
 
-// abandon sends a request and never reads. It names the protocol by hand, since the
-// host would start a goroutine to await the reply, which would be counted with the nodes'.
+// abandon sends a request until ctx ends, and never reads. It names the protocol by hand,
+// since the host would start a goroutine to await the reply, which would be counted with the nodes'.
 func (p *testPeer) abandon(ctx context.Context, to peer.ID, request []byte) {
 	var opening []byte
 	for _, line := range []protocol.ID{"/multistream/1.0.0\n", blocksProtocol + "\n"} {
 		opening = append(binary.AppendUvarint(opening, uint64(len(line))), line...)
 	}
-	if s, err := p.host.Network().NewStream(network.WithNoDial(ctx, "one connection"), to); err == nil {
-		_, _ = s.Write(appendFrame(opening, request))
+	message := appendFrame(opening, request)
+	for pause(ctx, time.Second/normalRate) {
+		for range 8 {
+			if s, err := p.host.Network().NewStream(network.WithNoDial(ctx, "one connection"), to); err == nil {
+				_, _ = s.Write(message)
+			}
+		}
 	}
 }
 
