@@ -120,21 +120,6 @@ func (l *Learner) Restore(s State, tensors io.Reader) error {
 	return l.Policy.Restore(tensors)
 }
 
-func (l *Learner) stateDemand() {
-	if l.exchange == nil {
-		return
-	}
-	groups, rule, record := l.External, l.Rule, l.Record
-	l.exchange.SetDemand(group.Demand{Groups: groups, Wants: func(s group.Summary) bool {
-		// The node's skill on a user's rows is unknown here: an announcement names no file.
-		usual := 0.0
-		if source, builtIn := s.Task(); builtIn {
-			usual = record.Of(source).Reward
-		}
-		return groups > 0 && rule.Wants(s, usual)
-	}})
-}
-
 // Stream returns the random source of one step of one activity. Streams are
 // independent, so that taking a foreign group does not shift the questions drawn.
 func Stream(seed uint64, activity string, step int) *rand.Rand {

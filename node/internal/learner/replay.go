@@ -97,7 +97,7 @@ func (col collector) replay() {
 				own.Samples[i].Advantage = 0
 			}
 			col.batch.Replayed = append(col.batch.Replayed, *s.example)
-			if !col.easy(own.Group) {
+			if !col.common(own.Group) {
 				col.batch.keep(s)
 			}
 		}
@@ -110,10 +110,10 @@ func (col collector) replay() {
 	col.batch.memory = next
 }
 
-// easy reports whether an own group's solution is too common to keep. In a search most are soon of that kind, and
+// common reports whether an own group's solution is not worth keeping. In a search most are soon of that kind, and
 // they would crowd the rare ones out of the memory. Each is still imitated once, or the node would lose its easy questions.
-func (col collector) easy(g *group.Group) bool {
-	return g.Searched() && rule.Easy(len(col.Scales.Solutions(g)), len(g.Completions), col.Record.Of(g.Question.Source).Reward)
+func (col collector) common(g *group.Group) bool {
+	return g.Searched() && rule.Common(len(col.Scales.Solutions(g)), len(g.Completions), col.Record.Of(g.Question.Source).Reward)
 }
 
 // recall encodes restored solutions again. It drops those on questions that the

@@ -113,16 +113,16 @@ func TestNoStrangerOutweighsANode(t *testing.T) {
 
 func TestOnlyRareSolutionsToASearchAreKept(t *testing.T) {
 	col := collector{Learner: &Learner{State: State{Record: curriculum.Record{}}}}
-	easy := func(answer string, right int) bool {
+	common := func(answer string, right int) bool {
 		g := &group.Group{Question: tasks.Question{Answer: answer}, Completions: make([]rollouts.Completion, 8)}
 		for i := range right {
 			g.Completions[i] = rollouts.Completion{Ended: true, Reward: 1}
 		}
-		return col.easy(g)
+		return col.common(g)
 	}
-	wantEqual(t, "for a beginner", easy("", 8), false)
+	wantEqual(t, "for a beginner", common("", 8), false)
 	col.Record.Add(tasks.Source{}, []float64{1, 1, 1, 0})
-	wantEqual(t, "a rare one, a common one, and a known answer", fmt.Sprint(easy("", 2), easy("", 6), easy("7", 6)), "false true false")
+	wantEqual(t, "a rare one, a common one, and a known answer", fmt.Sprint(common("", 1), common("", 2), common("7", 6)), "false true false")
 }
 
 func TestANodeThatWritesStepsTakesNoBareAnswer(t *testing.T) {
@@ -166,6 +166,23 @@ func TestANodeSamplesLessAsPeersSupplyMore(t *testing.T) {
 		own = append(own, col.ownGroups())
 	}
 	wantEqual(t, "own groups", fmt.Sprint(own), "[8 4 1 8]")
+}
+
+func TestAWellSuppliedNodeFetchesOnlyRareSolutionsToASearch(t *testing.T) {
+	wanted := func(name string, supply float64) (wanted []bool) {
+		r := newRig(t, name)
+		r.External, r.Supply = 16, supply
+		r.Record = curriculum.Record{"maze:1": {Groups: 1, Searched: true}, "add:1": {Groups: 1}}
+		r.stateDemand()
+		for _, s := range []group.Summary{{Source: "maze/1/1", Right: 1}, {Source: "maze/1/1", Right: 2}, {Source: "add/1/1", Right: 2}} {
+			s.Size = 8
+			wanted = append(wanted, r.peers.demand.Wants(s))
+		}
+		return wanted
+	}
+	wantEqual(t, "short of solutions", fmt.Sprint(wanted("replay", 2)), "[true true true]")
+	wantEqual(t, "with plenty", fmt.Sprint(wanted("replay", 3)), "[true false true]")
+	wantEqual(t, "under a released rule", fmt.Sprint(wanted("solved", 3)), "[true true true]")
 }
 
 type anyReward struct{}

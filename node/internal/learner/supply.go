@@ -1,6 +1,11 @@
 package learner
 
-import "math"
+import (
+	"math"
+
+	"starling/node/internal/group"
+	"starling/node/internal/rule"
+)
 
 const (
 	// groupsSaved is how many own groups one peer's solution stands in for. About one group in four has a
@@ -9,7 +14,30 @@ const (
 	// supplyRounds is roughly how many rounds the Supply is averaged over. Nodes that followed
 	// their last round alone would all stop sampling together, and then all start again.
 	supplyRounds = 16
+	// plenty is the Supply above which more solutions add little, and rarer ones add more. Imitating them
+	// is most of a round's cost, so this is how a larger swarm pays: not in their number, but in the choice.
+	plenty = 2.5
 )
+
+// stateDemand tells the exchange what to fetch until the next round ends.
+func (l *Learner) stateDemand() {
+	if l.exchange == nil {
+		return
+	}
+	groups, wants, record := l.External, l.Rule.Wants, l.Record
+	choosy := rule.Replays(l.Rule) && l.Supply > plenty
+	l.exchange.SetDemand(group.Demand{Groups: groups, Wants: func(s group.Summary) bool {
+		// The node's skill on a user's rows is unknown here: an announcement names no file.
+		usual := 0.0
+		if source, builtIn := s.Task(); builtIn {
+			standing := record.Of(source)
+			if usual = standing.Reward; choosy && standing.Searched && !rule.Rare(s.Right, s.Size) {
+				return false
+			}
+		}
+		return groups > 0 && wants(s, usual)
+	}})
+}
 
 // ownGroups divides the work of sampling among peers: the more they supply, the less this node does.
 func (col collector) ownGroups() int {

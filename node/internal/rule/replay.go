@@ -17,6 +17,15 @@ func Replays(r Rule) bool {
 	return is
 }
 
+// Rare reports whether a group's solutions took eight tries each, or were a single one.
+func Rare(right, size int) bool { return right <= max(size/8, 1) }
+
+// Common reports whether a node finds solutions like these too readily to gain by keeping
+// them, given its usual reward. A beginner keeps all, and a master only the rare ones.
+func Common(right, size int, usual float64) bool {
+	return !Rare(right, size) && usual*float64(right) > 0.1*float64(size)
+}
+
 // Scales hold the lowest and highest reward seen on each source that a user's own program
 // judges, since nothing else says what counts as solved there. They go into checkpoints.
 type Scales map[string][2]float64

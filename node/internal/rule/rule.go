@@ -67,12 +67,12 @@ type solved struct{}
 // groups have a mean absolute advantage of at most 1.
 const SolvedWeight = 2
 
-// Easy reports whether a node would solve a question too, going by how many of a group's
+// easy reports whether a node would solve a question too, going by how many of a group's
 // completions were right and by its own success on that task. Its few places go to what it cannot.
-func Easy(right, size int, usual float64) bool { return usual*float64(right) > 0.4*float64(size) }
+func easy(right, size int, usual float64) bool { return usual*float64(right) > 0.4*float64(size) }
 
 func (solved) Wants(s group.Summary, usual float64) bool {
-	return s.Useful() && !Easy(s.Right, s.Size, usual)
+	return s.Useful() && !easy(s.Right, s.Size, usual)
 }
 
 func (solved) Weigh(g *group.Group, usual float64) []float64 {
