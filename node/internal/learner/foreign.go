@@ -26,7 +26,7 @@ func (col collector) takeForeign(ctx context.Context) (err error) {
 		}
 		if rule.Replays(col.Rule) {
 			if s, solved := col.solutionOf(g, random); solved {
-				if refused := col.learnSolution(g, s); refused != "" {
+				if refused := col.learnSolution(g, s, random); refused != "" {
 					col.exchange.Count(refused)
 				}
 				continue

@@ -21,6 +21,7 @@ type Solution struct {
 	Reward float64 `json:"reward"`
 	Author string  `json:"author,omitempty"` // of a peer's
 	Uses   int     `json:"uses"`
+	Once   bool    `json:"once,omitempty"` // never replayed, and kept only to count against its author's share
 
 	example *Encoded // made again after a restart
 }
@@ -42,9 +43,11 @@ func (m Memory) without(unwanted func(Solution) bool) Memory {
 // returns them, and the memory once they and the fresh ones have been used.
 func (m Memory) rehearse(fresh Memory, n int, random *rand.Rand) (picked []Solution, next Memory) {
 	next = m.without(func(s Solution) bool { return fresh.has(s.Ref) })
-	for _, i := range random.Perm(len(next))[:max(0, min(n, len(next)))] {
-		next[i].Uses++
-		picked = append(picked, next[i])
+	for _, i := range random.Perm(len(next)) {
+		if len(picked) < n && !next[i].Once {
+			next[i].Uses++
+			picked = append(picked, next[i])
+		}
 	}
 	next = append(slices.DeleteFunc(next, func(s Solution) bool { return s.Uses >= mostUses }), fresh...)
 	return picked, next[max(0, len(next)-memorySize):]

@@ -38,8 +38,13 @@ func (l *Learner) example(p Prompt, text string) *Encoded {
 const strangersShare = 2
 
 // learnSolution adds a peer's solution to the batch, in the peer's words only if it is trusted.
-func (col collector) learnSolution(g *group.Group, s Solution) (refused group.Cause) {
+func (col collector) learnSolution(g *group.Group, s Solution, random *rand.Rand) (refused group.Cause) {
 	if !g.Trusted {
+		// Where the answer is known, a stranger adds only its choice of question. A stronger one
+		// chooses those that this node cannot yet learn, and they would hold back the rest.
+		if s.Once = col.Local > 0 && !g.Searched(); s.Once && random.Float64() > col.Record.Of(g.Question.Source).Readiness() {
+			return group.OverShare
+		}
 		var ok bool
 		switch s.Text, ok = col.canonical(g, s.Text); {
 		case col.Local > 0 && (col.batch.from(g.Author) >= strangersShare || col.Memory.outweighs(s.Author)):

@@ -101,6 +101,7 @@ func TestNoStrangerOutweighsANode(t *testing.T) {
 	r.External = 1
 	for seed := range uint64(20) {
 		r.offerStrangers(r.set.Sources()[0], seed, "", "")
+		r.Record = nil // so that it stays ready to learn
 		r.round()
 		for i := range r.Memory {
 			r.Memory[i].Text = fmt.Sprint(i) // so that no answer crowds the others
@@ -109,6 +110,23 @@ func TestNoStrangerOutweighsANode(t *testing.T) {
 	wantEqual(t, "solutions kept by a node that has none of its own", len(r.Memory), 16)
 	stranger := r.Memory[0].Author
 	wantEqual(t, "full, and after one of its own", fmt.Sprint(r.Memory.outweighs(stranger), append(r.Memory, Solution{}).outweighs(stranger)), "true false")
+}
+
+func TestAStrangersKnownAnswerIsImitatedOnceAndOnlyWithinReach(t *testing.T) {
+	steps := func(standing curriculum.Standing, offers uint64) int {
+		r := newRig(t, "replay", "no")
+		r.External = 1
+		source := r.set.Sources()[0]
+		for seed := range uint64(12) {
+			if r.Record = (curriculum.Record{source.String(): standing}); seed < offers {
+				r.offerStrangers(source, seed, "", "")
+			}
+			r.round()
+		}
+		return len(r.policy.updates)
+	}
+	wantEqual(t, "steps from three offers within reach", steps(curriculum.Standing{Groups: 20, Advantage: 0.5}, 3), 3)
+	wantEqual(t, "under three from twelve out of reach", steps(curriculum.Standing{Groups: 20}, 12) < 3, true)
 }
 
 func TestOnlyRareSolutionsToASearchAreKept(t *testing.T) {
