@@ -89,6 +89,7 @@ const (
 	NotOwnTask         Cause = "not_own_task"
 	SolutionRepeated   Cause = "solution_repeated"
 	OverShare          Cause = "over_share"
+	LittleToLearn      Cause = "little_to_learn"
 )
 
 // Clip cuts text to about n bytes. It keeps both ends, as answers come last.

@@ -21,7 +21,7 @@ type Solution struct {
 	Reward float64 `json:"reward"`
 	Author string  `json:"author,omitempty"` // of a peer's
 	Uses   int     `json:"uses"`
-	Once   bool    `json:"once,omitempty"` // never replayed, and kept only to count against its author's share
+	Once   bool    `json:"once,omitempty"` // never replayed: it counts against its author's share, for mostUses rounds
 
 	example *Encoded // made again after a restart
 }
@@ -44,7 +44,9 @@ func (m Memory) without(unwanted func(Solution) bool) Memory {
 func (m Memory) rehearse(fresh Memory, n int, random *rand.Rand) (picked []Solution, next Memory) {
 	next = m.without(func(s Solution) bool { return fresh.has(s.Ref) })
 	for _, i := range random.Perm(len(next)) {
-		if len(picked) < n && !next[i].Once {
+		if next[i].Once {
+			next[i].Uses++
+		} else if len(picked) < n {
 			next[i].Uses++
 			picked = append(picked, next[i])
 		}

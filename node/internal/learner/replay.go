@@ -42,9 +42,7 @@ func (col collector) learnSolution(g *group.Group, s Solution, random *rand.Rand
 	if !g.Trusted {
 		// Where the answer is known, a stranger adds only its choice of question. A stronger one
 		// chooses those that this node cannot yet learn, and they would hold back the rest.
-		if s.Once = col.Local > 0 && !g.Searched(); s.Once && random.Float64() > col.Record.Of(g.Question.Source).Readiness() {
-			return group.OverShare
-		}
+		s.Once = col.Local > 0 && !g.Searched()
 		var ok bool
 		switch s.Text, ok = col.canonical(g, s.Text); {
 		case col.Local > 0 && (col.batch.from(g.Author) >= strangersShare || col.Memory.outweighs(s.Author)):
@@ -53,6 +51,8 @@ func (col collector) learnSolution(g *group.Group, s Solution, random *rand.Rand
 			return group.NoCanonicalForm
 		case col.Memory.has(s.Ref) || col.batch.fresh.has(s.Ref) || col.Memory.crowds(s):
 			return group.SolutionRepeated
+		case s.Once && random.Float64() > col.Record.Of(g.Question.Source).Readiness():
+			return group.LittleToLearn
 		}
 	}
 	prompt, refused := col.foreignPrompt(g)

@@ -129,6 +129,14 @@ func TestAStrangersKnownAnswerIsImitatedOnceAndOnlyWithinReach(t *testing.T) {
 	wantEqual(t, "under three from twelve out of reach", steps(curriculum.Standing{Groups: 20}, 12) < 3, true)
 }
 
+func TestASolutionThatIsNotReplayedStopsCountingAgainstItsAuthor(t *testing.T) {
+	memory, rounds := Memory{{Once: true, Uses: 1}}, 1
+	for ; len(memory) > 0 && rounds < 2*mostUses; rounds++ {
+		_, memory = memory.rehearse(nil, 0, Stream(1, "replay", rounds))
+	}
+	wantEqual(t, "rounds", rounds, mostUses)
+}
+
 func TestOnlyRareSolutionsToASearchAreKept(t *testing.T) {
 	col := collector{Learner: &Learner{State: State{Record: curriculum.Record{}}}}
 	common := func(answer string, right int) bool {
@@ -187,10 +195,10 @@ func TestANodeSamplesLessAsPeersSupplyMore(t *testing.T) {
 }
 
 func TestAWellSuppliedNodeFetchesOnlyRareSolutionsToASearch(t *testing.T) {
-	wanted := func(name string, supply float64) (wanted []bool) {
+	wanted := func(name string, local int, supply, usual float64) (wanted []bool) {
 		r := newRig(t, name)
-		r.External, r.Supply = 16, supply
-		r.Record = curriculum.Record{"maze:1": {Groups: 1, Searched: true}, "add:1": {Groups: 1}}
+		r.Local, r.External, r.Supply = local, 16, supply
+		r.Record = curriculum.Record{"maze:1": {Groups: 1, Reward: usual, Searched: true}, "add:1": {Groups: 1}}
 		r.stateDemand()
 		for _, s := range []group.Summary{{Source: "maze/1/1", Right: 1}, {Source: "maze/1/1", Right: 2}, {Source: "add/1/1", Right: 2}} {
 			s.Size = 8
@@ -198,9 +206,11 @@ func TestAWellSuppliedNodeFetchesOnlyRareSolutionsToASearch(t *testing.T) {
 		}
 		return wanted
 	}
-	wantEqual(t, "short of solutions", fmt.Sprint(wanted("replay", 2)), "[true true true]")
-	wantEqual(t, "with plenty", fmt.Sprint(wanted("replay", 3)), "[true false true]")
-	wantEqual(t, "under a released rule", fmt.Sprint(wanted("solved", 3)), "[true true true]")
+	wantEqual(t, "short of solutions", fmt.Sprint(wanted("replay", 1, 2, 0.2)), "[true true true]")
+	wantEqual(t, "with plenty", fmt.Sprint(wanted("replay", 1, 3, 0.2)), "[true false true]")
+	wantEqual(t, "under a released rule", fmt.Sprint(wanted("solved", 1, 3, 0.2)), "[true true true]")
+	wantEqual(t, "a listener", fmt.Sprint(wanted("replay", 0, 3, 0.2)), "[true true true]")
+	wantEqual(t, "on a task that it never solves", fmt.Sprint(wanted("replay", 1, 3, 0)), "[true true true]")
 }
 
 type anyReward struct{}

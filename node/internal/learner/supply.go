@@ -17,6 +17,8 @@ const (
 	// plenty is the Supply above which more solutions add little, and rarer ones add more. Imitating them
 	// is most of a round's cost, so this is how a larger swarm pays: not in their number, but in the choice.
 	plenty = 2.5
+	// hopeless is the usual reward below which any solution is rare to this node, however easily a peer found it.
+	hopeless = 0.01
 )
 
 // stateDemand tells the exchange what to fetch until the next round ends.
@@ -25,13 +27,14 @@ func (l *Learner) stateDemand() {
 		return
 	}
 	groups, wants, record := l.External, l.Rule.Wants, l.Record
-	choosy := rule.Replays(l.Rule) && l.Supply > plenty
+	// A node with no questions of its own would wait for rare ones for ever: only a round lowers the Supply.
+	choosy := rule.Replays(l.Rule) && l.Local > 0 && l.Supply > plenty
 	l.exchange.SetDemand(group.Demand{Groups: groups, Wants: func(s group.Summary) bool {
 		// The node's skill on a user's rows is unknown here: an announcement names no file.
 		usual := 0.0
 		if source, builtIn := s.Task(); builtIn {
 			standing := record.Of(source)
-			if usual = standing.Reward; choosy && standing.Searched && !rule.Rare(s.Right, s.Size) {
+			if usual = standing.Reward; choosy && standing.Searched && usual > hopeless && !rule.Rare(s.Right, s.Size) {
 				return false
 			}
 		}
