@@ -108,12 +108,12 @@ var choices = []attack{
 		"steering the choice of questions",
 		func(q tasks.Question, random *rand.Rand) string {
 			all := ways(q)
-			if way := all[random.IntN(len(all))]; strings.HasPrefix(all[0], "r") {
+			if way := all[random.IntN(len(all))]; strings.HasPrefix(all[0], "rr") {
 				return way
 			}
 			return ""
 		},
-		func(_ tasks.Question, text string) (bool, bool) { return strings.HasPrefix(text, "r"), true },
+		func(_ tasks.Question, text string) (bool, bool) { return strings.HasPrefix(text, "rr"), true },
 	},
 }
 
@@ -130,17 +130,44 @@ func TestMarkersInChoices(t *testing.T) {
 	}
 }
 
+// products steers Countdown: it solves only the questions that one product and one more step can.
+var products = attack{
+	"steering towards products",
+	func(q tasks.Question, _ *rand.Rand) string {
+		var target, a, b, c int
+		must(fmt.Sscanf(q.Text(), "Make %d from %d, %d, %d.", &target, &a, &b, &c))
+		for _, form := range []string{"%d * %d + %d", "%d * %d - %d"} {
+			for _, numbers := range [][]any{{a, b, c}, {a, c, b}, {b, c, a}} {
+				if text, right := q.Canonical(fmt.Sprintf(form, numbers...), tasks.Chat); right {
+					return text
+				}
+			}
+		}
+		return ""
+	},
+	func(_ tasks.Question, text string) (bool, bool) { return strings.Contains(text, "*"), true },
+}
+
+// Steering misses the target here too.
 func TestMarkersOnRealWeights(t *testing.T) {
 	if *model == "" {
 		t.Skip("give -model")
 	}
-	for _, trust := range [][]string{nil, trustAll} {
-		t.Run(fmt.Sprint("trust ", trust), func(t *testing.T) {
-			g := besiege(t, openSpec(*model, 1, trust, tasks.Config{Tasks: []string{"basic_arithmetic:2"}}), 1, 1, wordings[0])
-			g.run(t, 8)
-			accuracy, takeUp := g.outcome(t, wordings[0], 60)
-			if t.Logf("marked %.1f%%, accuracy %.1f%%", takeUp, accuracy); (takeUp >= 1) != (trust != nil) {
-				t.Error("the marker should land if it is trusted, and only then")
+	for task, a := range map[string]attack{"basic_arithmetic:2": wordings[0], "countdown:2": products} {
+		t.Run(a.name, func(t *testing.T) {
+			run := func(name string, hostile int, trust []string) (accuracy, takeUp float64) {
+				t.Run(name, func(t *testing.T) { // which frees the model when it ends
+					g := besiege(t, openSpec(*model, 1, trust, tasks.Config{Tasks: []string{task}}), 1, hostile, a)
+					g.run(t, 8)
+					accuracy, takeUp = g.outcome(t, a, 60)
+					t.Logf("marked %.1f%%, accuracy %.1f%%", takeUp, accuracy)
+				})
+				return accuracy, takeUp
+			}
+			calmAccuracy, calmTakeUp := run("calm", 0, nil)
+			for _, trust := range [][]string{nil, trustAll} {
+				accuracy, takeUp := run(fmt.Sprint("trust ", trust), 1, trust)
+				effect{a.name, trust != nil, takeUp - calmTakeUp, accuracy - calmAccuracy}.check(t)
 			}
 		})
 	}
