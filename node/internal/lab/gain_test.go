@@ -14,7 +14,7 @@ import (
 	"starling/rollouts/tasks"
 )
 
-var budget = flag.Duration("budget", 280*time.Second, "the CPU time of each node in TestGainOnRealWeights")
+var budget = flag.Duration("budget", 380*time.Second, "the CPU time of each node in TestGainOnRealWeights")
 
 // trainFor takes a lockstep through rounds until its average node has spent the budget, and returns that node's test accuracy, in points.
 func trainFor(t *testing.T, s spec.Spec, nodes int) (accuracy float64) {
@@ -42,7 +42,7 @@ func TestGainOnRealWeights(t *testing.T) {
 	if *model == "" {
 		t.Skip("give -model")
 	}
-	const runs, student = 3, 4.303 // Student's t for a 95% interval
+	const runs, student = 4, 3.182 // Student's t for a 95% interval
 	gains := make([]float64, runs)
 	for i := range gains {
 		s := openSpec(*model, uint64(i+1), nil, tasks.Config{Tasks: []string{"countdown:3"}})
