@@ -4,6 +4,7 @@ import (
 	"math"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,6 +75,34 @@ func TestProductsDoNotDependOnThreads(t *testing.T) {
 			if !reflect.DeepEqual(products(open(t, Options{Threads: threads, Operand: operand})), alone) {
 				t.Errorf("shape %v: %d threads give other numbers than one", shape, threads)
 			}
+		}
+	}
+}
+
+// A few rows read BF16 weights in place, where many share a widened copy.
+func TestARowsProductDoesNotDependOnTheBatch(t *testing.T) {
+	const batch, outputs = 20, 70
+	for _, path := range Paths() {
+		d := open(t, Options{Path: path, Operand: device.BF16})
+		err := d.Run(func() {
+			for _, inputs := range []int{2, 33, 1634} {
+				x := filled(t, d, device.Tensor{Type: device.BF16, Rows: batch, Cols: inputs})
+				w := filled(t, d, device.Tensor{Type: device.BF16, Layout: device.Weight, Rows: outputs, Cols: inputs})
+				product := func(rows int) []float32 {
+					out := filled(t, d, device.Tensor{Rows: rows, Cols: outputs})
+					d.Linear(out, x.Slice(0, rows), w, device.Tensor{}, false)
+					return device.DownloadFloats(d, out)
+				}
+				all := product(batch)
+				for rows := 1; rows < batch; rows++ {
+					if !slices.Equal(product(rows), all[:rows*outputs]) {
+						t.Errorf("%s, %d inputs: %d rows give other numbers alone", path, inputs, rows)
+					}
+				}
+			}
+		})
+		if err != nil {
+			t.Fatal(err)
 		}
 	}
 }

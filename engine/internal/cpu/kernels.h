@@ -193,4 +193,7 @@ typedef struct {
 const kernels *kernels_avx512bf16(void), *kernels_avx512vnni(void), *kernels_avx512(void), *kernels_avx2(void);
 const kernels *kernels_dotprod(void), *kernels_portable(void);
 
+// Whether the processor has avx512bf16, but multiplies floats faster than it does pairs of bfloat16.
+bool pairs_are_slow(void);
+
 #endif

@@ -11,6 +11,7 @@ enum {
 	PER_WORD = PAIRS ? 2 : 1,
 	BLOCK_WORDS = 768,  // a block of one strip, and the next on its way in, stay in the L2 cache
 	STRIP = 64 / PANEL, // panels that share a tile of rows
+	FEW_ROWS = 2 * TILE_ROWS, // too few to pay for a widened copy of a BF16 panel
 	SPARE_STRIDE = BLOCK_WORDS + LINE / sizeof(word),
 };
 
@@ -28,40 +29,49 @@ typedef struct {
 	const word *left;
 	long left_stride;
 	const vec *right;
+	bool narrow; // right holds BF16 pairs, each for two words, and is widened as it is read
 	long words;
 	const char *ahead; // memory to prefetch meanwhile, ahead_step bytes for each word
 	long ahead_step;
 } tile;
 
-INLINE void tile_of(const int rows, const tile *t) {
+INLINE void tile_of(const int rows, const bool narrow, const tile *t) {
 	vec sum[TILE_ROWS][TILE_VECTORS] = {0};
 	const word *left = t->left;
 	const vec *right = t->right;
 	const char *ahead = t->ahead;
 	const long stride = t->left_stride, step = t->ahead_step;
-	for (const word *end = left + t->words; left < end; left++, right += TILE_VECTORS, ahead += step) {
-		__builtin_prefetch(ahead, 0, 2);
-		__builtin_prefetch(left + (rows + ((end - left) & 7)) * stride, 0, 2); // the next tile's rows, in turn
-		UNROLL for (int r = 0; r < rows; r++) {
-			vec a = splat(left[r * stride]);
-			UNROLL for (int v = 0; v < TILE_VECTORS; v++) sum[r][v] = multiply_add(sum[r][v], a, right[v]);
+	for (const word *end = left + t->words; left < end; right += TILE_VECTORS)
+		UNROLL for (int half = 0; half <= narrow; half++, left++, ahead += step) {
+			__builtin_prefetch(ahead, 0, 2);
+			if (!narrow) __builtin_prefetch(left + (rows + ((end - left) & 7)) * stride, 0, 2); // the next tile's rows, in turn
+			vec b[TILE_VECTORS];
+			UNROLL for (int v = 0; v < TILE_VECTORS; v++) b[v] = narrow ? half_of_pairs((uvec)right[v], half) : right[v];
+			UNROLL for (int r = 0; r < rows; r++) {
+				vec a = splat(left[r * stride]);
+				UNROLL for (int v = 0; v < TILE_VECTORS; v++) sum[r][v] = multiply_add(sum[r][v], a, b[v]);
+			}
 		}
-	}
 	vec *out = (vec *)t->out;
 	const bool add = t->add;
 	UNROLL for (int r = 0; r < rows; r++)
 		UNROLL for (int v = 0; v < TILE_VECTORS; v++, out++) *out = add ? *out + sum[r][v] : sum[r][v];
 }
 
-static __attribute__((noinline)) void multiply_tile(long rows, const tile *t) {
+INLINE void tile_of_height(long rows, const bool narrow, const tile *t) {
 	switch (rows) {
-	case 1: tile_of(1, t); break;
-	case 2: tile_of(2, t); break;
-	case 3: tile_of(3, t); break;
-	case 4: tile_of(4, t); break;
-	case 5: tile_of(5, t); break;
-	default: tile_of(TILE_ROWS, t);
+	case 1: tile_of(1, narrow, t); break;
+	case 2: tile_of(2, narrow, t); break;
+	case 3: tile_of(3, narrow, t); break;
+	case 4: tile_of(4, narrow, t); break;
+	case 5: tile_of(5, narrow, t); break;
+	default: tile_of(TILE_ROWS, narrow, t);
 	}
+}
+
+static __attribute__((noinline)) void multiply_tile(long rows, const tile *t) {
+	if (!PAIRS && t->narrow) tile_of_height(rows, true, t);
+	else tile_of_height(rows, false, t);
 }
 
 // A share's part of a product's output: within one band of rows, a run of
@@ -118,8 +128,8 @@ static void pack_transposed(vec *to, tensor w, long panel, range outputs) {
 }
 
 // The forward product's panel over the given inputs, widened into `spare` if it must be.
-static const vec *forward_panel(vec *spare, tensor w, long panel, range inputs) {
-	if (w.type == WORD_TYPE) return (vec *)panel_at(w, panel, inputs.from);
+static const vec *forward_panel(vec *spare, tensor w, long panel, range inputs, bool narrow) {
+	if (w.type == WORD_TYPE || narrow) return (vec *)panel_at(w, panel, inputs.from);
 	vec *to = spare;
 	if (is_quantized(w)) widen_panel(to, w, panel, inputs);
 	else for (long i = inputs.from; i < inputs.to; i++)
@@ -185,6 +195,7 @@ static void linear(const void *args, share s) {
 	if (is_quantized(a.weight)) block = round_up(block, QUANTIZED_BLOCK);
 	bool blocked = block < depth; // then every tile's sums are kept from one block to the next
 	long sum_rows = TILE_ROWS * (blocked ? STRIP * (mine.tiles.to - mine.tiles.from) : 1);
+	bool narrow = !PAIRS && !a.backward && a.weight.type == BF16 && depth % 2 == 0 && a.out.rows <= FEW_ROWS;
 	long copied_rows = needs_copy(a.x) ? mine.band.to - mine.band.from : 0;
 
 	vec *spare_right = scratch(s, sizeof(word) * ((STRIP * BLOCK_WORDS + sum_rows) * PANEL + copied_rows * SPARE_STRIDE));
@@ -195,14 +206,14 @@ static void linear(const void *args, share s) {
 		range inner = {k, least(k + block, depth)};
 		bool last = inner.to == depth;
 		tensor left = left_block(sums + sum_rows * PANEL, a.x, mine.band, inner);
-		tile t = {.out = sums, .add = k > 0, .left_stride = left.cols, .words = count_of(inner.to - k, PER_WORD)};
+		tile t = {.out = sums, .add = k > 0, .left_stride = left.cols, .narrow = narrow, .words = count_of(inner.to - k, PER_WORD)};
 		for (long strip = mine.panels.from; strip < mine.panels.to; strip++) {
 			const vec *rights[STRIP];
 			long panels = least(STRIP, count_of(a.out.cols, PANEL) - strip * STRIP);
 			for (long p = 0; p < panels; p++) {
 				vec *spare = spare_right + p * BLOCK_WORDS * TILE_VECTORS;
 				if (a.backward) pack_transposed(spare, a.weight, strip * STRIP + p, inner);
-				rights[p] = a.backward ? spare : forward_panel(spare, a.weight, strip * STRIP + p, inner);
+				rights[p] = a.backward ? spare : forward_panel(spare, a.weight, strip * STRIP + p, inner, narrow);
 			}
 			bool wraps = strip + 1 == mine.panels.to && !last;
 			range next_inner = wraps ? (range){inner.to, least(inner.to + block, depth)} : inner;

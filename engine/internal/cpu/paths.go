@@ -34,7 +34,7 @@ func runnable() []path {
 	}, func(p path) bool { return p.kernels == nil })
 }
 
-// Paths names the kernel paths that this processor can run, fastest first.
+// Paths names the kernel paths that this processor can run, newest instructions first.
 func Paths() []string {
 	var names []string
 	for _, p := range runnable() {
@@ -43,9 +43,17 @@ func Paths() []string {
 	return names
 }
 
-// FastestOperand is BF16 only where the processor multiplies it directly.
+func fastestPath() string {
+	if C.pairs_are_slow() {
+		return "avx512vnni"
+	}
+	return Paths()[0]
+}
+
+// FastestOperand is BF16 only where the processor has instructions for it. Where
+// those are too slow to use, decoding still gains by reading half the bytes.
 func FastestOperand() device.Type {
-	if p, err := choosePath("", device.BF16); err == nil && p.pairs {
+	if cmp.Or(os.Getenv(pathVariable), Paths()[0]) == "avx512bf16" {
 		return device.BF16
 	}
 	return device.F32
@@ -54,7 +62,7 @@ func FastestOperand() device.Type {
 // choosePath returns the named path or, if that cannot take the operand, the next.
 func choosePath(name string, operand device.Type) (path, error) {
 	names := Paths()
-	name = cmp.Or(name, os.Getenv(pathVariable), names[0])
+	name = cmp.Or(name, os.Getenv(pathVariable), fastestPath())
 	i := slices.Index(names, name)
 	if i < 0 {
 		return path{}, fmt.Errorf("this processor has no %q kernels; set %s to one of %s", name, pathVariable, strings.Join(names, ", "))

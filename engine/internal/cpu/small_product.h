@@ -29,7 +29,7 @@ INLINE void small_step(const int rows, const int vectors, const int type, const 
 		vec b[TILE_VECTORS];
 		UNROLL for (int v = 0; v < vectors; v++) {
 			uvec bits = *(uvec *)(right[v] + at);
-			b[v] = (vec)(type == F32 ? bits : PAIRS ? (whole ? bits : bits & 0xffff) : half ? bits & 0xffff0000 : bits << 16);
+			b[v] = type == F32 ? (vec)bits : PAIRS ? (vec)(whole ? bits : bits & 0xffff) : half_of_pairs(bits, half);
 		}
 		UNROLL for (int r = 0; r < rows; r++) {
 			vec a = splat(left[r * stride + half * left_step]);

@@ -13,11 +13,13 @@ INLINE char *weight_at(tensor w, long output, long input) {
 	return panel_at(w, output / PANEL, input) + output % PANEL * element_size(w.type);
 }
 
+// The first or the second bfloat16 of each lane.
+INLINE vec half_of_pairs(uvec pairs, bool second) { return (vec)(second ? pairs & 0xffff0000 : pairs << 16); }
+
 // LANES outputs' weights for one input.
 INLINE vec weight_vector(tensor w, long output, long input) {
 	if (w.type == F32) return *(vec *)weight_at(w, output, input);
-	uvec pairs = *(uvec *)weight_at(w, output, input & ~1);
-	return (vec)(input & 1 ? pairs & 0xffff0000 : pairs << 16);
+	return half_of_pairs(*(uvec *)weight_at(w, output, input & ~1), input & 1);
 }
 
 // Moves a square of 32-bit words between LANES plain rows and a panel.
