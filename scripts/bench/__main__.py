@@ -2,28 +2,33 @@
 
 import argparse
 import functools
+import itertools
 import json
 import math
 from collections.abc import Callable
 from importlib.metadata import version
 
 from . import runs
-from .runs import Timing, Workload
+from .runs import Setting, Timing, Workload
 
 
 class Bench:
-    def __init__(self, rounds: int, micro_batches: list[int] | None, model: str) -> None:
-        self.rounds, self.micro_batches, self.model = rounds, micro_batches, model
+    def __init__(self, rounds: int, micro_batches: list[int] | None, precisions: list[str] | None, model: str) -> None:
+        self.rounds, self.micro_batches, self.precisions, self.model = rounds, micro_batches, precisions, model
 
     @functools.cached_property
     def ours(self) -> Timing:
         return runs.starling(Workload(), self.rounds)
 
+    def settings(self, workload: Workload, ours: Timing, micro_batches: list[int]) -> list[list[Setting]]:
+        """TRL's settings to try, by precision. A processor that has bf16 may still be faster in float32."""
+        sizes = sorted({math.gcd(size, 8 * workload.prompts) for size in self.micro_batches or micro_batches})
+        precisions = self.precisions or sorted({ours.precision, "f32"})
+        return [[Setting(precision, size) for size in sizes] for precision in precisions]
+
     def beside_trl(self, workload: Workload, ours: Timing) -> None:
-        # TRL keeps its weights and optimizer in our operands' type, which is its fastest setting.
-        sizes = sorted({math.gcd(size, 8 * workload.prompts) for size in self.micro_batches or [16]})
-        tries = {size: runs.trl(workload, self.rounds, ours, size) for size in sizes}
-        compare(ours, tries)
+        settings = itertools.chain(*self.settings(workload, ours, [16]))
+        compare(ours, {setting: runs.trl(workload, self.rounds, ours, setting) for setting in settings})
 
     def machine(self) -> None:
         """The machine's limits, and matrix products at the training shapes"""
@@ -50,21 +55,24 @@ class Bench:
         self.reasoning(Workload(completion_tokens=512, ragged=True, avx2=True))
 
     def reasoning(self, workload: Workload) -> None:
-        """TRL takes minutes a round, so it runs just one, with the micro-batch that was fastest on a sample."""
+        """TRL takes minutes a round, so it runs one a precision, with the micro-batch that was fastest on a sample."""
         ours = runs.starling(workload, self.rounds)
         report = json.loads(ours.report)
         print(f"  decode batch: {report['mean_decode_batch']:.1f} on average, {report['largest_decode_batch']} at most")
         by_kernel(ours)
-        sizes = sorted({math.gcd(size, 64) for size in self.micro_batches or [1, 2, 4, 8]})
-        sample = max(8, *sizes)
 
-        def try_out(size: int) -> float:
-            seconds = runs.trl(workload, 1, ours, size, update_only=sample).round
-            print(f"  TRL, micro-batch {size:<7}{seconds:7.2f} s to update on {sample} completions", flush=True)
-            return seconds
+        def fastest(settings: list[Setting]) -> Setting:
+            sample = max(8, *(setting.micro_batch for setting in settings))
 
-        best = min(sizes, key=try_out) if len(sizes) > 1 else sizes[0]
-        compare(ours, {best: runs.trl(workload, 1, ours, best)})
+            def try_out(setting: Setting) -> float:
+                seconds = runs.trl(workload, 1, ours, setting, update_only=sample).round
+                print(f"  {setting.name:24}{seconds:7.2f} s to update on {sample}, {setting.precision}", flush=True)
+                return seconds
+
+            return min(settings, key=try_out) if len(settings) > 1 else settings[0]
+
+        best = [fastest(settings) for settings in self.settings(workload, ours, [1, 2, 4, 8])]
+        compare(ours, {setting: runs.trl(workload, 1, ours, setting) for setting in best})
 
     def node(self) -> None:
         """A real node on the standard prompts, where it has nothing to learn and only generates"""
@@ -120,9 +128,9 @@ def row(name: str, timing: Timing) -> None:
     print(f"  {name:24}{seconds}, {timing.memory / 1e9:5.2f} GB, {timing.precision}", flush=True)
 
 
-def compare(ours: Timing, tries: dict[int, Timing]) -> None:
-    for size, timing in tries.items():
-        row(f"TRL, micro-batch {size}", timing)
+def compare(ours: Timing, tries: dict[Setting, Timing]) -> None:
+    for setting, timing in tries.items():
+        row(setting.name, timing)
     row("Starling", ours)
     whole = min(timing.round for timing in tries.values()) / ours.round
     generation = min(timing.generate for timing in tries.values()) / ours.generate
@@ -142,10 +150,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=2, help="timed rounds after the warm-up; the fastest counts")
     parser.add_argument("--micro-batch", type=int, nargs="+", help="TRL's to try: 16, or 1 2 4 8 if ragged")
+    parser.add_argument("--precision", nargs="+", choices=["bf16", "f32"], help="TRL's to try: Starling's, and f32")
     parser.add_argument("--model", default="random:smollm2-135m", help="the model whose start is timed")
     args = parser.parse_args()
     print(*(f"{name} {version(name)}," for name in ("trl", "transformers", "torch")), f"{runs.THREADS} threads")
-    bench = Bench(args.rounds, args.micro_batch, args.model)
+    bench = Bench(args.rounds, args.micro_batch, args.precision, args.model)
     for name in args.only:
         section: Callable[[], None] = getattr(bench, name)
         print(section.__doc__, flush=True)

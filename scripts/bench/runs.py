@@ -48,6 +48,18 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Setting:
+    """What is tuned on TRL's side."""
+
+    precision: str  # of its weights and optimizer
+    micro_batch: int
+
+    @property
+    def name(self) -> str:
+        return f"TRL, micro-batch {self.micro_batch}"
+
+
+@dataclass(frozen=True)
 class Timing:
     round: float
     generate: float
@@ -81,17 +93,17 @@ def starling(workload: Workload, rounds: int, threads: int = THREADS) -> Timing:
         return Timing(result["round_seconds"], result["generate_seconds"], memory, result["precision"], kernels, text)
 
 
-def trl(workload: Workload, rounds: int, ours: Timing, micro_batch: int, update_only: int = 0) -> Timing:
+def trl(workload: Workload, rounds: int, ours: Timing, setting: Setting, update_only: int = 0) -> Timing:
     """Times TRL on Starling's round or, to compare micro-batches cheaply, only its update on so many completions."""
     script = str(Path(__file__).with_name("trl_round.py"))
-    options = [f"--shape={workload.shape}", f"--precision={ours.precision}", f"--micro-batch={micro_batch}"]
+    options = [f"--shape={workload.shape}", f"--precision={setting.precision}", f"--micro-batch={setting.micro_batch}"]
     options += [f"--update-only={update_only}", f"--ragged={ours.report if workload.ragged else ''}"]
     environment = workload.environment() | KEEP_FREED_MEMORY | {"HF_HUB_OFFLINE": "1"}
     text, memory = output_of(
         [sys.executable, script, *options, f"--threads={THREADS}", *workload.flags(rounds)], environment
     )
     result = json.loads(text.splitlines()[-1])
-    return Timing(result["round_seconds"], result["generate_seconds"], memory, ours.precision)
+    return Timing(result["round_seconds"], result["generate_seconds"], memory, setting.precision)
 
 
 def node_round(rounds: int) -> tuple[float, float]:
