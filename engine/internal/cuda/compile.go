@@ -68,7 +68,8 @@ func (c compiler) target(architecture int) (target, error) {
 }
 
 func (m module) options(t target) []string {
-	options := []string{"--gpu-architecture=" + t.String(), "--std=c++17"}
+	// Older compilers take a generic lambda for host code unless they are told otherwise.
+	options := []string{"--gpu-architecture=" + t.String(), "--std=c++17", "--device-as-default-execution-space"}
 	for define := range strings.FieldsSeq(m.defines) {
 		options = append(options, "-D"+define)
 	}

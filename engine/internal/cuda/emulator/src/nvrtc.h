@@ -98,7 +98,8 @@ int nvrtcCompileProgram(nv_handle handle, int count, const char *const *options)
     int architecture = 0;
     for (std::string option : std::vector<const char *>(options, options + count)) {
       if (option.rfind("-D", 0) == 0) flags.push_back(option);
-      else require(sscanf(option.c_str(), "--gpu-architecture=%7[a-z]_%d", kind, &architecture) == 2 || option == "--std=c++17",
+      else require(sscanf(option.c_str(), "--gpu-architecture=%7[a-z]_%d", kind, &architecture) == 2 ||
+                       option == "--std=c++17" || option == "--device-as-default-execution-space",
                    NV_NVRTC_ERROR_INVALID_OPTION, "the option is not emulated");
     }
     require(std::count(std::begin(SUPPORTED), std::end(SUPPORTED), architecture), NV_NVRTC_ERROR_INVALID_OPTION, "unknown architecture");
