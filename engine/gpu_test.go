@@ -21,7 +21,7 @@ func onGPUs(t *testing.T, test func(t *testing.T, precision string)) {
 	for _, card := range []struct {
 		precision    string
 		architecture int
-	}{{"f32", 75}, {"bf16", 86}} {
+	}{{"f32", 75}, {"bf16", 90}} {
 		t.Run(card.precision, func(t *testing.T) {
 			if os.Getenv("STARLING_TEST_GPU") == "" {
 				emulator.Install(t, card.architecture)

@@ -17,8 +17,10 @@ import (
 )
 
 // selfCheckModels have between them each variant of the attention kernels, and each kind of layer.
+// The first is wide enough for thin products.
 var selfCheckModels = []struct{ has, fields string }{
-	{"heads of 64", `"model_type": "qwen3", "head_dim": 64, "attention_bias": true`},
+	{"heads of 64", `"model_type": "qwen3", "head_dim": 64, "attention_bias": true,
+		"hidden_size": 64, "intermediate_size": 128`},
 	{"heads of 16 and a recurrent layer", `"model_type": "qwen3_5_text", "head_dim": 16, "num_hidden_layers": 2,
 		"full_attention_interval": 2, "linear_num_key_heads": 1, "linear_num_value_heads": 2,
 		"linear_key_head_dim": 4, "linear_value_head_dim": 8`},

@@ -49,9 +49,10 @@ def last_round(launches: list[Launch]) -> list[Launch]:
 
 def show(title: str, launches: list[Launch], repeats: int = 1) -> float:
     """Prints a table, and returns the microseconds that one repeat takes."""
-    times = collections.defaultdict(list)
-    for launch in launches:
-        times[launch.name].append((launch.end - launch.start) / 1e3)
+    times, covered = collections.defaultdict(list), 0
+    for launch in launches:  # one that starts early is charged only for the time after the others have ended
+        times[launch.name].append(max(launch.end - max(launch.start, covered), 0) / 1e3)
+        covered = max(covered, launch.end)
     span, busy = (launches[-1].end - launches[0].start) / 1e3, sum(map(sum, times.values()))
     print(f"{title}: {span / repeats:.0f} µs, {busy / span:.0%} of it in {len(launches) / repeats:.0f} launches")
     for name, each in sorted(times.items(), key=lambda kernel: -sum(kernel[1]))[:16]:

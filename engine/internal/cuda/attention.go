@@ -51,21 +51,22 @@ func (g *gpu) Remember(keys, values, qkv, slots device.Tensor, heads device.Head
 	g.launch("remember", blocksOf(qkv.Rows, keys.Cols, 256), keys, values, qkv, slots, heads)
 }
 
-// attentionFile, which includes decodeFile, is compiled for each tiling. Every other kernel is in the row module.
-const attentionFile, decodeFile = "attention.cu", "decode.cuh"
+// These are compiled for each tiling.
+const attentionFile, decodeFile = "attention.cu", "decode.cu"
 
-// A tiling is how the attention kernels cut their work; attention.cu explains the terms.
+// A tiling is how the attention kernels cut their work; attention.cu and decode.cu explain the terms.
 // BF16 tiles fit the 99 KiB of shared memory that any card from sm_80 has. F32 ones fit the 48 KiB of any
 // card, but for the longest heads', which take a little more.
 type tiling struct {
-	operand                        device.Type
-	head, warps, streamed, decoded int
+	operand               device.Type
+	head, warps, streamed int
+	decodeWarps, decoded  int
 }
 
 // tilings are in order of head size.
 var tilings = []tiling{
-	{device.BF16, 32, 4, 64, 32}, {device.BF16, 64, 4, 64, 32}, {device.BF16, 128, 4, 32, 32}, {device.BF16, 256, 4, 16, 16},
-	{device.F32, 32, 4, 32, 16}, {device.F32, 64, 2, 32, 16}, {device.F32, 128, 1, 16, 16}, {device.F32, 256, 1, 8, 8},
+	{device.BF16, 32, 4, 64, 8, 32}, {device.BF16, 64, 4, 64, 8, 32}, {device.BF16, 128, 4, 32, 4, 32}, {device.BF16, 256, 4, 16, 4, 16},
+	{device.F32, 32, 4, 32, 4, 16}, {device.F32, 64, 2, 32, 2, 16}, {device.F32, 128, 1, 16, 1, 16}, {device.F32, 256, 1, 8, 1, 8},
 }
 
 func (g *gpu) tiling(heads device.Heads) tiling {
@@ -78,8 +79,12 @@ func (g *gpu) tiling(heads device.Heads) tiling {
 }
 
 func (t tiling) module() module {
-	return module{attentionFile, fmt.Sprintf("%s HEAD=%d WARPS=%d STREAMED=%d DECODED=%d",
-		operandDefine(t.operand), t.head, t.warps, t.streamed, t.decoded)}
+	return module{attentionFile, fmt.Sprintf("%s HEAD=%d WARPS=%d STREAMED=%d", operandDefine(t.operand), t.head, t.warps, t.streamed)}
+}
+
+func (t tiling) decodeModule(alone bool) module {
+	return module{decodeFile, fmt.Sprintf("%s HEAD=%d WARPS=%d DECODED=%d ALONE=%t",
+		operandDefine(t.operand), t.head, t.decodeWarps, t.decoded, alone)}
 }
 
 // slices is how many blocks share a head's columns.
@@ -128,25 +133,31 @@ func (g *gpu) AttendBackward(dQKV, dOut, out, logSums, means, qkv, segments devi
 	}
 }
 
-// siblings is how many rows with one prompt a block of a decode step takes: as many as its tiles hold, unless
-// that would leave multiprocessors without a block. It is a power of two, as groups usually are.
-func (g *gpu) siblings(t tiling, blocks int, heads device.Heads) int {
-	held := t.warps * max(16/(heads.Query/heads.KV), 1)
-	most := max(1, min(held, blocks/g.card.multiprocessors))
-	return 1 << (bits.Len(uint(most)) - 1)
+// decodeGrid is a decode step's launch, if a block takes up to so many rows with one prompt.
+func (t tiling) decodeGrid(rows, siblings int, heads device.Heads) grid {
+	group := heads.Query / heads.KV
+	tiles := 1 << bits.Len(uint(ceilDiv(siblings, max(16/group, 1))-1))
+	shape := t.grid(rows, t.decodeWarps*2*t.decoded+16*tiles+2*siblings)
+	shape.blocks[1], shape.blocks[2], shape.threads = heads.KV, ceilDiv(group, 16)*t.slices(), t.decodeWarps*warpSize
+	return shape.awaiting()
+}
+
+// siblings is how many rows with one prompt a block of a decode step takes: as many as its tiles and its shared memory
+// hold, unless that would leave multiprocessors without a block. It is a power of two, as groups usually are.
+func (g *gpu) siblings(t tiling, rows int, heads device.Heads) int {
+	blocks, held := t.decodeGrid(rows, 1, heads).blocks, t.decodeWarps*max(16/(heads.Query/heads.KV), 1)
+	most := min(held, blocks[0]*blocks[1]*blocks[2]/g.card.multiprocessors)
+	siblings := 1
+	for 2*siblings <= most && t.decodeGrid(rows, 2*siblings, heads).sharedBytes <= g.card.sharedBytes {
+		siblings *= 2
+	}
+	return siblings
 }
 
 func (g *gpu) AttendCached(out, qkv, keys, values, sequences device.Tensor, a device.Arrival, heads device.Heads) {
 	t := g.tiling(heads)
-	parts := ceilDiv(heads.Query/heads.KV, 16) * t.slices()
-	step := g.operandsIn(g.scratchFloats, parts*heads.Width())
-	for from := 0; from < qkv.Rows; from += step {
-		to := min(from+step, qkv.Rows)
-		shape := t.grid(to-from, t.owned()+t.warps*2*t.decoded)
-		shape.blocks[1], shape.blocks[2] = heads.KV, parts
-		g.launchKernel(kernel{t.module(), "attend_cached"}, shape,
-			out.Slice(from, to), g.scratchOperand((to-from)*parts, heads.Width()), qkv.Slice(from, to), keys, values, sequences.Slice(from, to),
-			a.Bias, a.QueryNorm.Gain, a.KeyNorm.Gain, a.Positions.Slice(from, to), a.Angles, a.Slots.Slice(from, to),
-			heads, [3]float32{scoreScale(heads), a.QueryNorm.Epsilon, a.KeyNorm.Epsilon}, g.siblings(t, (to-from)*heads.KV*parts, heads))
-	}
+	siblings := g.siblings(t, qkv.Rows, heads)
+	g.launchKernel(kernel{t.decodeModule(siblings == 1), "attend_cached"}, t.decodeGrid(qkv.Rows, siblings, heads),
+		out, qkv, keys, values, sequences, a.Bias, a.QueryNorm.Gain, a.KeyNorm.Gain, a.Positions, a.Angles, a.Slots,
+		heads, [3]float32{scoreScale(heads), a.QueryNorm.Epsilon, a.KeyNorm.Epsilon}, siblings)
 }

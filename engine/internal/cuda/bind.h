@@ -38,7 +38,7 @@ static inline void *nv_open(const char *path, char **problem) {
 // An nv_launch holds a kernel's arguments by value, since C may not be given Go's pointers to pointers.
 enum { NV_MAX_ARGUMENTS = 16 };
 typedef struct {
-  unsigned grid[3], threads, shared_bytes, count;
+  unsigned grid[3], threads, shared_bytes, early, count;
   struct {
     unsigned words[4];
   } arguments[NV_MAX_ARGUMENTS];
@@ -47,8 +47,10 @@ typedef struct {
 static inline int nv_launch_kernel(const nv_table *table, nv_handle kernel, nv_handle stream, nv_launch launch) {
   void *pointers[NV_MAX_ARGUMENTS + 1] = {0};
   for (unsigned i = 0; i < launch.count; i++) pointers[i] = &launch.arguments[i];
-  return cuLaunchKernel(table, kernel, launch.grid[0], launch.grid[1], launch.grid[2], launch.threads, 1, 1,
-                        launch.shared_bytes, stream, pointers, NULL);
+  nv_launch_attribute early = {.id = NV_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value = 1};
+  nv_launch_config config = {
+      {launch.grid[0], launch.grid[1], launch.grid[2]}, {launch.threads, 1, 1}, launch.shared_bytes, stream, &early, launch.early};
+  return cuLaunchKernelEx(table, &config, kernel, pointers, NULL);
 }
 
 #endif

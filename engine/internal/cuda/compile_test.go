@@ -29,7 +29,12 @@ func modulesFor(architecture int) (modules []module) {
 	}
 	for _, t := range tilings {
 		if usable(t.operand) {
-			modules = append(modules, t.module())
+			modules = append(modules, t.module(), t.decodeModule(true), t.decodeModule(false))
+		}
+	}
+	if architecture >= 90 {
+		for i, result := range []string{"WHOLE", "PARTS", "GATED"} {
+			modules = append(modules, thinning{outputs: mostThinOutputs, rows: 16 << i, steps: 22}.module(result, device.GELU))
 		}
 	}
 	return modules

@@ -46,6 +46,7 @@ type gpu struct {
 	kernels   map[kernel]C.nv_handle
 	graphs    map[any]C.nv_handle // nil for a step that has run once
 	recording bool
+	step      progress
 }
 
 var errClosed = errors.New("the GPU is closed")

@@ -73,7 +73,6 @@ func TestOperationsWithLittleScratch(t *testing.T) {
 		g := emulated(t, operand)
 		for floats, checks := range map[int][]string{
 			1100:  {"Linear/frozen/67x130x72", "LinearBackwardWeight/530x17x18", "AddNorm/layer/70x130", "NormHeads/4-2x64", "Convolve/70x3"},
-			1300:  {"AttendCached/4-2x64"},
 			2400:  {"Linear/4-bit/9x70x97", "Linear/8-bit/2x9x1650"},
 			22000: {"Attend/7-1x32", "Attend/4-2x64"}, // three splits of seven, and one of two
 		} {
@@ -101,6 +100,26 @@ func TestDecodingOnALargeCard(t *testing.T) {
 	}
 }
 
+// How a thin product is cut depends on how many multiprocessors there are.
+func TestThinProducts(t *testing.T) {
+	emulator.Install(t, 90)
+	g := open(t, Options{})
+	for _, c := range []struct {
+		multiprocessors int
+		check           string
+	}{{2, "3x20x64"}, {2, "21x44x1216"}, {4, "70x160x448"}, {132, "70x160x448"}} {
+		g.card.multiprocessors = c.multiprocessors
+		events := emulator.Trace(t, func() {
+			if err := devicetest.Check(g, "Linear/fused/"+c.check); err != nil {
+				t.Errorf("%+v: %v", c, err)
+			}
+		})
+		if slices.ContainsFunc(events, func(e emulator.Event) bool { return e.Name == "gemm" }) {
+			t.Errorf("%+v: cuBLAS did a product", c)
+		}
+	}
+}
+
 func TestAGroupReadsItsPromptOnce(t *testing.T) {
 	const rows, promptRows = 16, 96
 	g, heads := emulated(t, device.BF16), device.Heads{Query: 14, KV: 2, Size: 64} // Qwen2.5-0.5B's
@@ -122,9 +141,9 @@ func TestAGroupReadsItsPromptOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
-	want := emulator.Event{Name: "attend_cached", Bytes: (2*promptRows*2*heads.KV*heads.Size + rows*heads.Width()) * device.BF16.Size()}
+	want := emulator.Event{Name: "attend_cached", Bytes: 2 * promptRows * 2 * heads.KV * heads.Size * device.BF16.Size()}
 	if !slices.Contains(events, want) {
-		t.Errorf("the card did %v; want %v: each prompt's keys and values, and each new token", events, want)
+		t.Errorf("the card did %v; want %v: each prompt's keys and values", events, want)
 	}
 }
 

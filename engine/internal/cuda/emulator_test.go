@@ -32,12 +32,16 @@ func TestEmulatorCatchesPlantedFaults(t *testing.T) {
 		{"a barrier in a branch", "partial[threadIdx.x] = sum;", "if (warp() > 0) { return; } partial[threadIdx.x] = sum;",
 			"LinearBackwardWeight/131x47x24", "a barrier that some threads miss"},
 		{"two blocks with one sum", "if (other < row) return;", "", "Embed/70x130", "a race on global memory"},
+		{"an input that is not awaited", "  await_earlier_kernels();\n  UNROLL for (int turn", "UNROLL for (int turn",
+			"Linear/fused/3x20x64", "a race on global memory in thin_product"},
+		{"a batch that is not waited for", "<WEIGHTS_AHEAD - 1>", "<WEIGHTS_AHEAD>", "Linear/fused/3x20x64", "= NaN"},
 		{"a copy that is not waited for", "  finish_copies();\n  __syncthreads(); // every", "__syncthreads(); //", "Attend/flat", "= NaN"},
-		{"shared memory that is not written", "*reinterpret_cast<uint4 *>(to) = {};", "", "Attend/one-row", "= NaN"},
+		{"shared memory that is not written", "*reinterpret_cast<uint4 *>(row + col) = {};", "", "Attend/one-row", "= NaN"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			emulator.Plant(t, c.text, c.replacement)
-			wantError(t, devicetest.Check(emulated(t, device.BF16), c.check), c.want)
+			emulator.Install(t, 90)
+			wantError(t, devicetest.Check(open(t, Options{}), c.check), c.want)
 		})
 	}
 }
@@ -67,9 +71,9 @@ func TestEmulatorEnforcesNVIDIAsRules(t *testing.T) {
 		"the grid is outside":       activate(grid{blocks: [3]int{1, 65536}, threads: 32}),
 		"the block is outside":      activate(grid{threads: 1056}),
 		"than the launch bounds":    activate(grid{threads: 512}),
-		"than the card has":         func(g *gpu) { clear(g.kernels); activate(grid{threads: 32, sharedBytes: 65 << 10})(g) },
+		"than the card has":         func(g *gpu) { clear(g.kernels); g.card.sharedBytes++; activate(grid{threads: 32})(g) },
 		"too many parameters":       activate(grid{threads: 32}, 1),
-		"than the kernel is":        activate(grid{threads: 32, sharedBytes: 49 << 10}),
+		"than the kernel is":        activate(grid{threads: 32, sharedBytes: 65 << 10}),
 		"waiting for a stream":      inCapture((*gpu).wait),
 		"during a capture":          inCapture(func(g *gpu) { g.mustAlloc(4) }),
 		"already being captured":    inCapture(func(g *gpu) { g.capture(func() {}); g.wait() }),

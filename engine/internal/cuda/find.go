@@ -21,6 +21,7 @@ type Card struct {
 	Architecture int // 86 for compute capability 8.6
 
 	multiprocessors int
+	sharedBytes     int // the most that a block may have
 	handle          int
 }
 

@@ -11,17 +11,36 @@ import (
 
 var errRecording = errors.New("a replayed step did more than queue operations")
 
+// progress is how far a replayed step has been queued. Only inside one may a kernel start before those ahead of
+// it have ended, and its first never does: what a step is given is then in place for all of them.
+type progress int
+
+const (
+	outside progress = iota
+	beginning
+	underWay
+)
+
+// overlaps reports whether kernels can start early. A graph can record that from CUDA 12.3 on.
+func (g *gpu) overlaps() bool {
+	v := g.Driver.Version
+	return g.target.architecture >= 90 && (v.Major > 12 || v.Minor >= 3)
+}
+
 // Replay runs a new step directly, so that whatever it loads at first use is
 // loaded outside a recording. It records the second run as a CUDA graph.
 func (g *gpu) Replay(key any, step func()) {
 	if g.err != nil {
 		return
 	}
+	g.step = beginning
+	defer func() { g.step = outside }()
 	graph, seen := g.graphs[key]
 	if seen && graph == nil {
 		graph = g.record(step)
 	}
 	if graph == nil {
+		g.step = beginning
 		step()
 	} else {
 		g.check("cuGraphLaunch", C.cuGraphLaunch(g.driver.table, graph, g.stream))

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"path"
 	"regexp"
 	"unsafe"
 
@@ -23,6 +24,12 @@ type grid struct {
 	blocks      [3]int // a zero counts as one
 	threads     int
 	sharedBytes int
+	early       bool // the kernel awaits earlier ones itself; see ptx.cuh
+}
+
+func (g grid) awaiting() grid {
+	g.early = true
+	return g
 }
 
 const (
@@ -77,8 +84,8 @@ func (g *gpu) load(m module) C.nv_handle {
 	return g.modules[m]
 }
 
-// function looks a kernel up. Each asks for the same shared memory at every launch, if it asks for much.
-func (g *gpu) function(k kernel, sharedBytes int) C.nv_handle {
+// function looks a kernel up, and allows it all the shared memory that a block may have.
+func (g *gpu) function(k kernel) C.nv_handle {
 	if handle, ok := g.kernels[k]; ok {
 		return handle
 	}
@@ -90,8 +97,8 @@ func (g *gpu) function(k kernel, sharedBytes int) C.nv_handle {
 		if g.err != nil || !g.check("cuModuleGetFunction "+k.name, C.cuModuleGetFunction(g.driver.table, &handle, module, name)) {
 			return
 		}
-		if sharedBytes <= defaultSharedBytes || g.check("cuFuncSetAttribute "+k.name,
-			C.cuFuncSetAttribute(g.driver.table, handle, C.NV_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, C.int(sharedBytes))) {
+		if g.card.sharedBytes == defaultSharedBytes || g.check("cuFuncSetAttribute "+k.name,
+			C.cuFuncSetAttribute(g.driver.table, handle, C.NV_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, C.int(g.card.sharedBytes))) {
 			g.kernels[k] = handle
 		}
 	})
@@ -105,11 +112,11 @@ var kernelDefinition = regexp.MustCompile(`(?m)^KERNEL\s+(?:__launch_bounds__\(.
 func (g *gpu) loadRowKernels() {
 	names, texts := sources()
 	for i, text := range texts {
-		if names[i] == attentionFile || names[i] == decodeFile {
+		if path.Ext(names[i]) == ".cu" { // a module of its own
 			continue
 		}
 		for _, definition := range kernelDefinition.FindAllStringSubmatch(text, -1) {
-			g.function(kernel{rowModule(g.info.Operand), definition[1]}, 0)
+			g.function(kernel{rowModule(g.info.Operand), definition[1]})
 		}
 	}
 }
@@ -120,11 +127,17 @@ func (g *gpu) launch(name string, shape grid, arguments ...any) {
 }
 
 func (g *gpu) launchKernel(k kernel, shape grid, arguments ...any) {
-	function := g.function(k, shape.sharedBytes)
+	function := g.function(k)
 	if g.err != nil {
 		return
 	}
 	launch := C.nv_launch{threads: C.uint(shape.threads), shared_bytes: C.uint(shape.sharedBytes), count: C.uint(len(arguments))}
+	if shape.early && g.step == underWay && g.overlaps() {
+		launch.early = 1
+	}
+	if g.step == beginning {
+		g.step = underWay
+	}
 	for i, blocks := range shape.blocks {
 		launch.grid[i] = C.uint(max(blocks, 1))
 	}
@@ -134,7 +147,7 @@ func (g *gpu) launchKernel(k kernel, shape grid, arguments ...any) {
 		}
 	}
 	if status := C.nv_launch_kernel(g.driver.table, function, g.stream, launch); status != 0 {
-		g.check("cuLaunchKernel "+k.name, status)
+		g.check("cuLaunchKernelEx "+k.name, status)
 	}
 }
 

@@ -3,7 +3,7 @@ package cuda
 import "starling/engine/internal/device"
 
 func (g *gpu) Embed(out, table, ids device.Tensor, add bool) {
-	g.launch(typed("embed", table), threadPerQuad(out), out, table, ids, add)
+	g.launch(typed("embed", table), threadPerQuad(out).awaiting(), out, table, ids, add)
 }
 
 func (g *gpu) EmbedBackward(dTable, dOut, ids device.Tensor) {
@@ -31,7 +31,7 @@ func partsFor(total, parts device.Tensor) device.Tensor {
 }
 
 func (g *gpu) AddNorm(out, sum, x, delta device.Tensor, norm device.Norm) {
-	g.launch("add_norm", blockPerRow(x), out, sum, x, delta, norm.Gain, norm.Bias, norm.Epsilon, norm.Centered)
+	g.launch("add_norm", blockPerRow(x).awaiting(), out, sum, x, delta, norm.Gain, norm.Bias, norm.Epsilon, norm.Centered)
 }
 
 func (g *gpu) AddNormBackward(dSum, dDelta, dOut, sum device.Tensor, norm device.Norm) {
@@ -45,7 +45,7 @@ func (g *gpu) AddNormBackward(dSum, dDelta, dOut, sum device.Tensor, norm device
 }
 
 func (g *gpu) Activate(out, x, by device.Tensor, f device.Activation) {
-	g.launch("activate", threadPerQuad(x), out, x, by, x.Cols, int(f))
+	g.launch("activate", threadPerQuad(x).awaiting(), out, x, by, x.Cols, int(f))
 }
 
 func (g *gpu) ActivateBackward(dX, dBy, dOut, x, by device.Tensor, f device.Activation) {
@@ -53,7 +53,7 @@ func (g *gpu) ActivateBackward(dX, dBy, dOut, x, by device.Tensor, f device.Acti
 }
 
 func (g *gpu) Scale(x device.Tensor, factor float32) {
-	g.launch(typed("scale", x), threadPerQuad(x), x, factor)
+	g.launch(typed("scale", x), threadPerQuad(x).awaiting(), x, factor)
 }
 
 func (g *gpu) SumRows(total, x device.Tensor) {

@@ -27,7 +27,7 @@ func (g *gpu) Sample(tokens, logProbs, logits, draws device.Tensor, temperature 
 }
 
 func (g *gpu) Feed(tokens, sampled device.Tensor) {
-	g.launch("feed", blocksOf(1, 4*tokens.Rows, 256), tokens, sampled)
+	g.launch("feed", blocksOf(1, 4*tokens.Rows, 256).awaiting(), tokens, sampled)
 }
 
 func (g *gpu) LogProbs(logProbs, dLogits, logits, targets, weights, drawn device.Tensor, temperature float32) {

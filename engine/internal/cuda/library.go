@@ -179,6 +179,7 @@ func (d driver) card(ordinal int) (Card, error) {
 		Architecture: 10*attribute(C.NV_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
 			attribute(C.NV_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
 		multiprocessors: attribute(C.NV_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+		sharedBytes:     max(attribute(C.NV_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN), defaultSharedBytes),
 		handle:          int(handle),
 	}
 	return card, err

@@ -124,6 +124,9 @@ func (g *gpu) scratchOperand(rows, cols int) device.Tensor {
 }
 
 func (g *gpu) Linear(out, x, weight, bias device.Tensor, add bool) {
+	if g.thinLinear(out, x, weight, bias, add) {
+		return
+	}
 	if bias.Present() && out.Type == device.BF16 {
 		g.linearRoundedOnce(out, x, weight, bias, add)
 		return

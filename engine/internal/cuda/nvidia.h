@@ -8,6 +8,18 @@
 typedef void *nv_handle;
 typedef unsigned long long nv_address;
 
+// These are CUlaunchAttribute, with a value that is an int, and CUlaunchConfig.
+typedef struct {
+  int id, gap, value, rest[15];
+} __attribute__((aligned(8))) nv_launch_attribute;
+
+typedef struct {
+  unsigned grid[3], block[3], shared_bytes;
+  nv_handle stream;
+  nv_launch_attribute *attributes;
+  unsigned attribute_count;
+} nv_launch_config;
+
 // X(name in NVIDIA's documents, symbol in the library, result, parameters, arguments)
 #define NV_DRIVER(X)                                                                                                   \
   X(cuInit, cuInit, int, (unsigned flags), (flags))                                                                    \
@@ -44,10 +56,9 @@ typedef unsigned long long nv_address;
     (kernel, module, name))                                                                                            \
   X(cuFuncSetAttribute, cuFuncSetAttribute, int, (nv_handle kernel, int attribute, int value),                         \
     (kernel, attribute, value))                                                                                        \
-  X(cuLaunchKernel, cuLaunchKernel, int,                                                                               \
-    (nv_handle kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,          \
-     unsigned block_z, unsigned shared_bytes, nv_handle stream, void **parameters, void **extra),                      \
-    (kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters, extra))              \
+  X(cuLaunchKernelEx, cuLaunchKernelEx, int,                                                                           \
+    (const nv_launch_config *config, nv_handle kernel, void **parameters, void **extra),                               \
+    (config, kernel, parameters, extra))                                                                               \
   X(cuStreamBeginCapture, cuStreamBeginCapture_v2, int, (nv_handle stream, int mode), (stream, mode))                  \
   X(cuStreamEndCapture, cuStreamEndCapture, int, (nv_handle stream, nv_handle *graph), (stream, graph))                \
   X(cuGraphInstantiate, cuGraphInstantiateWithFlags, int,                                                              \
@@ -98,7 +109,9 @@ typedef unsigned long long nv_address;
   X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                                      \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                                                  \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                                                  \
+  X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                                         \
   X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                                                \
+  X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                                                          \
   X(CU_STREAM_NON_BLOCKING, 1)                                                                                         \
   X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                                                                            \
   X(CU_EVENT_BLOCKING_SYNC, 1)                                                                                         \

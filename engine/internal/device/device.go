@@ -46,6 +46,9 @@ type Device interface {
 	// Replay queues what step queues. A device may record it under key, a
 	// comparable value, and replay it without calling step again, until the next
 	// Free. So step only queues operations and Zero, the same ones for one key.
+	//
+	// A device may read some operands before their operation's turn. So step writes no weight, gain or bias,
+	// nothing of an Arrival, no list of sequences, and no row of a cache but through AttendCached.
 	Replay(key any, step func())
 	// Close frees all that the device holds.
 	Close() error

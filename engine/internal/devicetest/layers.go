@@ -31,6 +31,10 @@ func layerChecks() (all []check) {
 		add(func(r *rig) { linear(r, s[0], s[1], s[2], device.Q8) }, "Linear/8-bit/%dx%dx%d", s[0], s[1], s[2])
 		add(func(r *rig) { linear(r, s[0], s[1], s[2], device.Q4) }, "Linear/4-bit/%dx%dx%d", s[0], s[1], s[2])
 	}
+	// Only whole 64s of inputs make a thin product on a card.
+	for _, s := range [][3]int{{3, 20, 64}, {21, 44, 1216}, {70, 160, 448}, {5, 6, 7}} {
+		add(func(r *rig) { fused(r, s[0], s[1], s[2]) }, "Linear/fused/%dx%dx%d", s[0], s[1], s[2])
+	}
 	return all
 }
 
@@ -96,6 +100,25 @@ func linear(r *rig, rows, outputs, inputs int, weightType device.Type) {
 		dX := r.accumulator(r.op, rows, inputs, add)
 		r.LinearBackwardInput(dX, r.input(r.op, rows, outputs), weight, add)
 		r.expect(fmt.Sprintf("dX (add %v)", add), dX)
+	}
+}
+
+// fused replays its operations, since only then may a card let one start before the last has ended.
+func fused(r *rig, rows, width, inputs int) {
+	x, weight, bias, norm := r.input(r.op, rows, inputs), r.weight(r.op, width, inputs), r.inputIf(true, width), r.norm(width, false, false)
+	sum, product := r.accumulator(r.op, rows, width, true), r.output(r.op, rows, width)
+	gated, normed, stream := r.output(r.op, rows, width/2), r.output(r.op, rows, width), r.accumulator(device.F32, rows, width, true)
+	for range 3 {
+		r.Replay(x, func() {
+			r.Scale(x, -1)
+			r.Linear(sum, x, weight, bias, true)
+			device.LinearGated(r.Device, gated, product, x, weight, device.GELU)
+			device.LinearAddNorm(r.Device, normed, stream, product, x, weight, norm)
+		})
+		r.expectMixed("sum", sum)
+		r.expectMixed("gated", gated)
+		r.expectMixed("normed", normed)
+		r.expectWithin(map[device.Type]float64{device.F32: single, device.BF16: mixed}[r.op], "stream", stream)
 	}
 }
 

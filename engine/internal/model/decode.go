@@ -181,7 +181,7 @@ func (g *Generation) queueStep(unread *flight) *flight {
 	d.Upload(t.inputs, in.bytes())
 	d.Replay(stepKey{g.Model, rows, g.rows}, func() {
 		d.Feed(t.tokens, t.results)
-		g.forward(t.activations)
+		g.forwardFused(t.activations)
 		d.Linear(t.logits, t.normed, g.head.Value, none, false)
 	})
 	g.sample(t, batch)

@@ -11,13 +11,8 @@ var none device.Tensor
 
 // forward runs every layer, and leaves in x.normed what the output layer reads.
 func (m *Model) forward(x *activations) {
-	d := m.device
-	stream, delta := x.branches[0].input, none
-	d.Embed(stream, m.tokens.Value, x.tokens, false)
-	m.scale(stream, m.EmbeddingScale)
-	if m.positions != absent {
-		d.Embed(stream, m.positions.Value, x.positions, true)
-	}
+	d, stream, delta := m.device, x.branches[0].input, none
+	m.embed(stream, x)
 	for i := range m.branches {
 		m.branchMix(i, x, stream, delta)
 		m.branchOutput(i, x)
@@ -25,6 +20,39 @@ func (m *Model) forward(x *activations) {
 	}
 	d.AddNorm(x.normed, x.final, stream, delta, m.finalNorm)
 	m.scale(x.normed, m.LogitScale)
+}
+
+// forwardFused is forward for a decode step. That keeps nothing, so a product need not be stored on its way to the next operation.
+func (m *Model) forwardFused(x *activations) {
+	d, stream := m.device, x.final
+	m.embed(stream, x)
+	d.AddNorm(x.normed, stream, stream, none, m.branches[0].before)
+	for i := range m.branches {
+		w, t, next := &m.branches[i], &x.branches[i], m.finalNorm
+		if i+1 < len(m.branches) {
+			next = m.branches[i+1].before
+		}
+		if core, ok := t.core.(mlp); ok && core.Gated && w.in.bare() {
+			device.LinearGated(d, t.mixed, t.projected, x.normed, w.in.weight.Value, core.Activation)
+		} else {
+			m.branchCore(i, x)
+		}
+		if w.out.bare() && !t.output.Present() && !scales(w.scale) {
+			device.LinearAddNorm(d, x.normed, stream, x.delta, t.mixed, w.out.weight.Value, next)
+		} else {
+			m.branchOutput(i, x)
+			d.AddNorm(x.normed, stream, stream, x.delta, next)
+		}
+	}
+	m.scale(x.normed, m.LogitScale)
+}
+
+func (m *Model) embed(stream device.Tensor, x *activations) {
+	m.device.Embed(stream, m.tokens.Value, x.tokens, false)
+	m.scale(stream, m.EmbeddingScale)
+	if m.positions != absent {
+		m.device.Embed(stream, m.positions.Value, x.positions, true)
+	}
 }
 
 // backward takes the gradient of x.normed, in x.dDelta, back to every trained weight.
@@ -58,17 +86,23 @@ func (m *Model) backward(x *activations) {
 	}
 }
 
+func scales(factor float32) bool { return factor != 0 && factor != 1 }
+
 func (m *Model) scale(x device.Tensor, factor float32) {
-	if factor != 0 && factor != 1 {
+	if scales(factor) {
 		m.device.Scale(x, factor)
 	}
 }
 
 // branchMix takes stream + delta as a branch's input, and goes as far as its core.
 func (m *Model) branchMix(i int, x *activations, stream, delta device.Tensor) {
-	w, t := &m.branches[i], &x.branches[i]
-	m.device.AddNorm(x.normed, t.input, stream, delta, w.before)
-	in := w.in
+	m.device.AddNorm(x.normed, x.branches[i].input, stream, delta, m.branches[i].before)
+	m.branchCore(i, x)
+}
+
+// branchCore goes from x.normed through a branch's core.
+func (m *Model) branchCore(i int, x *activations) {
+	in, t := m.branches[i].in, &x.branches[i]
 	if core, ok := t.core.(*attention); ok {
 		in = core.takeBias(m.device.Info(), &x.flow, in)
 	}
@@ -102,6 +136,9 @@ func (m *Model) branchBackward(i int, x *activations) {
 	m.linearBackward(w.in, x, x.dDelta, t.dProjected, x.normed)
 	d.AddNormBackward(x.dStream, x.dDelta, x.dDelta, t.input, w.before)
 }
+
+// bare reports whether a projection is its weight alone, with no bias and no adapter.
+func (l linear) bare() bool { return l.weight.In == nil && !l.bias.Value.Present() }
 
 // linearForward sets out = in·Wᵀ + bias + (in·Aᵀ)·Bᵀ. The adapter goes first:
 // added to a result that was already rounded, its small part would be lost.

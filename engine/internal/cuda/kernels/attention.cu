@@ -2,7 +2,6 @@
 // 2023). A block keeps some rows in shared memory and streams their partners past
 // them, STREAMED at a time.
 #include "attended.cuh"
-#include "decode.cuh"
 #include "segments.cuh"
 
 // fetch_keys replaces the block's STREAMED keys and values with those from first on.

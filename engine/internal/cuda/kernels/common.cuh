@@ -36,6 +36,12 @@ DEVICE int lane() { return threadIdx.x % 32; }
 DEVICE int warp() { return threadIdx.x / 32; }
 DEVICE int warps() { return blockDim.x / 32; }
 
+// follow_closely begins a kernel that is launched early, but has nothing to do before its turn.
+DEVICE void follow_closely() {
+  admit_next_kernel();
+  await_earlier_kernels();
+}
+
 // A Quad is four neighbouring elements of a row: what a thread moves in one access.
 struct Quad {
   float v[4];
@@ -59,6 +65,13 @@ DEVICE float widen(unsigned char x) { return x; }
 DEVICE void write(float *p, float x) { *p = x; }
 DEVICE void write(bf16 *p, float x) { p->bits = static_cast<unsigned short>(round_pair(x, 0)); }
 DEVICE void write(unsigned char *p, float x) { *p = static_cast<unsigned char>(x); }
+
+// rounded is what x would be, had it been stored as an operand. The trainer stores
+// each stage's result, and a kernel that fuses stages must agree with it.
+DEVICE float rounded(float x) { return OPERAND_BF16 ? __uint_as_float(round_pair(0, x)) : x; }
+DEVICE Quad rounded(Quad x) {
+  return x.map([](float v) { return rounded(v); });
+}
 
 DEVICE Quad read_quad(const float *p) {
   float4 x = *reinterpret_cast<const float4 *>(p);
@@ -134,9 +147,11 @@ struct Heads {
 
 struct Sum {
   template <class T> DEVICE T operator()(T a, T b) const { return a + b; }
+  template <class T> DEVICE static T neutral(T) { return 0; }
 };
 struct Max {
   template <class T> DEVICE T operator()(T a, T b) const { return max(a, b); }
+  template <class T> DEVICE static T neutral(T any) { return any; }
 };
 
 // across_lanes gives each run of LANES lanes the combination of its values.
@@ -153,8 +168,7 @@ template <class Combine, class T> DEVICE T across_block(T x) {
   x = across_lanes<Combine>(x);
   if (lane() == 0) partial[warp()] = x;
   __syncthreads(); // every warp's part is written
-  x = partial[0];
-  for (int w = 1; w < warps(); w++) x = Combine()(x, partial[w]);
+  x = across_lanes<Combine>(lane() < warps() ? partial[lane()] : Combine::neutral(x));
   __syncthreads(); // and read, before the next reduction overwrites it
   return x;
 }

@@ -1,9 +1,10 @@
 // Operations that treat each token alone. Unless a kernel says otherwise, blockIdx.x is the row.
 #pragma once
 
-#include "common.cuh"
+#include "activation.cuh"
 
 template <class T> DEVICE void embed(Matrix<float> out, Matrix<T> table, Matrix<int> ids, bool add) {
+  follow_closely();
   Row<float> y = out[blockIdx.x];
   Row<T> x = table[ids.at(blockIdx.x)];
   EACH_QUAD(i, y.size) y.store(i, add ? y.load(i) + x.load(i) : x.load(i));
@@ -62,6 +63,7 @@ KERNEL dequantize(Matrix<op> out, Matrix<unsigned> words, int bits, int first) {
 }
 
 template <class T> DEVICE void scale_row(Matrix<T> x, float factor) {
+  follow_closely();
   EACH_QUAD(i, x.cols) x[blockIdx.x].store(i, x[blockIdx.x].load(i) * factor);
 }
 
@@ -91,27 +93,8 @@ KERNEL __launch_bounds__(1024) sum_columns_bf16(Matrix<float> out, Matrix<bf16> 
   sum_columns(out, x, add);
 }
 
-DEVICE float sigmoid(float x) { return __fdividef(1, 1 + __expf(fminf(-x, 80))); }
-
-enum { SILU, GELU, SIGMOID, IDENTITY }; // device.Activation
-
-// GELU is x·(1 + tanh u)/2, which is x·sigmoid(2u), with 2u = x·(LINEAR + CUBIC·x²).
-constexpr float GELU_LINEAR = 1.5957691216f, GELU_CUBIC = 0.044715f * GELU_LINEAR;
-
-// An activation's value is open·value, and its slope is open·slope.
-struct Activated {
-  Quad open, value, slope;
-};
-
-DEVICE Activated apply(int f, Quad x) {
-  if (f == IDENTITY) return {1, x, 1};
-  Quad open = (f == GELU ? x * (GELU_LINEAR + GELU_CUBIC * x * x) : x).map([](float u) { return sigmoid(u); });
-  if (f == SIGMOID) return {open, 1, 1 - open};
-  if (f == SILU) return {open, x, 1 + x * (1 - open)};
-  return {open, x, 1 + x * (1 - open) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x)};
-}
-
 KERNEL activate(Matrix<op> out, Matrix<op> x, Matrix<op> by, int cols, int f) {
+  follow_closely();
   int row = blockIdx.x;
   EACH_QUAD(i, cols) {
     Activated y = apply(f, x.columns(row, cols).load(i));

@@ -12,10 +12,14 @@ struct Softmax {
   float own = 0; // the part of total in this thread's quads
 
   DEVICE Softmax(Row<float> row, float temperature) : logits(row), sharpness(1 / temperature) {
-    EACH_QUAD(i, logits.size) {
-      Quad x = load(i);
-      raise_peak(fmaxf(peak, x.largest()));
-      own += masses(x).sum();
+    constexpr int AT_ONCE = 8; // quads in flight, without which one block reads far slower than it could
+    for (int i = 4 * threadIdx.x; i < logits.size; i += AT_ONCE * 4 * blockDim.x) {
+      Quad x[AT_ONCE];
+      float highest = peak;
+      UNROLL for (int n = 0; n < AT_ONCE; n++) x[n] = load(i + n * 4 * blockDim.x);
+      UNROLL for (int n = 0; n < AT_ONCE; n++) highest = fmaxf(highest, x[n].largest());
+      raise_peak(highest);
+      UNROLL for (int n = 0; n < AT_ONCE; n++) own += masses(x[n]).sum();
     }
     raise_peak(across_block<Max>(peak));
     total = across_block<Sum>(own);
@@ -46,7 +50,7 @@ DEVICE int pick(float mass, float &point) {
   if (lane() == 0) start = 0;
   if (lane() == 31) partial[warp()] = end;
   __syncthreads();
-  for (int w = 0; w < warp(); w++) start += partial[w];
+  start += across_lanes<Sum>(lane() < warp() ? partial[lane()] : 0);
   __syncthreads();
   int thread = threadIdx.x, picked = across_block<Max>(mass > 0 && start <= point ? thread : 0);
   point = across_block<Sum>(thread == picked ? point - start : 0);
@@ -89,6 +93,7 @@ KERNEL __launch_bounds__(1024) sample_greedy(Matrix<int> tokens, Matrix<float> l
 
 // One block has all the rows.
 KERNEL feed(Matrix<int> tokens, Matrix<int> sampled) {
+  follow_closely();
   for (int row = threadIdx.x; row < tokens.rows; row += blockDim.x) {
     if (tokens.at(row) < 0) tokens.at(row) = sampled.at(~tokens.at(row));
   }

@@ -25,10 +25,32 @@ DEVICE Moments moments(Row<float> x, float epsilon, bool centered) {
 // A block has one row. Each thread reads back only the quads that it wrote.
 KERNEL add_norm(Matrix<op> out, Matrix<float> sum, Matrix<float> x, Matrix<op> delta, Matrix<float> gain,
                 Matrix<float> bias, float epsilon, int centered) {
+  follow_closely();
   int row = blockIdx.x;
   EACH_QUAD(i, x.cols) sum[row].store(i, x[row].load(i) + delta[row].load(i));
   Moments m = gain.data ? moments(sum[row], epsilon, centered) : Moments{0, 1};
   EACH_QUAD(i, x.cols) out[row].store(i, (sum[row].load(i) - m.mean) * m.scale * gain[0].load(i, 1) + bias[0].load(i));
+}
+
+// add_parts_norm is an RMS add_norm, in place, whose delta is the sum of `count` rows of parts.
+// A decode step waits for each trip to memory, so this makes one: a thread has a single quad.
+KERNEL __launch_bounds__(1024)
+    add_parts_norm(Matrix<op> out, Matrix<float> sum, Matrix<float> parts, Matrix<float> gains, float epsilon, int count) {
+  constexpr int MOST_PARTS = 8;
+  admit_next_kernel();
+  int row = blockIdx.x, i = 4 * threadIdx.x;
+  Quad gain = gains[0].load(i), each[MOST_PARTS], total, delta;
+  await_earlier_kernels();
+  if (i < sum.cols) {
+    total = read_quad(&sum.at(row, i));
+    UNROLL for (int n = 0; n < MOST_PARTS; n++) each[n] = n < count ? read_quad(&parts.at(row * count + n, i)) : 0;
+  }
+  UNROLL for (int n = 0; n < MOST_PARTS; n++) delta = delta + each[n];
+  total = total + rounded(delta);
+  float scale = rsqrtf(across_block<Sum>((total * total).sum()) / sum.cols + epsilon);
+  if (i >= sum.cols) return;
+  write_quad(&sum.at(row, i), total);
+  write_quad(&out.at(row, i), total * scale * gain);
 }
 
 // A block has every gridDim.x-th row.

@@ -1,10 +1,27 @@
-// The instructions that C++ cannot spell. All but shared_memory need sm_80.
+// The instructions that C++ cannot spell.
 #pragma once
 
 // shared_memory is the block's shared memory, as much as the launch asked for.
 template <class T> DEVICE T *shared_memory() {
   extern __shared__ __align__(16) unsigned char shared_bytes[];
   return reinterpret_cast<T *>(shared_bytes);
+}
+
+// prefetch asks the L2 cache for the line that holds an address.
+DEVICE void prefetch(const void *p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(p))); }
+
+// From sm_90 a kernel that is launched early may start once every block of the one before has admitted it. Until it
+// has awaited the earlier kernels, it may write no global memory, and read only what its decode step never writes.
+DEVICE void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 #if __CUDA_ARCH__ >= 800
@@ -25,6 +42,10 @@ DEVICE void start_copy(void *to, const void *from) {
 }
 
 DEVICE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// batch_copies makes a batch of this thread's copies since the last, so that it can wait for all but the newest few batches.
+DEVICE void batch_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int NEWEST> DEVICE void finish_batches_but() { asm volatile("cp.async.wait_group %0;" ::"n"(NEWEST) : "memory"); }
 
 // load_matrices reads four 8 × 8 matrices of 16-bit elements. Lane l names row l % 8
 // of matrix l / 8, and receives elements 2(l % 4) and the next of each one's row l / 4.

@@ -1,7 +1,7 @@
 // The short convolution and the gated delta rule. Both go through a run token by token, with the state in registers.
 #pragma once
 
-#include "layers.cuh"
+#include "activation.cuh"
 
 // Run mirrors device.Run.
 struct Run {

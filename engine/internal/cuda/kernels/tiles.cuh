@@ -8,7 +8,7 @@
 
 // CHUNK elements are 16 bytes. Rows in shared memory are a chunk longer than a head,
 // so that one column of eight rows lies in eight different sets of banks.
-constexpr int CHUNK = 16 / sizeof(op), PITCH = HEAD + CHUNK;
+constexpr int CHUNK = 16 / sizeof(op), CHUNKS = HEAD / CHUNK, PITCH = HEAD + CHUNK;
 
 // A block sums at most SLICE of a head's columns, which is all that its registers hold.
 // So two blocks take a longer head, and each computes the scores.
@@ -49,22 +49,25 @@ template <int N> struct Tile {
 // across_row combines the values of the four lanes that share a Tile's row.
 template <class Combine> DEVICE float across_row(float x) { return across_lanes<Combine, 4>(x); }
 
+// fetch_chunk starts filling a chunk of a row in shared memory from a head of some size, or with zeros if that is null.
+DEVICE void fetch_chunk(op *row, const op *head, int col, int size) {
+  if (head == nullptr || col >= size) {
+    *reinterpret_cast<uint4 *>(row + col) = {};
+  } else if (size % CHUNK == 0) {
+    start_copy(row + col, head + col);
+  } else {
+#pragma unroll 1
+    for (int j = col; j < col + CHUNK; j++) row[j] = j < size ? head[j] : op{};
+  }
+}
+
 // fetch starts filling ROWS rows of shared memory: the first count with the heads
 // at source(row), the rest with zeros. TEAM threads share the work.
 template <int ROWS, int TEAM, class Source> DEVICE void fetch(op *rows, int count, int size, Source source) {
-  constexpr int CHUNKS = HEAD / CHUNK;
 #pragma unroll 4
   for (int i = threadIdx.x % TEAM; i < ROWS * CHUNKS; i += TEAM) {
-    int row = i / CHUNKS, col = i % CHUNKS * CHUNK;
-    op *to = rows + row * PITCH + col;
-    if (row >= count || col >= size) {
-      *reinterpret_cast<uint4 *>(to) = {};
-    } else if (size % CHUNK == 0) {
-      start_copy(to, source(row) + col);
-    } else {
-#pragma unroll 1
-      for (int j = 0; j < CHUNK; j++) to[j] = col + j < size ? source(row)[col + j] : op{};
-    }
+    int row = i / CHUNKS;
+    fetch_chunk(rows + row * PITCH, row < count ? source(row) : nullptr, i % CHUNKS * CHUNK, size);
   }
 }
 

@@ -13,6 +13,7 @@
 template <class Ours, class Theirs> constexpr bool alike() {
   using Target = std::remove_cv_t<std::remove_pointer_t<Ours>>;
   if constexpr (std::is_same_v<Ours, Theirs>) return true;
+  else if constexpr (std::is_same_v<Ours, nv_launch_config>) return std::is_same_v<Theirs, CUlaunchConfig>;
   else if constexpr (std::is_enum_v<Theirs>) return std::is_same_v<Ours, int> && sizeof(Theirs) == sizeof(int);
   else if constexpr (std::is_same_v<Ours, nv_handle>) return std::is_pointer_v<Theirs> && std::is_class_v<std::remove_pointer_t<Theirs>>;
   else if constexpr (std::is_same_v<Ours, nv_address>) return std::is_pointer_v<Theirs> && std::is_void_v<std::remove_pointer_t<Theirs>>;
@@ -44,3 +45,12 @@ NV_CUBLAS(CHECK_FUNCTION)
 #define CHECK_CONSTANT(name, value) static_assert(name == value, #name " has another value");
 NV_CONSTANTS(CHECK_CONSTANT)
 EMULATOR_CONSTANTS(CHECK_CONSTANT)
+
+#define CHECK_FIELD(Ours, ours, Theirs, theirs) static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs), #theirs " is elsewhere");
+static_assert(sizeof(nv_launch_config) == sizeof(CUlaunchConfig) && sizeof(nv_launch_attribute) == sizeof(CUlaunchAttribute));
+CHECK_FIELD(nv_launch_config, block, CUlaunchConfig, blockDimX)
+CHECK_FIELD(nv_launch_config, shared_bytes, CUlaunchConfig, sharedMemBytes)
+CHECK_FIELD(nv_launch_config, stream, CUlaunchConfig, hStream)
+CHECK_FIELD(nv_launch_config, attributes, CUlaunchConfig, attrs)
+CHECK_FIELD(nv_launch_config, attribute_count, CUlaunchConfig, numAttrs)
+CHECK_FIELD(nv_launch_attribute, value, CUlaunchAttribute, value.programmaticStreamSerializationAllowed)

@@ -16,11 +16,13 @@ struct History {
 // The clock ticks whenever some accesses become ordered before all later ones.
 static struct Clock {
   uint64_t now, launch, block, barrier, warp_barrier[32];
+  // What came before a thread's settled time is done. Until an early kernel awaits, all since the last ordinary one may still run.
+  uint64_t last_ordinary_launch, settled[1024];
 
   void tick(uint64_t &event) { event = ++now; }
 
   bool precedes(Stamp stamp, unsigned thread) const {
-    if (stamp.time < launch) return true;
+    if (stamp.time < settled[thread]) return true;
     if (stamp.time < block) return false;
     if (stamp.time < barrier || stamp.who == thread) return true;
     return same_warp(stamp, thread) && stamp.time < warp_barrier[thread / 32];

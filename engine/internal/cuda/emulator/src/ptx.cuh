@@ -3,10 +3,21 @@
 
 template <class T> DEVICE T *shared_memory() { return static_cast<T *>(constant(&emulator::shared_memory)); }
 
+DEVICE void prefetch(const void *) {}
+DEVICE void admit_next_kernel() {}
+using emulator::await_earlier_kernels;
+
 #if __CUDA_ARCH__ >= 800
 
-using emulator::finish_copies;
+using emulator::batch_copies;
 using emulator::start_copy;
+
+template <int NEWEST> DEVICE void finish_batches_but() { emulator::finish_batches_but(NEWEST); }
+
+DEVICE void finish_copies() {
+  batch_copies();
+  finish_batches_but<0>();
+}
 
 DEVICE unsigned round_pair(float low, float high) {
   return emulator::round_bf16(__float_as_uint(low)) | emulator::round_bf16(__float_as_uint(high)) << 16;

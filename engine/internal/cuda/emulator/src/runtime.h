@@ -31,12 +31,14 @@ inline unsigned round_bf16(unsigned bits) {
 void access(const void *address, size_t bytes, bool write);
 [[noreturn]] void misaligned();
 
+void await_earlier_kernels();
 void barrier();
 void warp_barrier();
 unsigned shuffle(unsigned mask, unsigned value, int source);
 unsigned ballot(unsigned mask, bool vote);
 void start_copy(void *to, const void *from);
-void finish_copies();
+void batch_copies();
+void finish_batches_but(size_t newest);
 void load_matrices(unsigned *m, const void *row, bool transposed);
 void mma(float *c, const unsigned *a, const unsigned *b);
 

@@ -148,12 +148,15 @@ int cuMemsetD8Async(nv_address to, unsigned char value, size_t bytes, nv_handle 
 static bool within(dim3 shape, dim3 most) { return shape.x - 1 < most.x && shape.y - 1 < most.y && shape.z - 1 < most.z; }
 
 // The product ends its list of parameters with a null, so that their number can be checked.
-int cuLaunchKernel(nv_handle kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
-                   unsigned block_z, unsigned shared_bytes, nv_handle stream, void **parameters, void **extra) {
+int cuLaunchKernelEx(const nv_launch_config *config, nv_handle kernel, void **parameters, void **extra) {
   return call([&] {
     Function &function = named<Function>(kernel);
-    Launch launch{function.name, function.entry, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, {}};
-    int threads = block_x * block_y * block_z;
+    auto [grid, block, shared_bytes, stream, attributes, early] = *config;
+    Launch launch{function.name, function.entry, {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shared_bytes, early > 0, {}};
+    int threads = block[0] * block[1] * block[2];
+    require(!early || (early == 1 && attributes->id == NV_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION && attributes->value == 1),
+            NV_CUDA_ERROR_INVALID_VALUE, "the attribute is not emulated");
+    require(!early || context().architecture >= 90, NV_CUDA_ERROR_INVALID_VALUE, "an early launch needs sm_90");
     require(within(launch.grid, {0x7fffffff, 65535, 65535}), NV_CUDA_ERROR_INVALID_VALUE, "the grid is outside the limits");
     require(within(launch.block, {1024, 1024, 64}) && threads <= 1024, NV_CUDA_ERROR_INVALID_VALUE, "the block is outside the limits");
     require(threads <= function.entry->most_threads, NV_CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "more threads than the launch bounds");

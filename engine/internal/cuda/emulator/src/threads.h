@@ -25,6 +25,7 @@ struct Fiber {
   Collective collective;
   void *operands;
   std::vector<std::pair<void *, const void *>> copies; // started, and not yet finished
+  std::deque<size_t> batches;                          // how many of those each has, oldest first
 };
 
 struct Launch {
@@ -32,6 +33,7 @@ struct Launch {
   const emulator::Entry *entry;
   dim3 grid, block;
   unsigned shared_bytes;
+  bool early;
   std::string parameters;
 };
 
@@ -83,6 +85,8 @@ void emulator::access(const void *address, size_t bytes, bool write) {
   fault(NV_CUDA_ERROR_LAUNCH_FAILED, region == running.shared ? "a race on shared memory" : "a race on global memory");
 }
 
+void emulator::await_earlier_kernels() { order.settled[running.thread] = order.launch; }
+
 void emulator::barrier() { yield(Fiber::AT_BARRIER); }
 
 static void join(Collective collective, void *operands) {
@@ -123,6 +127,8 @@ static void run_block(unsigned threads) {
     top[-2] = reinterpret_cast<void *>(start_fiber); // below it, the six registers that switch_stack pops
     fibers[i].stack = top - 8;
     fibers[i].copies.clear();
+    fibers[i].batches.clear();
+    order.settled[i] = order.last_ordinary_launch;
   }
   order.tick(order.block);
   memset(running.shared->data, POISON, running.shared->size);
@@ -143,6 +149,7 @@ static void run(const Launch &launch) {
   running.launch = &launch;
   running.shared = &shared;
   order.tick(order.launch);
+  if (!launch.early) order.last_ordinary_launch = order.launch;
   emulator::shared_memory = shared.data;
   emulator::grid_shape = launch.grid;
   dim3 shape = emulator::block_shape = launch.block, &b = emulator::block_index;

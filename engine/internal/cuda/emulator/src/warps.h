@@ -53,12 +53,23 @@ void emulator::start_copy(void *to, const void *from) {
   fibers[running.thread].copies.emplace_back(to, from);
 }
 
-void emulator::finish_copies() {
-  for (auto [to, from] : fibers[running.thread].copies) {
-    access(to, 16, true);
-    memcpy(to, from, 16);
+void emulator::batch_copies() {
+  Fiber &fiber = fibers[running.thread];
+  size_t loose = fiber.copies.size();
+  for (size_t batch : fiber.batches) loose -= batch;
+  fiber.batches.push_back(loose);
+}
+
+void emulator::finish_batches_but(size_t newest) {
+  Fiber &fiber = fibers[running.thread];
+  for (; fiber.batches.size() > newest; fiber.batches.pop_front()) {
+    auto end = fiber.copies.begin() + fiber.batches.front();
+    for (auto copy = fiber.copies.begin(); copy != end; copy++) {
+      access(copy->first, 16, true);
+      memcpy(copy->first, copy->second, 16);
+    }
+    fiber.copies.erase(fiber.copies.begin(), end);
   }
-  fibers[running.thread].copies.clear();
 }
 
 void emulator::load_matrices(unsigned *m, const void *row, bool transposed) {
