@@ -72,6 +72,7 @@ def main() -> None:
     a = parse_arguments()
     on_card = a.device.startswith("cuda")
     torch.manual_seed(0)
+    torch.backends.cuda.enable_cudnn_sdp(False)  # which plans anew for each length, and is then no faster
     model = build_model(a.tiny, a.device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-6, weight_decay=0, fused=True)
 

@@ -1,4 +1,4 @@
-"""Time the ragged round of `starling bench` in TRL's GRPOTrainer on a card, in bf16, with or without vLLM.
+"""Time the ragged round of `starling bench` in TRL's GRPOTrainer on a card, in bf16, with one of its ways to generate.
 
 Prints one line of JSON, with the fastest round after a warm-up.
 """
@@ -27,7 +27,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--prompt-tokens", type=int, default=96)
     parser.add_argument("--micro-batch", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--vllm", action="store_true", help="generate with vLLM, on the same card")
+    parser.add_argument(
+        "--generation",
+        choices=["default", "no-cudnn", "continuous", "vllm"],
+        default="default",
+        help="`generate` with or without cuDNN's attention, transformers' continuous batching, or vLLM on the same card",
+    )
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--tiny", action="store_true", help="use a toy model, to try the script without a card")
     return parser.parse_args()
@@ -46,6 +51,23 @@ class CardStopwatch(Stopwatch):
         if torch.cuda.is_available():
             torch.cuda.synchronize()
         super().on_step_end(*args, **kwargs)
+
+    def watch_continuous_batching(self, model: Any) -> None:
+        """TRL gives all requests the same limit. Here each gets its own length, and no end token."""
+        manager = transformers.ContinuousBatchingManager
+        untimed, unlimited = model.generate_batch, manager.add_request
+
+        def add_request(*args: Any, request_id: str, **kwargs: Any) -> Any:
+            length = self.plan.lengths[int(request_id.removeprefix("req_")) % len(self.plan.lengths)]
+            return unlimited(*args, request_id=request_id, **kwargs | {"max_new_tokens": length, "eos_token_id": -1})
+
+        def generate_batch(*args: Any, **kwargs: Any) -> Any:
+            began = time.perf_counter()
+            outputs = untimed(*args, **kwargs)
+            self.generating += time.perf_counter() - began
+            return outputs
+
+        model.generate_batch, manager.add_request = generate_batch, add_request
 
     def watch_vllm(self, llm: Any) -> None:
         """TRL gives all requests the same sampling parameters. Here each gets its own length."""
@@ -77,12 +99,21 @@ def main() -> None:
     model, tokenizer = build_model(a), byte_tokenizer()
     stopwatch = CardStopwatch(model, plans, generates=True)
     with tempfile.TemporaryDirectory() as folder:
-        vllm: dict[str, Any] = {}
-        if a.vllm:  # which loads a copy of its own, by name
+        options: dict[str, Any] = {}
+        if a.generation == "no-cudnn":  # which plans anew for each shape, so that TRL pads for it
+            torch.backends.cuda.enable_cudnn_sdp(False)
+            options = {"pad_to_multiple_of": None}
+        if a.generation == "continuous":
+            stopwatch.watch_continuous_batching(model)
+            options = {
+                "use_transformers_continuous_batching": True,
+                "transformers_continuous_batching_config": {"use_cuda_graph": True},
+            }
+        if a.generation == "vllm":  # which loads a copy of its own, by name
             model.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
             model.name_or_path = folder
-            vllm = {
+            options = {
                 "use_vllm": True,
                 "vllm_mode": "colocate",
                 "vllm_max_model_length": a.prompt_tokens + max(lengths) + 1,
@@ -104,7 +135,7 @@ def main() -> None:
             logging_strategy="no",
             report_to=[],
             disable_tqdm=True,
-            **vllm,
+            **options,
         )
         trainer = GRPOTrainer(
             model=model,
@@ -114,7 +145,7 @@ def main() -> None:
             train_dataset=Dataset.from_dict({"prompt": prompts}),
             callbacks=[stopwatch],
         )
-        if a.vllm:
+        if a.generation == "vllm":
             stopwatch.watch_vllm(trainer.vllm_generation.llm)
         trainer.train()
     fastest = min(stopwatch.rounds[1:], key=lambda timing: timing["round_seconds"])

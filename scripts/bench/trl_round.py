@@ -57,8 +57,8 @@ class Round(NamedTuple):
 class EndAt(transformers.LogitsProcessor):
     """Makes each completion end at its length, and no sooner."""
 
-    def __init__(self, plan: Round, device: torch.device) -> None:
-        self.last = torch.tensor(plan.lengths, device=device) + plan.prompt_tokens - 1
+    def __init__(self, plan: Round, prompts: Any) -> None:
+        self.last = torch.tensor(plan.lengths, device=prompts.device) + prompts.shape[1] - 1  # which may be padded
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         scores[:, END] = torch.where(self.last == input_ids.shape[1], 1e4, -torch.inf)
@@ -79,7 +79,7 @@ class Stopwatch(transformers.TrainerCallback):
         return self.plans[len(self.rounds)]
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
-        ending = transformers.LogitsProcessorList([EndAt(self.plan, kwargs["input_ids"].device)])
+        ending = transformers.LogitsProcessorList([EndAt(self.plan, kwargs["input_ids"])])
         began = time.perf_counter()
         sequences = self.untimed(*args, logits_processor=ending, **kwargs)
         self.generating += time.perf_counter() - began
