@@ -42,16 +42,12 @@ func modulesFor(architecture int) (modules []module) {
 
 func TestNVIDIACompilesEveryKernel(t *testing.T) {
 	needNVIDIA(t)
-	c, err := find("libnvrtc", []int{13, 12}, openCompiler)
+	c, err := find("libnvrtc", []int{13}, openCompiler)
 	if err != nil {
 		t.Fatal(err)
 	}
 	properties := regexp.MustCompile(`Function properties for (\w+)\n.*?(\d+) bytes stack frame`)
-	architectures := []int{75, 80, 89, 90, 120}
-	if c.Version.Major == 12 {
-		architectures = append(architectures, oldestArchitecture)
-	}
-	for _, architecture := range architectures {
+	for _, architecture := range []int{75, 80, 89, 90, 120} {
 		t.Run(fmt.Sprint("sm_", architecture), func(t *testing.T) {
 			t.Parallel()
 			native, err := c.target(architecture)
@@ -71,6 +67,25 @@ func TestNVIDIACompilesEveryKernel(t *testing.T) {
 					if k[2] != "0" {
 						t.Errorf("%v: %s keeps %s bytes in slow local memory", m, k[1], k[2])
 					}
+				}
+			}
+		})
+	}
+}
+
+// A user's compiler is often older than ours, and may refuse what ours takes.
+func TestNVIDIAsOldestCompilerTakesEveryKernel(t *testing.T) {
+	needNVIDIA(t)
+	c, err := find("libnvrtc", []int{12}, openCompiler)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, architecture := range []int{oldestArchitecture, 90} {
+		t.Run(fmt.Sprint("sm_", architecture), func(t *testing.T) {
+			t.Parallel()
+			for _, m := range modulesFor(architecture) {
+				if _, _, err := c.compile(m, target{architecture: architecture}); err != nil {
+					t.Error(err)
 				}
 			}
 		})
