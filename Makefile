@@ -63,7 +63,7 @@ types: ## Run go vet and mypy
 	$(GO) vet -tags network,browser ./...
 	$(PYTHON) -m mypy --config-file scripts/pyproject.toml scripts
 
-bench: build ## Time Starling beside TRL, in about 30 minutes; BENCH="--only standard" picks a part
+bench: build ## Time Starling beside TRL, in an hour or more; BENCH="--only standard" picks a part
 	cd scripts && $(PYTHON) -m bench $(BENCH)
 
 reference: ## Make the values in engine/testdata again, with transformers

@@ -3,9 +3,11 @@ package engine
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"starling/engine/internal/cpu"
+	"starling/engine/internal/cuda"
 	"starling/engine/internal/cuda/emulator"
 	"starling/engine/internal/device"
 	"starling/engine/internal/fixture"
@@ -98,6 +100,34 @@ func TestADecodeStepOnTheEmulatorIsFewLaunchesAndNeverWaits(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestADecodeStepOnTheEmulatorIsSevenLaunchesFromSM90(t *testing.T) {
+	emulator.Install(t, 90)
+	emulator.SetMultiprocessors(t, 132)
+	config := must(shapeOf("thin", selfCheckSizes+`"model_type": "qwen2", "hidden_size": 128, "intermediate_size": 192`))
+	var names []string
+	for _, e := range emulator.Trace(t, func() { must(compareWithCPU(must(openUnchecked("bf16")(Options{})), config)) }) {
+		names = append(names, e.Name)
+	}
+	want := []string{
+		"feed", "embed_bf16", "add_norm",
+		"thin_product", "attend_cached", "thin_product", "add_parts_norm", "thin_product", "thin_product", "add_parts_norm",
+		"gemm",
+	}
+	if step := names[slices.Index(names, "feed"):slices.Index(names, "sample")]; !slices.Equal(step, want) {
+		t.Errorf("a step of one layer is %v", step)
+	}
+}
+
+func TestAMissingWaitForCUBLASIsFoundOnTheEmulator(t *testing.T) {
+	emulator.Thorough(t)
+	emulator.Install(t, 90)
+	emulator.Plant(t, "await_earlier_kernels();\n    head.prepare", "head.prepare")
+	_, err := selfCheck(cuda.Options{})
+	if err == nil || !strings.Contains(err.Error(), "with heads of 64") || !strings.Contains(err.Error(), "a race on global memory in attend_cached") {
+		t.Errorf("got %v", err)
 	}
 }
 

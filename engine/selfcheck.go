@@ -16,16 +16,19 @@ import (
 	"starling/engine/internal/tokenizer"
 )
 
-// selfCheckModels have between them each variant of the attention kernels, and each kind of layer.
-// The first is wide enough for thin products.
-var selfCheckModels = []struct{ has, fields string }{
+// selfCheckModels have between them each size of head, each kind of layer, and widths that make thin products.
+var selfCheckModels = []struct {
+	has, fields string
+	crowded     bool
+}{
 	{"heads of 64", `"model_type": "qwen3", "head_dim": 64, "attention_bias": true,
-		"hidden_size": 64, "intermediate_size": 128`},
+		"hidden_size": 64, "intermediate_size": 128`, false},
+	{"prompts that are read once for a group", `"model_type": "qwen3", "head_dim": 64`, true},
 	{"heads of 16 and a recurrent layer", `"model_type": "qwen3_5_text", "head_dim": 16, "num_hidden_layers": 2,
 		"full_attention_interval": 2, "linear_num_key_heads": 1, "linear_num_value_heads": 2,
-		"linear_key_head_dim": 4, "linear_value_head_dim": 8`},
-	{"heads of 128", `"model_type": "qwen3", "head_dim": 128, "attention_bias": true`},
-	{"heads of 256 and a window", `"model_type": "gemma3_text", "head_dim": 256, "sliding_window": 20`},
+		"linear_key_head_dim": 4, "linear_value_head_dim": 8`, false},
+	{"heads of 128", `"model_type": "qwen3", "head_dim": 128, "attention_bias": true`, false},
+	{"heads of 256 and a window", `"model_type": "gemma3_text", "head_dim": 256, "sliding_window": 20`, false},
 }
 
 const selfCheckSizes = `"vocab_size": 257, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 1,
@@ -42,6 +45,7 @@ func selfCheck(card cuda.Options) (worst float64, err error) {
 		if err != nil {
 			return 0, err
 		}
+		card.Crowded = m.crowded
 		gpu, err := cuda.Open(card)
 		if err != nil {
 			return 0, err

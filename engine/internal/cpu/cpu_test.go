@@ -107,7 +107,7 @@ func TestARowsProductDoesNotDependOnTheBatch(t *testing.T) {
 	}
 }
 
-func TestBF16IsTheDefaultOnlyWhereItIsMultipliedDirectly(t *testing.T) {
+func TestBF16IsTheDefaultOnlyWhereThereAreInstructionsForIt(t *testing.T) {
 	for _, path := range runnable() {
 		t.Setenv(pathVariable, path.name)
 		if got := FastestOperand() == device.BF16; got != path.pairs {

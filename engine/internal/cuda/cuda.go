@@ -21,6 +21,8 @@ import (
 type Options struct {
 	Card      int
 	Precision string // "f32" or "bf16"; "" or "auto" is bf16 if the card has it
+	// Crowded cuts the work as for one multiprocessor, so that a small check takes the paths of a large batch.
+	Crowded bool
 }
 
 // contextWide keeps calls that may wait on a whole card, such as freeing memory,
@@ -61,6 +63,9 @@ func Open(o Options) (device.Device, error) {
 		return nil, fmt.Errorf("there is no cuda:%d: this machine's cards are numbered 0 to %d", o.Card, len(s.Cards)-1)
 	}
 	card := s.Cards[o.Card]
+	if o.Crowded {
+		card.multiprocessors = 1
+	}
 	target, err := s.compiler.target(card.Architecture)
 	if err != nil {
 		return nil, err

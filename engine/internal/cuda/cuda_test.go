@@ -64,6 +64,7 @@ func TestOperationsOnACard(t *testing.T) {
 	}
 	for _, precision := range []string{"f32", "auto"} {
 		t.Run(precision, func(t *testing.T) { devicetest.Run(t, open(t, Options{Precision: precision})) })
+		t.Run(precision+"-crowded", func(t *testing.T) { devicetest.Run(t, open(t, Options{Precision: precision, Crowded: true})) })
 	}
 }
 
@@ -110,12 +111,25 @@ func TestThinProducts(t *testing.T) {
 	}{{2, "3x20x64"}, {2, "21x44x1216"}, {4, "70x160x448"}, {132, "70x160x448"}} {
 		g.card.multiprocessors = c.multiprocessors
 		events := emulator.Trace(t, func() {
-			if err := devicetest.Check(g, "Linear/fused/"+c.check); err != nil {
+			if err := devicetest.Check(g, "Fused/"+c.check); err != nil {
 				t.Errorf("%+v: %v", c, err)
 			}
 		})
 		if slices.ContainsFunc(events, func(e emulator.Event) bool { return e.Name == "gemm" }) {
 			t.Errorf("%+v: cuBLAS did a product", c)
+		}
+	}
+}
+
+func TestKernelsStartEarlyOnlyWhereAGraphCanRecordThat(t *testing.T) {
+	for _, c := range []struct {
+		architecture int
+		driver       Version
+		want         bool
+	}{{89, Version{13, 0}, false}, {90, Version{12, 2}, false}, {90, Version{12, 3}, true}, {120, Version{13, 0}, true}} {
+		g := gpu{System: System{Driver: Library{Version: c.driver}}, target: target{architecture: c.architecture}}
+		if g.overlaps() != c.want {
+			t.Errorf("%+v: got %t", c, !c.want)
 		}
 	}
 }

@@ -33,8 +33,8 @@ func TestEmulatorCatchesPlantedFaults(t *testing.T) {
 			"LinearBackwardWeight/131x47x24", "a barrier that some threads miss"},
 		{"two blocks with one sum", "if (other < row) return;", "", "Embed/70x130", "a race on global memory"},
 		{"an input that is not awaited", "  await_earlier_kernels();\n  UNROLL for (int turn", "UNROLL for (int turn",
-			"Linear/fused/3x20x64", "a race on global memory in thin_product"},
-		{"a batch that is not waited for", "<WEIGHTS_AHEAD - 1>", "<WEIGHTS_AHEAD>", "Linear/fused/3x20x64", "= NaN"},
+			"Fused/3x20x64", "a race on global memory in thin_product"},
+		{"a batch that is not waited for", "<WEIGHTS_AHEAD - 1>", "<WEIGHTS_AHEAD>", "Fused/3x20x64", "= NaN"},
 		{"a copy that is not waited for", "  finish_copies();\n  __syncthreads(); // every", "__syncthreads(); //", "Attend/flat", "= NaN"},
 		{"shared memory that is not written", "*reinterpret_cast<uint4 *>(row + col) = {};", "", "Attend/one-row", "= NaN"},
 	} {

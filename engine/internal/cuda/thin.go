@@ -13,7 +13,7 @@ const (
 	thinStep  = 64 // inputs
 	// A block's sums must fit in its registers.
 	mostThinOutputs = 80
-	// With more rows, arithmetic takes longer than the weights' journey, and cuBLAS's is faster.
+	// With more rows, the arithmetic takes longer than reading the weights, and cuBLAS does it faster.
 	mostThinRows = 128
 	// These are what add_parts_norm takes.
 	mostParts, widestParts = 8, 4 * 1024
@@ -42,10 +42,11 @@ func (t thinning) grid() grid {
 func (t thinning) cost() int { return t.bytes(t.rows) + t.bytes(t.outputs)*3/4 + t.blocks[2]*(8<<10) }
 
 // thin finds the cheapest way to cut a product whose sums may be left in so many parts, if there is any.
+// Each way is compiled at its first use, so only decode steps, whose shapes are few, have thin products.
 func (g *gpu) thin(x, weight device.Tensor, parts int) (best thinning, found bool) {
 	steps := x.Cols / thinStep
 	aligned := x.Cols%thinStep == 0 && x.Addr%16 == 0 && x.RowStride()%8 == 0
-	if !g.overlaps() || x.Type != device.BF16 || weight.Type != device.BF16 || !aligned || x.Rows > mostThinRows {
+	if g.step == outside || !g.overlaps() || x.Type != device.BF16 || weight.Type != device.BF16 || !aligned || x.Rows > mostThinRows {
 		return best, false
 	}
 	for _, rows := range []int{16, 32, 64} {

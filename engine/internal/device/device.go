@@ -48,7 +48,7 @@ type Device interface {
 	// Free. So step only queues operations and Zero, the same ones for one key.
 	//
 	// A device may read some operands before their operation's turn. So step writes no weight, gain or bias,
-	// nothing of an Arrival, no list of sequences, and no row of a cache but through AttendCached.
+	// nothing of an Arrival, no list of sequences, and no cache but through one call of AttendCached.
 	Replay(key any, step func())
 	// Close frees all that the device holds.
 	Close() error

@@ -33,7 +33,7 @@ func layerChecks() (all []check) {
 	}
 	// Only whole 64s of inputs make a thin product on a card.
 	for _, s := range [][3]int{{3, 20, 64}, {21, 44, 1216}, {70, 160, 448}, {5, 6, 7}} {
-		add(func(r *rig) { fused(r, s[0], s[1], s[2]) }, "Linear/fused/%dx%dx%d", s[0], s[1], s[2])
+		add(func(r *rig) { fused(r, s[0], s[1], s[2]) }, "Fused/%dx%dx%d", s[0], s[1], s[2])
 	}
 	return all
 }

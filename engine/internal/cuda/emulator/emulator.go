@@ -51,6 +51,11 @@ func SkipChecks(t *testing.T) { t.Setenv("EMULATED_UNCHECKED", "1") }
 // SetMemory changes each card's size at once, as another program on the card would.
 func SetMemory(t *testing.T, bytes int64) { t.Setenv("EMULATED_MEMORY", fmt.Sprint(bytes)) }
 
+// SetMultiprocessors changes how many the cards that are opened from now on have, from 2.
+func SetMultiprocessors(t *testing.T, count int) {
+	t.Setenv("EMULATED_MULTIPROCESSORS", fmt.Sprint(count))
+}
+
 // SetDriver changes the CUDA version that the driver supports, from 13000.
 func SetDriver(t *testing.T, version int) { t.Setenv("EMULATED_DRIVER", fmt.Sprint(version)) }
 

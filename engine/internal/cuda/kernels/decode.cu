@@ -1,7 +1,7 @@
 // Attention in a decode step, from the projection's product to the attended values in one launch.
 //
 // The host defines DECODED, the keys that a warp fetches at a time, and ALONE, which says that no block takes more than
-// one row. A small step is as slow as one warp's instructions are many, and that spares it much of their arithmetic.
+// one row. That removes most of the arithmetic on indexes, which would otherwise take much of a small batch's time.
 #include "arrival.cuh"
 #include "attended.cuh"
 #include "segments.cuh"

@@ -36,7 +36,7 @@ KERNEL add_norm(Matrix<op> out, Matrix<float> sum, Matrix<float> x, Matrix<op> d
 // A decode step waits for each trip to memory, so this makes one: a thread has a single quad.
 KERNEL __launch_bounds__(1024)
     add_parts_norm(Matrix<op> out, Matrix<float> sum, Matrix<float> parts, Matrix<float> gains, float epsilon, int count) {
-  constexpr int MOST_PARTS = 8;
+  constexpr int MOST_PARTS = 8; // as in thin.go
   admit_next_kernel();
   int row = blockIdx.x, i = 4 * threadIdx.x;
   Quad gain = gains[0].load(i), each[MOST_PARTS], total, delta;

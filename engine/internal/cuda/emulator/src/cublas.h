@@ -93,6 +93,9 @@ struct Operand {
 
   void store(const std::vector<float> &dense) const {
     char *data = on_card(address, bytes());
+    order.tick(order.launch); // as an ordinary kernel's, so that an early one must await these writes
+    order.settled[0] = order.last_ordinary_launch = order.launch;
+    Allocation::holding(address, bytes(), false)->note(address, bytes(), 0, true);
     for (size_t c = 0; c < size_t(cols); c++) {
       for (size_t r = 0; r < size_t(rows); r++) {
         uint32_t bits;
