@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -243,6 +244,39 @@ func TestRunningOutOfGPUMemoryLosesNothing(t *testing.T) {
 		}
 		if !got.Stepped || !(math.Abs(got.GradNorm-want.GradNorm) <= 1e-5*want.GradNorm) {
 			t.Errorf("squeezed before %s, the update gave %+v, not %+v", squeezed, got, want)
+		}
+	}
+}
+
+// Kernels truly overlap only on a card, and only in a model that fills it. A race there would change a repeat.
+func TestGPUDecodesAFullSizeModelRepeatablyAndAsItScores(t *testing.T) {
+	if os.Getenv("STARLING_TEST_GPU") == "" || os.Getenv("STARLING_TEST_REHEARSAL") != "" {
+		t.Skip("needs a card: set STARLING_TEST_GPU=1")
+	}
+	for _, shape := range []string{"smollm2-135m", "qwen2.5-0.5b"} {
+		p := must(load(t.Context(), Options{Model: randomPrefix + shape, Frozen: true, Workload: Workload{32, 8, 96, 200}}, openUnchecked("auto")))
+		for _, count := range []int{1, 4, 8, 16, 32} {
+			prompts, sampling := raggedPrompts(1, count, 8), Sampling{MaxTokens: 200, Temperature: 1, IgnoreEnd: true}
+			completions := must(p.Generate(t.Context(), prompts, sampling))
+			if !reflect.DeepEqual(completions, must(p.Generate(t.Context(), prompts, sampling))) {
+				t.Errorf("%s, %d prompts: a repeat differs", shape, count)
+			}
+			groups, sampled := make([]Group, count), measurement{}
+			for i, group := range completions {
+				groups[i].Prompt = prompts[i].Tokens
+				for _, c := range group {
+					groups[i].Completions, sampled.values = append(groups[i].Completions, c.Tokens), append(sampled.values, c.LogProbs...)
+				}
+			}
+			scored := measurement{values: slices.Concat(slices.Concat(must(p.Score(t.Context(), groups, 1))...)...)}
+			difference := sampled.differenceFrom(scored)
+			t.Logf("%s, %d prompts: sampling and scoring differ by %.2g", shape, count, difference)
+			if !(difference <= selfCheckTolerance[p.device.Info().Operand]) {
+				t.Fail()
+			}
+		}
+		if err := p.Close(); err != nil {
+			t.Error(err)
 		}
 	}
 }
