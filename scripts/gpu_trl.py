@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
         "--generation",
         choices=["default", "no-cudnn", "continuous", "vllm"],
         default="default",
-        help="`generate` with or without cuDNN's attention, transformers' continuous batching, or vLLM on the same card",
+        help="`generate` with or without cuDNN's attention, transformers' continuous batching, or vLLM on this card",
     )
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--tiny", action="store_true", help="use a toy model, to try the script without a card")
