@@ -5,10 +5,10 @@ Prints one line of JSON, with the fastest round after a warm-up.
 
 import argparse
 import copy
+import functools
 import json
 import random
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -55,19 +55,13 @@ class CardStopwatch(Stopwatch):
     def watch_continuous_batching(self, model: Any) -> None:
         """TRL gives all requests the same limit. Here each gets its own length, and no end token."""
         manager = transformers.ContinuousBatchingManager
-        untimed, unlimited = model.generate_batch, manager.add_request
+        unlimited = manager.add_request
 
         def add_request(*args: Any, request_id: str, **kwargs: Any) -> Any:
             length = self.plan.lengths[int(request_id.removeprefix("req_")) % len(self.plan.lengths)]
             return unlimited(*args, request_id=request_id, **kwargs | {"max_new_tokens": length, "eos_token_id": -1})
 
-        def generate_batch(*args: Any, **kwargs: Any) -> Any:
-            began = time.perf_counter()
-            outputs = untimed(*args, **kwargs)
-            self.generating += time.perf_counter() - began
-            return outputs
-
-        model.generate_batch, manager.add_request = generate_batch, add_request
+        model.generate_batch, manager.add_request = functools.partial(self.timed, model.generate_batch), add_request
 
     def watch_vllm(self, llm: Any) -> None:
         """TRL gives all requests the same sampling parameters. Here each gets its own length."""
@@ -77,10 +71,7 @@ class CardStopwatch(Stopwatch):
             each = [copy.copy(sampling_params) for _ in prompts]
             for parameters, length in zip(each, self.plan.lengths, strict=True):
                 parameters.max_tokens = length
-            began = time.perf_counter()
-            outputs = untimed(prompts, sampling_params=each, **kwargs)
-            self.generating += time.perf_counter() - began
-            return outputs
+            return self.timed(untimed, prompts, sampling_params=each, **kwargs)
 
         llm.generate = generate
 

@@ -78,12 +78,15 @@ class Stopwatch(transformers.TrainerCallback):
     def plan(self) -> Round:
         return self.plans[len(self.rounds)]
 
+    def timed(self, generate: Any, /, *args: Any, **kwargs: Any) -> Any:
+        began = time.perf_counter()
+        outputs = generate(*args, **kwargs)
+        self.generating += time.perf_counter() - began
+        return outputs
+
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         ending = transformers.LogitsProcessorList([EndAt(self.plan, kwargs["input_ids"])])
-        began = time.perf_counter()
-        sequences = self.untimed(*args, logits_processor=ending, **kwargs)
-        self.generating += time.perf_counter() - began
-        return sequences
+        return self.timed(self.untimed, *args, logits_processor=ending, **kwargs)
 
     def pretend(self, input_ids: Any, **_: Any) -> Any:
         lengths = torch.tensor(self.plan.lengths)

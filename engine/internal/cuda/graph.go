@@ -33,15 +33,17 @@ func (g *gpu) Replay(key any, step func()) {
 	if g.err != nil {
 		return
 	}
-	g.step = beginning
-	defer func() { g.step = outside }()
-	graph, seen := g.graphs[key]
-	if seen && graph == nil {
-		graph = g.record(step)
-	}
-	if graph == nil {
+	queue := func() {
 		g.step = beginning
 		step()
+		g.step = outside
+	}
+	graph, seen := g.graphs[key]
+	if seen && graph == nil {
+		graph = g.record(queue)
+	}
+	if graph == nil {
+		queue()
 	} else {
 		g.check("cuGraphLaunch", C.cuGraphLaunch(g.driver.table, graph, g.stream))
 	}

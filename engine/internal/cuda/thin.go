@@ -13,13 +13,13 @@ const (
 	thinStep  = 64 // inputs
 	// A block's sums must fit in its registers.
 	mostThinOutputs = 80
-	// With more rows, the arithmetic takes longer than reading the weights, and cuBLAS does it faster.
+	// More rows are left to cuBLAS: arithmetic then takes much of the time, and early weights save little.
 	mostThinRows = 128
 	// These are what add_parts_norm takes.
 	mostParts, widestParts = 8, 4 * 1024
 )
 
-// A thinning is how thin.cu cuts a product among blocks, of which no multiprocessor gets two.
+// A thinning is how thin.cu cuts a product among blocks, no more of them than there are multiprocessors.
 type thinning struct {
 	outputs, rows, steps int // of a block
 	blocks               [3]int

@@ -4,14 +4,24 @@
 #include "attended.cuh"
 #include "segments.cuh"
 
+// fetch starts filling ROWS rows of shared memory: the first count with the heads
+// at source(row), the rest with zeros. The block shares the work.
+template <int ROWS, class Source> DEVICE void fetch(op *rows, int count, int size, Source source) {
+#pragma unroll 4
+  for (int i = threadIdx.x % THREADS; i < ROWS * CHUNKS; i += THREADS) { // the % tells the compiler its range
+    int row = i / CHUNKS;
+    fetch_chunk(rows + row * PITCH, row < count ? source(row) : nullptr, i % CHUNKS * CHUNK, size);
+  }
+}
+
 // fetch_keys replaces the block's STREAMED keys and values with those from first on.
 DEVICE void fetch_keys(op *k, op *v, Matrix<op> qkv, const Queries &queries, int first) {
   Heads heads = queries.heads;
   int count = queries.keys.length() - first;
   auto in_column = [&](int col) { return [&, col](int i) { return &qkv.at(queries.keys.row(first + i), col); }; };
   __syncthreads(); // no warp still reads the last keys
-  fetch<STREAMED, THREADS>(k, count, heads.size, in_column(heads.key_column(queries.kv)));
-  fetch<STREAMED, THREADS>(v, count, heads.size, in_column(heads.value_column(queries.kv)));
+  fetch<STREAMED>(k, count, heads.size, in_column(heads.key_column(queries.kv)));
+  fetch<STREAMED>(v, count, heads.size, in_column(heads.value_column(queries.kv)));
   finish_copies();
   __syncthreads(); // every warp sees the new keys
 }
@@ -25,7 +35,7 @@ KERNEL __launch_bounds__(THREADS, 2)
   if (queries.count <= 0) return;
   int slice = blockIdx.y % SLICES * SLICE;
   op *q = shared_memory<op>(), *k = q + OWNED * PITCH, *v = k + STREAMED * PITCH;
-  fetch<OWNED, THREADS>(q, queries.count, heads.size, [&](int i) { return queries.in(qkv, i); });
+  fetch<OWNED>(q, queries.count, heads.size, [&](int i) { return queries.in(qkv, i); });
 
   Attended attended;
   int own = 16 * warp(), rows[2] = {own + attended.sum.row(0), own + attended.sum.row(1)};
@@ -59,8 +69,8 @@ KERNEL __launch_bounds__(THREADS, 2)
   if (queries.count <= 0) return;
   int slice = blockIdx.y % SLICES * SLICE;
   op *q = shared_memory<op>(), *d_y = q + OWNED * PITCH, *k = d_y + OWNED * PITCH, *v = k + STREAMED * PITCH;
-  fetch<OWNED, THREADS>(q, queries.count, heads.size, [&](int i) { return queries.in(qkv, i); });
-  fetch<OWNED, THREADS>(d_y, queries.count, heads.size, [&](int i) { return queries.in(d_out, i); });
+  fetch<OWNED>(q, queries.count, heads.size, [&](int i) { return queries.in(qkv, i); });
+  fetch<OWNED>(d_y, queries.count, heads.size, [&](int i) { return queries.in(d_out, i); });
 
   Tile<SLICE> d_q;
   int own = 16 * warp(), rows[2] = {own + d_q.row(0), own + d_q.row(1)}, visible[2];
@@ -114,16 +124,16 @@ KERNEL __launch_bounds__(THREADS, 2)
   op *k = shared_memory<op>(), *v = k + OWNED * PITCH, *q = v + OWNED * PITCH, *d_y = q + STREAMED * PITCH;
   float *log_sum = reinterpret_cast<float *>(d_y + STREAMED * PITCH), *mean = log_sum + STREAMED;
   int *ends = reinterpret_cast<int *>(mean + STREAMED); // of each reader's window, counted from the first key
-  fetch<OWNED, THREADS>(k, keys.count, heads.size, [&](int i) { return &qkv.at(start + i, heads.key_column(kv)); });
-  fetch<OWNED, THREADS>(v, keys.count, heads.size, [&](int i) { return &qkv.at(start + i, heads.value_column(kv)); });
+  fetch<OWNED>(k, keys.count, heads.size, [&](int i) { return &qkv.at(start + i, heads.key_column(kv)); });
+  fetch<OWNED>(v, keys.count, heads.size, [&](int i) { return &qkv.at(start + i, heads.value_column(kv)); });
 
   Tile<SLICE> d_k, d_v;
   for (int h = kv * heads.group() + split; h < (kv + 1) * heads.group(); h += splits) {
     for (int first = 0; first < readers.length(); first += STREAMED) {
       int count = readers.length() - first;
       __syncthreads();
-      fetch<STREAMED, THREADS>(q, count, heads.size, [&](int i) { return &qkv.at(readers.row(first + i), h * heads.size); });
-      fetch<STREAMED, THREADS>(d_y, count, heads.size, [&](int i) { return &d_out.at(readers.row(first + i), h * heads.size); });
+      fetch<STREAMED>(q, count, heads.size, [&](int i) { return &qkv.at(readers.row(first + i), h * heads.size); });
+      fetch<STREAMED>(d_y, count, heads.size, [&](int i) { return &d_out.at(readers.row(first + i), h * heads.size); });
       for (int i = threadIdx.x; i < STREAMED; i += THREADS) {
         log_sum[i] = i < count ? log_sums.at(readers.row(first + i), h) : 0;
         mean[i] = i < count ? means.at(readers.row(first + i), h) : 0;

@@ -61,16 +61,6 @@ DEVICE void fetch_chunk(op *row, const op *head, int col, int size) {
   }
 }
 
-// fetch starts filling ROWS rows of shared memory: the first count with the heads
-// at source(row), the rest with zeros. TEAM threads share the work.
-template <int ROWS, int TEAM, class Source> DEVICE void fetch(op *rows, int count, int size, Source source) {
-#pragma unroll 4
-  for (int i = threadIdx.x % TEAM; i < ROWS * CHUNKS; i += TEAM) {
-    int row = i / CHUNKS;
-    fetch_chunk(rows + row * PITCH, row < count ? source(row) : nullptr, i % CHUNKS * CHUNK, size);
-  }
-}
-
 #if OPERAND_BF16
 
 // dots is a · bᵀ, for 16 heads at a and N heads at b.
