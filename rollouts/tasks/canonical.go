@@ -15,7 +15,7 @@ import (
 // judges or that was adopted from a peer, or where the model is asked to think first:
 // a bare answer would teach it not to.
 func (q Question) Canonical(completion string, style Style) (string, bool) {
-	if q.RunsCommand() || q.Source == (Source{Task: "peers"}) || style == Chat && q.framing.reasoned {
+	if q.RunsCommand() || q.Source == (Source{Task: "peers"}) || q.AsksForSteps(style) {
 		return "", false
 	}
 	if q.Interactive() {

@@ -147,6 +147,9 @@ func (f *framing) chatInstruction() string {
 	return strings.TrimSpace(f.instruction + " Think briefly, then put the final answer between <answer> and </answer>.")
 }
 
+// AsksForSteps reports whether the prompt in the given style asks for reasoning before the answer.
+func (q Question) AsksForSteps(style Style) bool { return style == Chat && q.framing.reasoned }
+
 var plainLabels = map[string]string{"user": "Q: ", "assistant": "A: ", "tool_call": "Call: ", "tool": "Result: "}
 
 // Plain returns a prompt with a few worked examples, for a model without a chat
@@ -184,7 +187,7 @@ func (q Question) Target(style Style) string {
 		return ""
 	case style == Plain:
 		return " " + q.Answer
-	case style == Chat && q.framing.reasoned:
+	case q.AsksForSteps(style):
 		return "<answer>" + q.Answer + "</answer>"
 	}
 	return q.Answer

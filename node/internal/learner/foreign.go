@@ -84,8 +84,7 @@ func (col collector) canonical(g *group.Group, text string) (string, bool) {
 	if g.Question.Interactive() { // its length is in its turns, not in their words
 		return text, ok && !col.Thinks(g.Question)
 	}
-	const slack = 16 // bytes, for "The answer is" and the like
-	return text, ok && !col.Thinks(g.Question) && col.Record.Of(g.Question.Source).Length <= float64(2*len(text)+slack)
+	return text, ok && !col.Thinks(g.Question) && !writesSteps(col.Record.Of(g.Question.Source).Length, text)
 }
 
 func (col collector) foreignPrompt(g *group.Group) (p Prompt, refused group.Cause) {

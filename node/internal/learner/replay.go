@@ -63,7 +63,9 @@ func (col collector) learnSolution(g *group.Group, s Solution, random *rand.Rand
 		return group.CompletionOverlong
 	}
 	col.batch.Foreign = append(col.batch.Foreign, Encoded{g, s.example.Prompt, s.example.Samples})
-	col.batch.keep(s)
+	if !g.Trusted || col.checkedWhole(g) {
+		col.batch.keep(s)
+	}
 	return ""
 }
 
@@ -82,16 +84,36 @@ func (b *Batch) keep(s Solution) {
 	}
 }
 
-// longestAnswer parts, in bytes, a solution that is an answer from one that is a line of reasoning or a program.
-const longestAnswer = 64
+// checkedWhole reports whether a reward vouches for all of a solution. Where a policy writes steps, only
+// their last line is checked. A right one may then be luck, and imitating it would teach the policy to guess.
+func (col collector) checkedWhole(g *group.Group) bool {
+	q := g.Question
+	switch {
+	case q.AsksForSteps(col.Style) || col.Thinks(q):
+		return false
+	case q.Interactive() || g.Searched():
+		return isGame(q) || !q.Interactive()
+	}
+	length := 0.0
+	for _, c := range g.Completions {
+		length += float64(len(c.Text)) / float64(len(g.Completions))
+	}
+	return !writesSteps(length, q.Target(col.Style))
+}
 
-// replay imitates the round's own short solutions in place of their groups, and tops the batch up with
-// earlier ones. Longer ones keep their advantages and are not kept: imitation was measured on answers alone.
+// writesSteps reports whether completions of this mean length are much longer than a bare answer.
+func writesSteps(length float64, answer string) bool {
+	const slack = 16 // bytes, for "The answer is" and the like
+	return length > float64(2*len(answer)+slack)
+}
+
+// replay imitates the round's own solutions in place of their groups, where they were checked
+// whole, and tops the batch up with earlier ones. Other groups keep their advantages.
 func (col collector) replay() {
 	random := Stream(col.Seed, "replay", col.batch.Round)
 	for _, own := range col.batch.Own {
 		s, solved := col.solutionOf(own.Group, random)
-		if !solved || !isGame(own.Question) && (own.Question.Interactive() || len(s.Text) > longestAnswer) {
+		if !solved || !col.checkedWhole(own.Group) {
 			continue
 		}
 		if text, ok := col.canonical(own.Group, s.Text); ok && (own.Searched() || isGame(own.Question)) {

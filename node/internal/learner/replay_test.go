@@ -163,6 +163,18 @@ func TestANodeThatWritesStepsTakesNoBareAnswer(t *testing.T) {
 	wantEqual(t, "refusals", fmt.Sprint(r.peers.counted), "[no_canonical_form]")
 }
 
+func TestALuckyGuessAmongWorkedAnswersIsNotImitated(t *testing.T) {
+	working := strings.Repeat("step ", 20)
+	r := newRig(t, rule.Default, working+"no", "yes", working+"no", working+"no")
+	first := r.round()
+	wantEqual(t, "examples, and solutions kept", fmt.Sprint(len(first.Replayed), len(r.Memory)), "0 0")
+	wantEqual(t, "completions that teach by contrast", len(r.policy.updates[0][0].Completions), 4)
+
+	r.policy.answers = []string{working + "no"}
+	r.round()
+	wantEqual(t, "steps after a round with nothing right", len(r.policy.updates), 1)
+}
+
 func TestASolutionIsUsedSoManyTimesAndSurvivesARestart(t *testing.T) {
 	r := newRig(t, "replay", "no", "yes")
 	r.round()
