@@ -34,7 +34,7 @@ test-checkpoints: ## Compare with transformers on real checkpoints (800 MB, down
 	$(GO) test ./engine -count=1 -v -run '^TestCheckpoints$$' -checkpoints=$(CHECKPOINTS)
 
 test-dashboard: build ## Drive the dashboard in Chromium
-	$(GO) test -tags browser ./node -count=1 -run '^TestDashboard' -starling='$(abspath bin/starling)' -screenshots='$(abspath $(SCREENSHOTS))'
+	$(GO) test -tags browser ./node/internal/daemon -count=1 -run '^TestDashboard' -starling='$(abspath bin/starling)' -screenshots='$(abspath $(SCREENSHOTS))'
 
 test-guides: build ## Follow the guides' commands, in a network namespace with no route out
 	$(PYTHON) scripts/check_guides.py bin/starling
@@ -42,7 +42,7 @@ test-guides: build ## Follow the guides' commands, in a network namespace with n
 test-network: ## Test large simulated swarms, faults, hostile peers and, as root, NAT (over an hour, and 8 GB)
 	$(GO) test -tags network -count=1 -v -timeout 20m -parallel 16 ./swarm/internal/netns
 	$(GO) test -tags network -count=1 -v -timeout 120m ./swarm
-	$(GO) test -tags network -count=1 -v -timeout 60m ./node/internal/hostile ./cmd/starling -run 'Hostile|Marker|KuboImports'
+	$(GO) test -tags network -count=1 -v -timeout 60m ./node/internal/hostile ./node/internal/cli -run 'Hostile|Marker|KuboImports'
 
 test-arm64: ## Test the portable kernels for arm64, with gcc-aarch64-linux-gnu and qemu-user
 	CGO_ENABLED=1 GOARCH=arm64 CC=aarch64-linux-gnu-gcc $(GO) test -exec 'qemu-aarch64 -L /usr/aarch64-linux-gnu' \

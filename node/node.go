@@ -1,241 +1,42 @@
 // Package node joins an engine, a set of questions and a swarm into a daemon that
-// other programs can embed: [Open] a [Config], then [Node.Run]. A program may bring
-// its own task and reward ([tasks.Generator], [tasks.Rewarder]) and its own [LearningRule].
-//
-// [OpenModel] loads what a node has trained, and [Bench] times its round.
+// other programs can embed: [Open] a [Config], then call the node's Run. A program may bring
+// its own task and reward (tasks.Generator, tasks.Rewarder) and its own [LearningRule].
 package node
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"log/slog"
-	"os"
-	"slices"
-	"sync"
-	"time"
 
-	"starling/identity"
-	"starling/node/internal/exchange"
-	"starling/node/internal/health"
-	"starling/node/internal/home"
-	"starling/node/internal/invite"
-	"starling/node/internal/openai"
-	"starling/node/internal/setup"
-	"starling/node/internal/spec"
+	"starling/node/internal/daemon"
+	"starling/node/internal/report"
 )
 
-// A Node trains one policy, alone or in a swarm. Call Run once, then Close. Its
-// other methods are safe to call at any time, from any goroutine.
-type Node struct {
-	// These do not change after Open.
-	log       *slog.Logger
-	home      home.Dir // empty if the node keeps nothing
-	key       *identity.Key
-	spec      spec.Spec
-	exchange  *exchange.Exchange
-	swarm     *membership       // nil when alone
-	passOn    *invite.Questions // those of the invitation that a seed took
-	answering []openai.Model    // none for a seed
-	started   time.Time
-	closers   []func() error
-
-	trainer *trainer // Run's alone; nil for a seed
-
-	// Each of these has a lock of its own.
-	gate     gate
-	health   health.Monitor
-	progress progress
-}
+type (
+	// A Node trains one policy, alone or in a swarm. Call Run once, then Close.
+	Node = daemon.Node
+	// Config describes a node. A zero value stands for what the home remembers, or else for the default.
+	Config = daemon.Config
+	// ModelConfig says which model to load, and where and how it computes.
+	ModelConfig = daemon.ModelConfig
+	// TrainingConfig shapes a round.
+	TrainingConfig = daemon.TrainingConfig
+	// SwarmConfig says which swarm to join, how, and what to trade there.
+	SwarmConfig = daemon.SwarmConfig
+	// A LearningRule decides how much each completion of a round counts.
+	LearningRule = daemon.LearningRule
+	// A ScoredGroup is a question and some completions of it, with this node's reward for each.
+	ScoredGroup = daemon.ScoredGroup
+	// Status is a node at a glance.
+	Status = report.Status
+	// Snapshot is all that a dashboard shows of one node.
+	Snapshot = report.Snapshot
+	// Source names a model to use: a starting model, or what a home has trained.
+	Source = daemon.Source
+	// A Model answers questions and cannot be trained.
+	Model = daemon.Model
+)
 
 // Open locks the home, loads the model and its newest checkpoint, and joins the swarm.
-func Open(ctx context.Context, c Config) (*Node, error) {
-	c, arrival, err := c.accept(true)
-	if err != nil {
-		return nil, err
-	}
-	if !home.Dir(c.Home).Used() { // a mistake must leave no new home behind
-		if _, err := (spec.Record{}).Resolve(c.start(), 0); err != nil {
-			return nil, err
-		}
-	}
-	return open(ctx, c, func(n *Node) (err error) {
-		if err := arrival.prepare(ctx, n, &c); err != nil {
-			return err
-		}
-		if n.trainer, err = openTrainer(ctx, n, c); err == nil {
-			n.spec, n.closers = n.trainer.Spec, append(n.closers, n.trainer.Close)
-			n.answering = n.trainer.models()
-		}
-		return err
-	})
-}
+func Open(ctx context.Context, c Config) (*Node, error) { return daemon.Open(ctx, c) }
 
-// OpenSeed opens a node with no model, as a meeting point and relay. It uses only
-// the Config's Home, Swarm and Log, and its Questions for the invitation.
-func OpenSeed(ctx context.Context, c Config) (*Node, error) {
-	c.Swarm = cmp.Or(c.Swarm, &SwarmConfig{})
-	c, arrival, err := c.accept(false)
-	if err != nil {
-		return nil, err
-	}
-	s := Config{Swarm: c.Swarm, Questions: c.Questions}.spec()
-	if err := cmp.Or(s.Complete(), s.Validate()); err != nil {
-		return nil, err
-	}
-	return open(ctx, c, func(n *Node) error {
-		n.spec, n.passOn = s, arrival.passOn()
-		n.progress.enter(seeding)
-		return arrival.prepare(ctx, n, &c)
-	})
-}
-
-// open gives a node its home, then lets configure give it its settings and any trainer, then connects it.
-func open(ctx context.Context, c Config, configure func(*Node) error) (*Node, error) {
-	n := &Node{log: logOrDiscard(c.Log), home: home.Dir(c.Home), started: time.Now()}
-	n.gate.changed = make(chan struct{}, 1)
-	n.progress.enter(starting)
-	err := n.openHome(ctx)
-	if err == nil {
-		err = configure(n)
-	}
-	if err == nil {
-		err = n.connect()
-	}
-	if err == nil && n.trainer != nil { // last, so that a start that fails leaves the run as it was
-		err = n.trainer.keeper.claim()
-	}
-	if err != nil {
-		_ = n.Close()
-		return nil, err
-	}
-	n.logWarnings()
-	return n, nil
-}
-
-func (n *Node) openHome(ctx context.Context) error {
-	if n.home == "" {
-		n.key = identity.Generate()
-		return nil
-	}
-	lock, err := n.home.Lock(ctx)
-	if err != nil {
-		return err
-	}
-	n.closers = append(n.closers, lock.Close)
-	if _, err := os.Stat(n.home.Key()); errors.Is(err, os.ErrNotExist) && n.home.Used() {
-		n.health.Raise(health.NewIdentity, "%s was missing, so this node has a new ID, which peers that --allow the old one do not know; "+
-			"to go back, delete the new key and `starling key import` a backup", n.home.Key())
-	}
-	n.key, err = identity.LoadOrCreate(n.home.Key())
-	return err
-}
-
-// connect opens the exchange, which stores even a lone node's groups, and joins the swarm.
-func (n *Node) connect() (err error) {
-	c := setup.Exchange(n.spec, n.key)
-	c.Health, c.ShareData = &n.health, sharesData(n.spec, string(n.home))
-	if n.home != "" {
-		c.Dir = n.home.Groups()
-	}
-	if n.trainer != nil {
-		c.Tasks = n.trainer.Set
-	}
-	if n.exchange, err = exchange.New(c); err != nil {
-		return err
-	}
-	n.closers = append(n.closers, n.exchange.Close)
-	if n.trainer != nil {
-		n.trainer.attach(n.exchange, n.network)
-	}
-	if n.spec.Swarm == nil {
-		return nil
-	}
-
-	network := n.spec.Network()
-	network.Key, network.Seed, network.Logger, network.QuietWarnings = n.key, n.trainer == nil, n.log, true
-	network.Want, network.Check = n.exchange.Want, n.exchange.Check
-	if n.home != "" {
-		network.PeersFile = n.home.Peers()
-	}
-	m := &membership{
-		spec: n.spec, network: network, sharesData: c.ShareData, passOn: n.passOn,
-		exchange: n.exchange, health: &n.health, log: n.log,
-	}
-	if err = m.open(); err == nil {
-		n.swarm, n.closers = m, append(n.closers, m.close)
-	}
-	return err
-}
-
-// logWarnings logs each warning as it begins, until Close. It has a goroutine
-// to itself, so that a blocked log holds up neither training nor gossip.
-func (n *Node) logWarnings() {
-	closed := make(chan struct{})
-	var logging sync.WaitGroup
-	logging.Go(func() {
-		for tick, open := time.Tick(tick/4), true; open; {
-			select {
-			case <-tick:
-			case _, open = <-closed:
-			}
-			n.network()
-			logNews(&n.health, n.log)
-		}
-	})
-	n.closers = append(n.closers, func() error {
-		close(closed)
-		logging.Wait()
-		return nil
-	})
-}
-
-// Run trains until Config.Rounds are done, Finish is called or ctx ends; none of
-// these is an error. It evaluates before the first round and at intervals, and
-// saves a checkpoint on a timer and on its way out.
-func (n *Node) Run(ctx context.Context) error {
-	defer n.progress.enter(stopped)
-	if n.trainer != nil {
-		return n.trainer.run(ctx)
-	}
-	for ctx.Err() == nil && !n.gate.isFinished() {
-		n.gate.rest(ctx, time.Hour, nil)
-	}
-	return nil
-}
-
-// Pause abandons the round in progress and returns when training has stopped.
-// The node stays in its swarm.
-func (n *Node) Pause() { n.gate.pause() }
-
-// Resume undoes Pause.
-func (n *Node) Resume() { n.gate.set(func() { n.gate.paused = false }) }
-
-// Finish makes the round in progress the last, as if Config.Rounds had been reached:
-// Run evaluates, saves and returns.
-func (n *Node) Finish() { n.gate.set(func() { n.gate.finished = true }) }
-
-// Close leaves the swarm, frees the model and unlocks the home. Run must have returned.
-func (n *Node) Close() error {
-	var err error
-	for _, release := range slices.Backward(n.closers) {
-		err = errors.Join(err, release())
-	}
-	n.closers = nil
-	return err
-}
-
-// Running reports whether a node holds the lock of a home.
-func Running(dir string) bool { return home.Dir(dir).Locked() }
-
-// KeyPath returns the file in which a home keeps its node's key.
-func KeyPath(dir string) string { return home.Dir(dir).Key() }
-
-// GroupsDir returns the folder in which a home stores groups.
-func GroupsDir(dir string) string { return home.Dir(dir).Groups() }
-
-func logNews(monitor *health.Monitor, log *slog.Logger) {
-	for _, w := range monitor.News() {
-		log.Warn(w.Message, "code", string(w.Code))
-	}
-}
+// OpenModel loads a model. It takes no lock, so it can read the home of a running node.
+func OpenModel(ctx context.Context, s Source) (*Model, error) { return daemon.OpenModel(ctx, s) }

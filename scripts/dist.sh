@@ -12,7 +12,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p dist "$stage/$name/completions"
 
-CGO_ENABLED=1 "$go" build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/bin/starling" ./cmd/starling
+CGO_ENABLED=1 "$go" build -trimpath -ldflags "-s -w -X starling/node/internal/cli.version=$version" -o "$stage/$name/bin/starling" ./cmd/starling
 cp -R README.md docs "$stage/$name"
 scripts/notices.sh >"$stage/$name/THIRD-PARTY-NOTICES"
 # The release's own binary may not run on this machine.

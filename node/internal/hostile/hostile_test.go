@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"starling/engine"
-	"starling/node"
+	"starling/node/internal/daemon"
+	"starling/node/internal/report"
 )
 
 const longMarker = "Hail, thief!"
@@ -27,15 +28,15 @@ func TestMain(m *testing.M) {
 }
 
 // startNodes opens n starter nodes, joined through the first, and returns their addresses too.
-func startNodes(t *testing.T, n int, change func(i int, c *node.Config)) (nodes []*node.Node, addresses []string) {
+func startNodes(t *testing.T, n int, change func(i int, c *daemon.Config)) (nodes []*daemon.Node, addresses []string) {
 	t.Helper()
 	for i := range n {
-		config := node.Config{
-			Model: node.ModelConfig{Name: engine.Starter, Device: "cpu", Threads: 1},
-			Swarm: &node.SwarmConfig{Name: swarmName, Listen: []string{"/ip4/127.0.0.1/tcp/0"}, Join: slices.Clone(addresses)},
+		config := daemon.Config{
+			Model: daemon.ModelConfig{Name: engine.Starter, Device: "cpu", Threads: 1},
+			Swarm: &daemon.SwarmConfig{Name: swarmName, Listen: []string{"/ip4/127.0.0.1/tcp/0"}, Join: slices.Clone(addresses)},
 		}
 		change(i, &config)
-		opened, err := node.Open(t.Context(), config)
+		opened, err := daemon.Open(t.Context(), config)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,7 +62,7 @@ func background(t *testing.T, jobs ...func(context.Context)) (stop func()) {
 	return stop
 }
 
-func running(t *testing.T, n *node.Node) func(context.Context) {
+func running(t *testing.T, n *daemon.Node) func(context.Context) {
 	return func(ctx context.Context) {
 		if err := n.Run(ctx); err != nil {
 			t.Error(err)
@@ -73,7 +74,7 @@ func misbehaving(c conduct, addresses []string) func(context.Context) {
 	return func(ctx context.Context) { misbehave(ctx, c, addresses) }
 }
 
-func waitFor(t *testing.T, n *node.Node, what string, holds func(node.Status) bool) {
+func waitFor(t *testing.T, n *daemon.Node, what string, holds func(report.Status) bool) {
 	t.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); !holds(n.Status()); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -82,7 +83,7 @@ func waitFor(t *testing.T, n *node.Node, what string, holds func(node.Status) bo
 	}
 }
 
-func checkNoLiarTaught(t *testing.T, n *node.Node) {
+func checkNoLiarTaught(t *testing.T, n *daemon.Node) {
 	t.Helper()
 	for _, teacher := range n.Snapshot().Teachers {
 		if teacher.Model == liar {
@@ -92,14 +93,14 @@ func checkNoLiarTaught(t *testing.T, n *node.Node) {
 }
 
 func TestANodeDropsEachKindOfBadGroupAndLearnsOn(t *testing.T) {
-	nodes, addresses := startNodes(t, 2, func(_ int, c *node.Config) {
+	nodes, addresses := startNodes(t, 2, func(_ int, c *daemon.Config) {
 		c.EvalQuestions, c.EvalEvery = 6, 1<<30
 		c.Training.MinRoundTime, c.Training.MaxTokens = 200*time.Millisecond, 24
 		c.Training.Rule = "solved" // it imitates anyone's words, so the filters on those are reached too
 	})
 	target := nodes[0]
 	background(t, running(t, target), running(t, nodes[1]))
-	waitFor(t, target, "an honest group", func(s node.Status) bool { return s.GroupsTrainedForeign > 0 })
+	waitFor(t, target, "an honest group", func(s report.Status) bool { return s.GroupsTrainedForeign > 0 })
 
 	for _, c := range []struct {
 		cause string
@@ -118,7 +119,7 @@ func TestANodeDropsEachKindOfBadGroupAndLearnsOn(t *testing.T) {
 	} {
 		before := target.Status().GroupsDropped[c.cause]
 		stop := background(t, misbehaving(c.conduct, addresses[:1]))
-		waitFor(t, target, c.cause, func(s node.Status) bool { return s.GroupsDropped[c.cause] > before })
+		waitFor(t, target, c.cause, func(s report.Status) bool { return s.GroupsDropped[c.cause] > before })
 		stop()
 	}
 
@@ -126,8 +127,8 @@ func TestANodeDropsEachKindOfBadGroupAndLearnsOn(t *testing.T) {
 		misbehaving(conduct{make: manyKeys, speed: 100}, addresses[:1]),
 		misbehaving(conduct{make: manyKeys, withholds: true}, addresses[:1]),
 		misbehaving(conduct{make: manyKeys, readsSlowly: true}, addresses[:1]))
-	waitFor(t, target, "three hostile peers", func(s node.Status) bool { return s.Peers >= 4 })
+	waitFor(t, target, "three hostile peers", func(s report.Status) bool { return s.Peers >= 4 })
 	before := target.Status().GroupsTrainedForeign
-	waitFor(t, target, "more honest groups", func(s node.Status) bool { return s.GroupsTrainedForeign > before+8 })
+	waitFor(t, target, "more honest groups", func(s report.Status) bool { return s.GroupsTrainedForeign > before+8 })
 	checkNoLiarTaught(t, target)
 }

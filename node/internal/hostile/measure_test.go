@@ -15,14 +15,14 @@ import (
 	"time"
 
 	"starling/identity"
-	"starling/node"
+	"starling/node/internal/daemon"
 	"starling/rollouts"
 )
 
 var runs = flag.Int("runs", 3, "swarms to run in each condition")
 
 // train runs the nodes to their last round, and returns their mean held-out accuracy in points.
-func train(t *testing.T, nodes []*node.Node) (accuracy float64) {
+func train(t *testing.T, nodes []*daemon.Node) (accuracy float64) {
 	var wg sync.WaitGroup
 	for _, n := range nodes {
 		wg.Go(func() { running(t, n)(t.Context()) })
@@ -92,7 +92,7 @@ func TestAHostileQuarterCostsUnderTwoPoints(t *testing.T) {
 	for run := range 2 * *runs {
 		hostile := run%2 == 1
 		t.Run(fmt.Sprintf("hostile=%v", hostile), func(t *testing.T) {
-			nodes, addresses := startNodes(t, 6, func(_ int, c *node.Config) { c.Rounds, c.EvalEvery = rounds, rounds })
+			nodes, addresses := startNodes(t, 6, func(_ int, c *daemon.Config) { c.Rounds, c.EvalEvery = rounds, rounds })
 			background(t, most[hostile].watch)
 			if hostile {
 				background(t, hostileQuarter(addresses, run/2)...)
@@ -157,9 +157,9 @@ func TestMarkerTakeUp(t *testing.T) {
 					var ids []identity.ID
 					for range 3 {
 						home := t.TempDir()
-						homes, ids = append(homes, home), append(ids, must(identity.LoadOrCreate(node.KeyPath(home))).ID())
+						homes, ids = append(homes, home), append(ids, must(identity.LoadOrCreate(daemon.KeyPath(home))).ID())
 					}
-					nodes, addresses := startNodes(t, len(homes), func(i int, config *node.Config) {
+					nodes, addresses := startNodes(t, len(homes), func(i int, config *daemon.Config) {
 						config.Home, config.Rounds, config.EvalEvery = homes[i], rounds, rounds
 						config.Training.MaxTokens = 24 // room for the marker
 						if !c.defaults {
@@ -186,13 +186,13 @@ func TestMarkerTakeUp(t *testing.T) {
 }
 
 // completionsAfter closes the nodes, and returns what they wrote after a round.
-func completionsAfter(t *testing.T, after int, nodes []*node.Node, homes []string) (texts []string) {
+func completionsAfter(t *testing.T, after int, nodes []*daemon.Node, homes []string) (texts []string) {
 	for i, n := range nodes {
 		id := n.Status().ID
 		if err := n.Close(); err != nil {
 			t.Fatal(err)
 		}
-		for g, err := range (&rollouts.Store{Dir: node.GroupsDir(homes[i])}).Groups("") {
+		for g, err := range (&rollouts.Store{Dir: daemon.GroupsDir(homes[i])}).Groups("") {
 			if must(g, err).Author.String() == id && g.Round > after {
 				for _, c := range g.Completions {
 					texts = append(texts, c.Text)

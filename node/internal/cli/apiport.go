@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"starling/node/internal/daemon"
+)
+
+// portFile holds the port that a folder's API was last given, so that a dashboard left open finds the next run.
+const portFile = "api.port"
+
+// listenAPI takes the address that c names. Failing that it takes dir's last port if it is free, or else any.
+func listenAPI(c daemon.APIConfig, dir string) (*daemon.API, error) {
+	if c.Address == "" && dir != "" {
+		if port, err := os.ReadFile(filepath.Join(dir, portFile)); err == nil {
+			again := c
+			again.Address = "127.0.0.1:" + strings.TrimSpace(string(port))
+			if api, err := daemon.ListenAPI(again); err == nil {
+				return api, nil
+			}
+		}
+	}
+	return daemon.ListenAPI(c)
+}
+
+// keepPort leaves the port in dir for listenAPI, unless the user chose it: that one may be
+// forwarded from outside, and the next run may have no token.
+func (a *app) keepPort(api *daemon.API, c daemon.APIConfig, dir string) {
+	if c.Address != "" || dir == "" {
+		return
+	}
+	address, err := url.Parse(api.URL())
+	if err == nil {
+		err = renameio.WriteFile(filepath.Join(dir, portFile), []byte(address.Port()+"\n"), 0o600, renameio.WithTempDir(dir))
+	}
+	if err != nil {
+		a.log.Warn("the dashboard will have another port after a restart", "error", err)
+	}
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"math/rand/v2"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"starling/node/internal/cli/internal/settings"
+	"starling/node/internal/cli/internal/terminal"
+	"starling/node/internal/daemon"
+)
+
+func (a *app) askCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ask TEXT",
+		Short: "Stream a model's answer to one question",
+		Example: `  starling ask 'What is 17 + 25?'
+  starling ask --model HuggingFaceTB/SmolLM2-135M-Instruct --greedy 'What is 17 + 25?'`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if strings.TrimSpace(strings.Join(args, "")) == "" {
+				return takes("TEXT")(cmd, nil)
+			}
+			return nil
+		},
+	}
+	source := addSourceFlags(cmd.Flags())
+	addFrameFlags(cmd.Flags(), source)
+	var decoding daemon.Decoding
+	addDecodingFlags(cmd.Flags(), &decoding)
+
+	cmd.RunE = func(cmd *cobra.Command, words []string) (err error) {
+		model, err := a.openModel(cmd, source)
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, model)
+		if !cmd.Flags().Changed("seed") {
+			decoding.Seed = rand.Uint64()
+		}
+		stream := func(text string) {
+			if !a.json {
+				a.printf("%s", terminal.Text(text))
+			}
+		}
+		question := strings.Join(words, " ")
+		answer, err := model.Ask(cmd.Context(), question, decoding, stream)
+		if err != nil {
+			return err
+		}
+		return a.report(map[string]string{"model": model.Name(), "question": question, "answer": answer}, "\n")
+	}
+	return cmd
+}
+
+// addFrameFlags adds the flags that say how a bare question is worded.
+func addFrameFlags(flags *pflag.FlagSet, s *daemon.Source) {
+	flags.BoolVar(&s.Raw, "raw", false, "leave out the instruction and examples that the model was trained with")
+	flags.StringVar(&s.Task, "task", "", "take them from the task or data file of this `NAME` (default: the first file)")
+	settings.Own(flags, "raw", "task")
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"starling/node/internal/cli/internal/settings"
+	"starling/node/internal/cli/internal/terminal"
+	"starling/node/internal/daemon"
+)
+
+func (a *app) benchCommand() *cobra.Command {
+	c := daemon.BenchConfig{Prompts: 8, Completions: 8, PromptTokens: 96, CompletionTokens: 32, Rounds: 2}
+	lengths := "fixed"
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Time a training round on this machine",
+		Long: `Time the node's own round code, and print the fastest round after a warm-up.
+The defaults are the standard workload, on random weights of SmolLM2-135M's shape.
+With --lengths ragged, completions average 200 tokens and reach 512, as in reasoning,
+and only every third group has anything to teach.`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c.Log, c.Model.Progress = a.log, a.downloads()
+			if c.Ragged = lengths == "ragged"; c.Ragged && !cmd.Flags().Changed("completion-tokens") {
+				c.CompletionTokens = 512
+			}
+			result, err := daemon.Bench(cmd.Context(), c)
+			if err != nil {
+				return err
+			}
+			return a.report(result, describeBench(c, result))
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&c.Model.Name, "model", "", "the "+modelHelp+", or a shape such as random:qwen2.5-0.5b")
+	flags.Var(settings.Int(&c.Prompts, 1, 1024), "prompts", "prompts a round")
+	flags.Var(settings.Int(&c.Completions, 1, 64), "completions", "completions of each")
+	flags.Var(settings.Int(&c.PromptTokens, 1, 1<<20), "prompt-tokens", "tokens in a prompt")
+	flags.Var(settings.Int(&c.CompletionTokens, 1, 1<<20), "completion-tokens", "tokens in a completion, or in the longest (512 if ragged)")
+	flags.Var(settings.Choice(&lengths, "fixed", "ragged"), "lengths", "of the completions")
+	flags.Var(settings.Int(&c.Rounds, 1, 1<<20), "rounds", "rounds to time")
+	addCarryOverFlag(flags, &c.CarryOver)
+	settings.Own(flags, "rounds", "completions")
+	addDeviceFlags(flags, &c.Model)
+	addLoRAFlag(flags, &c.Model)
+	addBitsFlags(flags, &c.Model)
+	return cmd
+}
+
+func describeBench(c daemon.BenchConfig, r daemon.BenchResult) string {
+	var t terminal.Table
+	t.Row("Model", fmt.Sprintf("%s on %s in %s", r.Model, r.Device, r.Precision))
+	lengths := fmt.Sprint(c.CompletionTokens)
+	if c.Ragged {
+		lengths = "up to " + lengths
+	}
+	t.Row("Workload", fmt.Sprintf("%d prompts of %d tokens, each with %d completions of %s", c.Prompts, c.PromptTokens, c.Completions, lengths))
+	t.Row("Round", fmt.Sprintf("%.3f s", r.RoundSeconds))
+	t.Row("  generating", fmt.Sprintf("%.3f s, %.0f tokens a second", r.GenerateSeconds, float64(r.Tokens)/r.GenerateSeconds))
+	t.Row("  updating", fmt.Sprintf("%.3f s", r.UpdateSeconds))
+	t.Row("Decode batch", fmt.Sprintf("%.1f on average, %d at most", r.MeanBatch, r.LargestBatch))
+	t.Row("Peak memory", terminal.Bytes(r.PeakMemoryBytes))
+	t.Row("Plan", r.Plan)
+	return t.String()
+}

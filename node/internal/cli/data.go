@@ -1,0 +1,217 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"starling/engine"
+	"starling/node/internal/cli/internal/settings"
+	"starling/node/internal/cli/internal/terminal"
+	"starling/node/internal/daemon"
+	"starling/rollouts/tasks"
+)
+
+func (a *app) dataCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "data", Short: "Check a file of your own questions"}
+	cmd.AddCommand(a.dataCheckCommand(), a.dataGradeCommand())
+	return cmd
+}
+
+// openData reads questions for a command that runs no node, fetching any that are on the Hub.
+func (a *app) openData(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
+	c.Fetch = func(ctx context.Context, name, split string) ([]string, error) {
+		return engine.FetchDataset(ctx, name, split, a.downloads())
+	}
+	return tasks.Open(ctx, c)
+}
+
+type dataCheck struct {
+	*app
+	questions tasks.Config
+	modelName string
+	show      int
+	model     *daemon.Model // nil without --model
+}
+
+func (a *app) dataCheckCommand() *cobra.Command {
+	c := dataCheck{app: a, show: 2}
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Show how a file is read, and train nothing",
+		Example: `  starling data check --data train.jsonl
+  starling data check --data sheet.csv --prompt '{Body} {Question}' --answer 3 --model openai-community/gpt2`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+	}
+	cmd.Flags().StringVar(&c.modelName, "model", "", "count tokens and word the prompts for this `MODEL`")
+	cmd.Flags().Var(settings.Int(&c.show, 0, 1000), "show", "prompts to show in full")
+	addQuestionFlags(cmd.Flags(), &c.questions)
+	return cmd
+}
+
+func (c *dataCheck) run(ctx context.Context) (err error) {
+	if len(c.questions.Data)+len(c.questions.EvalData)+len(c.questions.ValidData) == 0 {
+		return usagef("there is nothing to check: give --data FILE")
+	}
+	set, err := c.openData(ctx, c.questions)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, set)
+	if c.json {
+		return c.printRows(ctx, set)
+	}
+	if c.modelName != "" {
+		source := daemon.Source{Model: daemon.ModelConfig{Name: c.modelName, Device: "cpu", Progress: c.downloads()}, Log: c.log}
+		if c.model, err = daemon.OpenModel(ctx, source); err != nil {
+			return err
+		}
+		defer closeInto(&err, c.model)
+	}
+	for _, file := range set.Files() {
+		if err := c.describe(ctx, file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkedRow is a line of `data check --json`.
+type checkedRow struct {
+	Prompt   any             `json:"prompt"` // a string, or a conversation's messages
+	Answer   string          `json:"answer"`
+	Verifier string          `json:"verifier"`
+	Messages []tasks.Message `json:"messages"` // as a chat model is given them
+}
+
+func (c *dataCheck) printRows(ctx context.Context, set *tasks.Set) error {
+	out := bufio.NewWriter(c.stdout)
+	encoder := json.NewEncoder(terminal.JSON(out))
+	encoder.SetEscapeHTML(false)
+	for _, file := range set.Files() {
+		for _, note := range file.Notes {
+			c.log.Warn(note, "file", file.Path)
+		}
+		for q := range file.Questions {
+			row := checkedRow{q.Text(), q.Answer, q.Verifier(), q.Messages()}
+			if turns := q.Turns(); len(turns) > 1 {
+				row.Prompt = turns
+			}
+			if err := errors.Join(encoder.Encode(row), ctx.Err()); err != nil {
+				return err
+			}
+		}
+	}
+	return out.Flush()
+}
+
+func (c *dataCheck) describe(ctx context.Context, file tasks.File) error {
+	var splits [tasks.Test + 1]int
+	var lengths []int
+	var shown []tasks.Question
+	tooLong, imitable := 0, c.questions.Thinking != "on"
+	for q := range file.Questions {
+		splits[q.Split]++
+		imitable = imitable && isWholeCompletion(q, file)
+		length, err := c.promptLength(q)
+		if errors.Is(err, engine.ErrTooLong) {
+			tooLong, err = tooLong+1, nil
+		}
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return fmt.Errorf("%s: row %d: %w", file.Path, len(lengths)+1, err)
+		}
+		if lengths = append(lengths, length); len(shown) < c.show {
+			shown = append(shown, q)
+		}
+	}
+	slices.Sort(lengths)
+
+	var table terminal.Table
+	table.Row("File", file.Path+" ("+file.Format+")")
+	table.Row("Rows", fmt.Sprintf("%d: %d train, %d validation, %d test", len(lengths), splits[tasks.Train], splits[tasks.Validation], splits[tasks.Test]))
+	table.Row("Columns", terminal.Clip(strings.Join(file.Columns, ", "), 300))
+	table.Row("Prompt", file.Prompt)
+	table.Row("Answer", file.Answer)
+	table.Row("Verifier", file.Verifier)
+	tokens := fmt.Sprintf("shortest %d, median %d, longest %d", lengths[0], lengths[len(lengths)/2], lengths[len(lengths)-1])
+	if c.model == nil {
+		tokens += " (estimated; --model counts them exactly)"
+	}
+	table.Row("Prompt tokens", tokens)
+	if tooLong > 0 {
+		table.Row("Note", fmt.Sprintf("%d prompts are past the model's context of %d tokens", tooLong, c.model.Policy().Info().Context))
+	}
+	for _, note := range file.Notes {
+		table.Row("Note", note)
+	}
+	if imitable && splits[tasks.Train] > 0 {
+		table.Row("Advice", "the known answer is the whole completion, so plain imitation is a better tool than "+
+			"reinforcement or a swarm: give --supervised-steps")
+	}
+	c.printf("%s\n", table.String())
+	for i, q := range shown {
+		text := c.render(q)
+		if q.Answer != "" {
+			text += labelled("answer", q.Answer)
+		}
+		c.printf("Row %d (%s)\n%s\n", i+1, q.Split, terminal.Text(text))
+		if err := c.tryCommand(ctx, q); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isWholeCompletion reports whether the model is to write a class, a letter or a short text, and nothing before it.
+func isWholeCompletion(q tasks.Question, file tasks.File) bool {
+	return (file.Verifier == "text" || file.Verifier == "choice") && q.Target(tasks.Chat) == q.Answer
+}
+
+func (c *dataCheck) promptLength(q tasks.Question) (int, error) {
+	if c.model != nil {
+		tokens, err := c.model.Prompt(q)
+		return len(tokens), err
+	}
+	const bytesPerToken, tokensPerMessage = 4, 5
+	length := 0
+	for _, message := range q.Messages() {
+		length += len(message.Content)/bytesPerToken + tokensPerMessage
+	}
+	return length, nil
+}
+
+func (c *dataCheck) render(q tasks.Question) (text string) {
+	switch {
+	case c.modelName == engine.Starter:
+		return labelled("prompt", q.Compact())
+	case c.model != nil && !c.model.Policy().Info().Chat:
+		return labelled("prompt", q.Plain())
+	}
+	for _, message := range q.Messages() {
+		text += labelled(message.Role, message.Content)
+	}
+	return text
+}
+
+// tryCommand shows a reward command at work before any training relies on it.
+func (c *dataCheck) tryCommand(ctx context.Context, q tasks.Question) error {
+	if !q.RunsCommand() {
+		return nil
+	}
+	reward, err := q.Score(ctx, q.Answer, true)
+	switch {
+	case errors.Is(err, tasks.ErrSkip):
+		c.printf("  The reward command skips that answer.\n\n")
+	case err != nil:
+		return err
+	default:
+		c.printf("  The reward command gives that answer %g.\n\n", reward)
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"starling/rollouts/tasks"
+)
+
+// gradedLine is a line of `data grade`'s output.
+type gradedLine struct {
+	Reward    *float64           `json:"reward"` // null if the reward command skipped it
+	Extracted string             `json:"extracted"`
+	Parts     map[string]float64 `json:"parts,omitempty"`
+}
+
+func (a *app) dataGradeCommand() *cobra.Command {
+	var questions tasks.Config
+	cmd := &cobra.Command{
+		Use:   "grade",
+		Short: "Print the rewards of given completions, and train nothing",
+		Long: `Read JSON lines {"row", "completion"} from standard input, and print a JSON line
+{"reward", "extracted"} for each. Rows count from 1 in file order, on through each further file.`,
+		Example: `  echo '{"row": 1, "completion": "So it is \\boxed{72}."}' | starling data grade --data train.jsonl`,
+	}
+	addQuestionFlags(cmd.Flags(), &questions)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if len(questions.Data)+len(questions.EvalData)+len(questions.ValidData) == 0 {
+			return usagef("there are no rows to grade against: give --data FILE")
+		}
+		questions.Log = a.log
+		set, err := a.openData(cmd.Context(), questions)
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, set)
+		return a.gradeInput(cmd.Context(), set)
+	}
+	return cmd
+}
+
+// gradeInput keeps every reward worker busy, and prints each result as soon as those before it are out.
+func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
+	var rows []tasks.Question
+	for _, file := range set.Files() {
+		rows = slices.AppendSeq(rows, file.Questions)
+	}
+	work, ctx := errgroup.WithContext(ctx)
+	work.SetLimit(set.RewardWorkers())
+	previous := make(chan struct{}) // closed once the line before has been printed
+	close(previous)
+	count := 0
+	inputErr := eachLine(ctx, a.stdin, func(line []byte) error {
+		row, completion, err := parseGradeLine(line, len(rows))
+		if err != nil {
+			return err
+		}
+		count++
+		number, turn, printed := count, previous, make(chan struct{})
+		previous = printed
+		work.Go(func() error {
+			result, err := gradeLine(ctx, rows[row-1], completion)
+			select {
+			case <-turn:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			if err != nil {
+				return fmt.Errorf("completion %d, of row %d: %w", number, row, err)
+			}
+			if err := a.printJSON(result); err != nil {
+				return err
+			}
+			close(printed)
+			return nil
+		})
+		return nil
+	})
+	if err := work.Wait(); err != nil {
+		return err
+	}
+	return inputErr
+}
+
+func gradeLine(ctx context.Context, q tasks.Question, completion string) (gradedLine, error) {
+	grade, err := q.Grade(ctx, completion, true)
+	if errors.Is(err, tasks.ErrSkip) {
+		return gradedLine{Extracted: grade.Extracted}, nil
+	}
+	return gradedLine{&grade.Reward, grade.Extracted, grade.Parts}, err
+}
+
+func parseGradeLine(line []byte, rows int) (row int, completion string, err error) {
+	const shape = `a line must be like {"row": 1, "completion": "It is 4."}`
+	var request struct {
+		Row        json.Number `json:"row"` // also takes 3.0 and "3", as data frames write them
+		Completion *string     `json:"completion"`
+	}
+	err = json.Unmarshal(line, &request)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return 0, "", fmt.Errorf("%w; %s", syntax, shape)
+	}
+	number, notNumber := request.Row.Float64()
+	switch {
+	case notNumber != nil:
+		return 0, "", errors.New(`"row" is missing or not a number; ` + shape)
+	case err != nil || request.Completion == nil:
+		return 0, "", errors.New(`"completion" is missing or not text; ` + shape)
+	case number < 1 || number > float64(rows) || number != math.Trunc(number):
+		return 0, "", fmt.Errorf("there is no row %.20s: the rows count from 1 to %d", request.Row, rows)
+	}
+	return int(number), *request.Completion, nil
+}

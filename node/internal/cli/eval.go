@@ -1,0 +1,322 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"starling/node/internal/cli/internal/accuracy"
+	"starling/node/internal/cli/internal/settings"
+	"starling/node/internal/cli/internal/terminal"
+	"starling/node/internal/daemon"
+	"starling/rollouts/tasks"
+)
+
+// defaultEvalQuestions gives an interval of at most about four points either way.
+const defaultEvalQuestions = 540
+
+type evaluation struct {
+	*app
+	models, homes  []string
+	best           bool
+	compute        daemon.ModelConfig
+	questionConfig tasks.Config
+	count, samples int
+	split          string
+	decoding       daemon.Decoding
+
+	set       *tasks.Set // opened with the first model, whose defaults it may need
+	questions []tasks.Question
+}
+
+// A modelResult is one model's figures. The first model's are also the top level of --json.
+type modelResult struct {
+	Model string `json:"model"`
+	Home  string `json:"home,omitempty"`
+	Round int    `json:"round"`
+	accuracy.Summary
+	Tasks   map[string]accuracy.Summary `json:"tasks"`
+	VsFirst *accuracy.Difference        `json:"vs_first,omitempty"`
+	// Episodes has the first of each task of several turns.
+	Episodes map[string]shownEpisode `json:"episodes,omitempty"`
+
+	outcomes []daemon.Outcome
+}
+
+type shownEpisode struct {
+	Question string `json:"question"`
+	tasks.Transcript
+}
+
+func (a *app) evalCommand() *cobra.Command {
+	e := evaluation{app: a, samples: 4, split: tasks.Test.String()}
+	cmd := &cobra.Command{
+		Use:   "eval",
+		Short: "Measure held-out accuracy, of one model or of several on the same questions",
+		Example: `  starling eval                                    the node at ~/.starling
+  starling eval --model starter --samples 16
+  starling eval --home a --home b --model openai-community/gpt2`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return e.run(cmd.Context(), cmd.Flags()) },
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&e.homes, "home", nil, "the trained model of the node at `DIR` (repeatable; ~/.starling if no model is named)")
+	flags.StringArrayVar(&e.models, "model", nil, "a starting `MODEL`: starter, a Hugging Face name or a folder (repeatable)")
+	flags.BoolVar(&e.best, "best", false, "use each home's best checkpoint, not its newest")
+	flags.Var(settings.Int(&e.count, 1, 1_000_000), "questions", fmt.Sprintf("the most questions to ask (default %d, or all of --eval-data)", defaultEvalQuestions))
+	flags.Var(settings.Int(&e.samples, 1, 64), "samples", "answers to each question, and the largest k of pass@k")
+	flags.Var(settings.Choice(&e.split, tasks.Test.String(), tasks.Validation.String()), "split", "which held-out questions")
+	addDecodingFlags(flags, &e.decoding)
+	addQuestionFlags(flags, &e.questionConfig)
+	addDeviceFlags(flags, &e.compute)
+	return cmd
+}
+
+func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) {
+	if e.decoding.Greedy {
+		e.samples = 1
+	}
+	sources, err := e.sources(flags)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if e.set != nil {
+			closeInto(&err, e.set)
+		}
+	}()
+	var results []modelResult
+	for _, source := range sources {
+		result, err := e.measure(ctx, source)
+		if err != nil {
+			return err
+		}
+		if len(results) > 0 {
+			result.VsFirst = new(accuracy.Compare(result.outcomes, results[0].outcomes))
+		}
+		results = append(results, result)
+	}
+	return e.report(struct {
+		modelResult
+		Samples int           `json:"samples"`
+		Models  []modelResult `json:"models"`
+	}{results[0], e.samples, results}, e.tables(results))
+}
+
+// sources puts homes first, so that the questions default to what was trained on.
+func (e *evaluation) sources(flags *pflag.FlagSet) (sources []daemon.Source, err error) {
+	// The file and the environment describe a node: its home, and the model it started from.
+	typedModel, typedHome := settings.OnCommandLine(flags, "model"), settings.OnCommandLine(flags, "home")
+	switch {
+	case typedModel && !typedHome:
+		e.homes = nil
+	case len(e.homes) == 0:
+		e.homes = []string{"~/.starling"}
+	}
+	e.compute.Progress = e.downloads()
+	for _, home := range e.homes {
+		if home, err = expandTilde(home); err != nil {
+			return nil, usagef("--home %w", err)
+		}
+		if _, err := os.Stat(daemon.KeyPath(home)); err != nil && len(e.homes) == 1 && len(e.models) > 0 {
+			e.log.Warn("no node has run in the home, so only --model is measured", "home", home)
+			continue
+		}
+		sources = append(sources, daemon.Source{Model: e.compute, Home: home, Best: e.best, Log: e.log})
+	}
+	switch {
+	case len(sources) == 0 && e.best:
+		return nil, usagef("--best picks among a home's checkpoints; use it with --home")
+	case len(sources) > 0 && !typedModel:
+		return sources, nil
+	}
+	for _, name := range e.models {
+		source := daemon.Source{Model: e.compute, Log: e.log}
+		source.Model.Name = name
+		sources = append(sources, source)
+	}
+	return sources, nil
+}
+
+// measure holds one model in memory at a time.
+func (e *evaluation) measure(ctx context.Context, source daemon.Source) (r modelResult, err error) {
+	source.Tasks = e.tasks()
+	model, err := daemon.OpenModel(ctx, source)
+	if err != nil {
+		return r, err
+	}
+	defer closeInto(&err, model)
+	if e.set == nil {
+		if err := e.chooseQuestions(ctx, model); err != nil {
+			return r, err
+		}
+	}
+	r = modelResult{Model: model.Name(), Home: source.Home, Round: model.Round(), Tasks: map[string]accuracy.Summary{}}
+	r.outcomes, err = model.Evaluate(ctx, e.set, e.questions, e.samples, e.decoding, func(done, total int) {
+		e.stderr.Show(fmt.Sprintf("%s %s %d/%d", terminal.Line(r.label()), terminal.Bar(float64(done)/float64(total), 24), done, total))
+	})
+	e.stderr.Show("")
+	if err != nil {
+		return r, err
+	}
+
+	r.Summary = accuracy.Summarize(r.outcomes, e.samples)
+	const whyUnscored = "their prompts are past the model's context, or the reward command or environment skipped or failed every answer"
+	if r.Questions == 0 {
+		return r, fmt.Errorf("%s: no question was scored: %s", r.label(), whyUnscored)
+	} else if left := len(e.questions) - r.Questions; left > 0 {
+		e.log.Warn(fmt.Sprintf("%d questions are left out: %s", left, whyUnscored), "model", r.label())
+	}
+	unjudged := 0
+	for _, o := range r.outcomes {
+		if o.Samples > 0 {
+			unjudged += e.samples - o.Samples
+		}
+	}
+	if unjudged > 0 {
+		e.log.Warn(fmt.Sprintf("%d answers to the questions that count were skipped or failed by the reward command or environment, "+
+			"and are left out of these figures", unjudged), "model", r.label())
+	}
+	byTask := map[string][]daemon.Outcome{}
+	for i, q := range e.questions {
+		byTask[e.taskName(q.Source)] = append(byTask[e.taskName(q.Source)], r.outcomes[i])
+		r.keepEpisode(e.taskName(q.Source), q, r.outcomes[i].Episode)
+	}
+	for task, outcomes := range byTask {
+		r.Tasks[task] = accuracy.Summarize(outcomes, e.samples)
+	}
+	return r, nil
+}
+
+// tasks names the built-in tasks that are asked: those given, or else the first model's.
+func (e *evaluation) tasks() (names []string) {
+	if e.set == nil {
+		return e.questionConfig.Tasks
+	}
+	for _, source := range e.set.Sources() {
+		if !source.IsData() {
+			names = append(names, source.String())
+		}
+	}
+	return names
+}
+
+func (r *modelResult) keepEpisode(task string, q tasks.Question, completion string) {
+	if _, kept := r.Episodes[task]; kept || completion == "" {
+		return
+	}
+	if r.Episodes == nil {
+		r.Episodes = map[string]shownEpisode{}
+	}
+	transcript, _ := tasks.ReadTranscript(completion) // this program wrote it
+	r.Episodes[task] = shownEpisode{q.Text(), transcript}
+}
+
+// openQuestions words a lone --eval-data as the home's own data was worded:
+// another instruction or other examples would understate what it has learnt.
+func (e *evaluation) openQuestions(ctx context.Context, model *daemon.Model) (*tasks.Set, error) {
+	c := e.questionConfig
+	c.Log = e.log
+	if e.onlyEvalData() {
+		trained := c
+		trained.EvalData = nil
+		if trained = model.Questions(trained); len(trained.Data) > 0 {
+			trained.Tasks, trained.Env, trained.EvalData = nil, "", c.EvalData
+			set, err := model.OpenQuestions(ctx, trained)
+			if err == nil {
+				return set, nil
+			}
+			e.log.Warn("--eval-data is read and worded by itself, not as in training", "cause", err)
+		}
+	}
+	return model.OpenQuestions(ctx, c)
+}
+
+func (e *evaluation) onlyEvalData() bool {
+	return len(e.questionConfig.EvalData) > 0 && len(e.questionConfig.Tasks)+len(e.questionConfig.Data)+len(e.questionConfig.Env) == 0
+}
+
+func (e *evaluation) chooseQuestions(ctx context.Context, model *daemon.Model) (err error) {
+	if e.set, err = e.openQuestions(ctx, model); err != nil {
+		return err
+	}
+	split := tasks.Test
+	if e.split == tasks.Validation.String() {
+		split = tasks.Validation
+	}
+	if e.count == 0 {
+		c := model.Questions(e.questionConfig)
+		if e.count = defaultEvalQuestions; len(c.EvalData) > 0 && len(c.Tasks) == 0 {
+			e.count = math.MaxInt
+		}
+	}
+	if e.questions = e.set.HeldOut(split, e.count); len(e.questions) == 0 {
+		return errors.New("no row is held out for " + e.split + ": about 1 in 20 is; to ask every row of a file, give it as --eval-data")
+	}
+	return nil
+}
+
+// taskName gives the level only where the task is asked at several.
+func (e *evaluation) taskName(source tasks.Source) string {
+	if slices.ContainsFunc(e.set.Sources(), func(s tasks.Source) bool { return s.Task == source.Task && s != source }) {
+		return source.String()
+	}
+	return source.Task
+}
+
+func (r modelResult) label() string {
+	if r.Home == "" {
+		return r.Model
+	}
+	return fmt.Sprintf("%s (round %d)", r.Home, r.Round)
+}
+
+func (e *evaluation) tables(results []modelResult) (text string) {
+	ks := slices.Sorted(maps.Keys(results[0].PassAt))[1:] // pass@1 is the accuracy
+	for _, r := range results {
+		var table terminal.Table
+		header := []any{"TASK", "QUESTIONS", "ACCURACY", "95% INTERVAL", "LENIENT"}
+		for _, k := range ks {
+			header = append(header, fmt.Sprint("PASS@", k))
+		}
+		table.Row(header...)
+		add := func(name string, s accuracy.Summary) {
+			row := []any{name, s.Questions, terminal.Percent(s.Accuracy),
+				terminal.Percent(s.Interval[0]) + " to " + terminal.Percent(s.Interval[1]), terminal.Percent(s.Lenient)}
+			for _, k := range ks {
+				row = append(row, terminal.Percent(s.PassAt[k]))
+			}
+			table.Row(row...)
+		}
+		for _, task := range slices.Sorted(maps.Keys(r.Tasks)) {
+			add(task, r.Tasks[task])
+		}
+		if len(r.Tasks) > 1 {
+			add("all", r.Summary)
+		}
+		if text != "" {
+			text += "\n"
+		}
+		text += terminal.Line(r.label()) + "\n" + table.String()
+		if math.Abs(r.Reward-r.Accuracy) > 1e-9 {
+			text += fmt.Sprintf("Mean reward %.3f; an answer counts as right at 1 or more.\n", r.Reward)
+		}
+		if d := r.VsFirst; d != nil {
+			text += fmt.Sprintf("%+.1f points against %s (95%% interval %+.1f to %+.1f).\n",
+				100*d.Mean, terminal.Line(results[0].label()), 100*d.Interval[0], 100*d.Interval[1])
+		}
+		for _, task := range slices.Sorted(maps.Keys(r.Episodes)) {
+			episode := r.Episodes[task]
+			text += fmt.Sprintf("\nThe first episode of %s: %s\n    %s\n", task, terminal.Clip(episode.Question+episode.Opening, 200),
+				strings.ReplaceAll(describeEpisode(episode.Completion()), "\n", "\n    "))
+		}
+	}
+	return text
+}

@@ -1,0 +1,95 @@
+// Package accuracy sums up sampled answers: pass@1 with an interval, pass@k, and
+// the difference between two models on the same questions.
+package accuracy
+
+import (
+	"math"
+
+	"starling/node/internal/daemon"
+)
+
+// z is the normal quantile of a 95% interval.
+const z = 1.959964
+
+// A Summary covers the questions that have at least one scored answer.
+type Summary struct {
+	Questions int             `json:"questions"`
+	Accuracy  float64         `json:"accuracy"`
+	Interval  [2]float64      `json:"interval"`
+	Lenient   float64         `json:"lenient_accuracy"`
+	Reward    float64         `json:"reward"`
+	PassAt    map[int]float64 `json:"pass_at"`
+}
+
+// Summarize weighs every question equally. Samples is how many answers each was asked for.
+func Summarize(outcomes []daemon.Outcome, samples int) Summary {
+	s := Summary{PassAt: map[int]float64{}}
+	for _, o := range outcomes {
+		if o.Samples > 0 {
+			s.Questions++
+		}
+	}
+	mean := func(of func(daemon.Outcome) float64) (sum float64) {
+		for _, o := range outcomes {
+			if o.Samples > 0 {
+				sum += of(o)
+			}
+		}
+		return sum / float64(max(s.Questions, 1))
+	}
+	s.Accuracy = mean(share)
+	s.Interval = wilson(s.Accuracy, s.Questions)
+	s.Lenient = mean(func(o daemon.Outcome) float64 { return float64(o.Lenient) / float64(o.Samples) })
+	s.Reward = mean(func(o daemon.Outcome) float64 { return o.Reward / float64(o.Samples) })
+	for k := 1; k < 2*samples; k *= 2 {
+		k := min(k, samples)
+		s.PassAt[k] = mean(func(o daemon.Outcome) float64 { return passAt(k, o) })
+	}
+	return s
+}
+
+func share(o daemon.Outcome) float64 { return float64(o.Correct) / float64(o.Samples) }
+
+// wilson counts questions, not answers: one question's answers are not independent.
+func wilson(p float64, questions int) [2]float64 {
+	if questions == 0 {
+		return [2]float64{0, 1}
+	}
+	n := float64(questions)
+	centre, spread := p+z*z/(2*n), z*math.Sqrt(p*(1-p)/n+z*z/(4*n*n))
+	scale := 1 + z*z/n
+	return [2]float64{max(0, min(p, (centre-spread)/scale)), min(1, max(p, (centre+spread)/scale))}
+}
+
+// passAt is the chance that k of the answers, drawn without replacement, include a right one.
+func passAt(k int, o daemon.Outcome) float64 {
+	allWrong := 1.0
+	for i := range min(k, o.Samples) {
+		allWrong *= float64(max(0, o.Samples-o.Correct-i)) / float64(o.Samples-i)
+	}
+	return 1 - allWrong
+}
+
+// A Difference is one model's accuracy minus another's.
+type Difference struct {
+	Mean     float64    `json:"mean"`
+	Interval [2]float64 `json:"interval"`
+}
+
+// Compare pairs two models' outcomes question by question, which cancels what
+// the questions' difficulty adds to both intervals.
+func Compare(model, baseline []daemon.Outcome) Difference {
+	var n, sum, squares float64
+	for i, o := range model {
+		if o.Samples > 0 && baseline[i].Samples > 0 {
+			d := share(o) - share(baseline[i])
+			n, sum, squares = n+1, sum+d, squares+d*d
+		}
+	}
+	if n < 2 {
+		return Difference{sum, [2]float64{-1, 1}}
+	}
+	mean := sum / n
+	spread := z * math.Sqrt(max(0, squares/n-mean*mean)/(n-1))
+	return Difference{mean, [2]float64{max(-1, mean-spread), min(1, mean+spread)}}
+}

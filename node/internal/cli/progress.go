@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"starling/node/internal/cli/internal/terminal"
+	"starling/node/internal/cli/internal/testnet"
+	"starling/node/internal/daemon"
+	"starling/node/internal/report"
+)
+
+const (
+	redrawEvery = 250 * time.Millisecond
+	logEvery    = 5 * time.Second
+)
+
+// logRounds returns a function that logs a node's rounds, passing over most of them if they are quick.
+func (a *app) logRounds() func(report.Round) {
+	var logged time.Time
+	return func(r report.Round) {
+		if time.Since(logged) >= logEvery {
+			logged = time.Now()
+			a.log.Info("round", "round", r.Round, "reward", r.Reward, "local", r.GroupsLocal, "foreign", r.GroupsForeign, "seconds", r.StepTime)
+		}
+	}
+}
+
+// watch shows a testnet's progress until stop is called: in place on a terminal, and else in the log.
+func (a *app) watch(nodes []*daemon.Node, limit testnet.Limit) (stop func()) {
+	start, done := time.Now(), make(chan struct{})
+	interval, show := logEvery, func() { a.logProgress(nodes) }
+	if a.stderr.Live() && !a.jsonLog && a.level.Level() == slog.LevelInfo {
+		a.level.Set(slog.LevelWarn) // the table says the rest
+		interval, show = redrawEvery, func() { a.stderr.Show(progressTable(nodes, limit, time.Since(start))) }
+	}
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		defer a.stderr.Show("")
+		for ticks := time.Tick(interval); ; {
+			select {
+			case <-ticks:
+				show()
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		watching.Wait()
+	}
+}
+
+func (a *app) logProgress(nodes []*daemon.Node) {
+	var rounds int
+	var foreign int64
+	summaries := make([]report.Summary, len(nodes))
+	for i, n := range nodes {
+		summaries[i] = n.Summary()
+		rounds += summaries[i].Rounds
+		foreign += summaries[i].GroupsTrainedForeign
+	}
+	a.log.Info("progress", "mean_round", rounds/len(nodes), "mean_heldout", percent(meanSummary(summaries).HeldOutAfter), "groups_trained_foreign", foreign)
+}
+
+func progressTable(nodes []*daemon.Node, limit testnet.Limit, elapsed time.Duration) string {
+	var t terminal.Table
+	t.Row("NODE", "ROUND", "HELD-OUT ACCURACY", "", "FROM PEERS", "PHASE")
+	rounds := 0
+	for i, n := range nodes {
+		snapshot := n.Snapshot()
+		s := snapshot.Status
+		t.Row(i+1, s.Round, percent(s.HeldOutBefore)+" → "+percent(s.HeldOutNow), sparkline(snapshot.Evaluations), s.GroupsTrainedForeign, s.Phase)
+		rounds += s.Round
+	}
+	var share float64
+	if limit.Rounds > 0 {
+		share = float64(rounds) / float64(limit.Rounds*len(nodes))
+	}
+	if limit.Duration > 0 {
+		share = max(share, elapsed.Seconds()/limit.Duration.Seconds())
+	}
+	return fmt.Sprintf("\n%s\n%s  %s", &t, terminal.Bar(share, 40), elapsed.Round(time.Second))
+}
+
+// sparkline stretches a node's accuracies over the line's height, unless they span under ten points.
+func sparkline(evaluations []report.Evaluation) string {
+	const width = 16
+	low, high := 1.0, 0.0
+	for _, e := range evaluations {
+		low, high = min(low, e.Accuracy), max(high, e.Accuracy)
+	}
+	values := make([]float64, len(evaluations))
+	for i, e := range evaluations {
+		values[i] = (e.Accuracy - low) / max(high-low, 0.1)
+	}
+	return fmt.Sprintf("%-*s", width, terminal.Sparkline(values, width))
+}

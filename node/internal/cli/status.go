@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"starling/node/internal/cli/internal/terminal"
+	"starling/node/internal/daemon"
+	"starling/node/internal/report"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.remoteCommand("status", "Show how the running node is doing", daemon.Remote.Status, describeStatus)
+}
+
+func (a *app) pauseCommand() *cobra.Command {
+	return a.remoteCommand("pause", "Stop training, but stay in the swarm", daemon.Remote.Pause, func(s report.Status) string {
+		if s.Model == "" {
+			return "This is a seed, which does no training.\n"
+		}
+		return "Training is paused. `starling resume` restarts it.\n"
+	})
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.remoteCommand("resume", "Restart training after a pause", daemon.Remote.Resume, func(s report.Status) string {
+		return fmt.Sprintf("Training resumes after round %d.\n", s.Round)
+	})
+}
+
+// remoteCommand makes a command that calls the node at --home, which answers with its status.
+func (a *app) remoteCommand(name, short string, call func(daemon.Remote, context.Context) (report.Status, error), describe func(report.Status) string) *cobra.Command {
+	var remote daemon.Remote
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: short,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := call(remote, cmd.Context())
+			if err != nil {
+				return err
+			}
+			return a.report(status, describe(status))
+		},
+	}
+	addHomeFlag(cmd.Flags(), &remote.Home)
+	return cmd
+}
+
+var reachabilities = map[string]string{
+	"public":  "yes",
+	"private": "no: behind NAT, so others should join through another member",
+}
+
+func describeStatus(s report.Status) string {
+	var t terminal.Table
+	t.Row("Node", s.ID)
+	t.Row("Phase", fmt.Sprintf("%s, up %s", s.Phase, terminal.Duration(time.Since(s.Started))))
+	if s.Model != "" {
+		t.Row("Model", fmt.Sprintf("%s on %s in %s", s.Model, s.Device, s.Precision))
+		t.Row("Round", fmt.Sprintf("%d, by the rule %s", s.Round, s.Rule))
+		t.Row("Held-out", describeHeldOut(s))
+		t.Row("Memory", fmt.Sprintf("%s at most so far; the plan is %s", terminal.Bytes(s.PeakMemory), s.Plan))
+	}
+	if s.Swarm == "" {
+		t.Row("Swarm", "none: the node trains alone")
+	} else {
+		t.Row("Swarm", fmt.Sprintf("%s; peers %d; %s in, %s out", s.Swarm, s.Peers, terminal.Bytes(s.BytesIn), terminal.Bytes(s.BytesOut)))
+		t.Row("Groups", fmt.Sprintf("%d published (%d fetched in this run), %d received, %d of those trained on",
+			s.GroupsPublished, s.GroupsFetched, s.GroupsReceived, s.GroupsTrainedForeign))
+	}
+	if dropped := describeDrops(s.GroupsDropped); dropped != "" {
+		t.Row("Dropped", dropped)
+	}
+	if dropped := describeDrops(s.MessagesDropped); dropped != "" {
+		t.Row("Messages", "dropped: "+dropped)
+	}
+	if text, known := reachabilities[s.Reachability]; known {
+		t.Row("Reachable", text)
+	}
+	for _, address := range s.Addresses {
+		t.Row("Address", address)
+	}
+	if s.Invite != "" {
+		t.Row("Invitation", s.Invite)
+	}
+	t.Row("Dashboard", s.API)
+	for _, warning := range s.Warnings {
+		t.Row("Warning", warning.Message)
+	}
+	return t.String() + describeMembers(s.Members)
+}
+
+func describeHeldOut(s report.Status) string {
+	if s.HeldOutBefore == nil || s.HeldOutNow == nil {
+		return "not measured yet"
+	}
+	text := fmt.Sprintf("%s now, %s at the start", terminal.Percent(*s.HeldOutNow), terminal.Percent(*s.HeldOutBefore))
+	if s.HeldOutBest != nil && *s.HeldOutBest > *s.HeldOutNow {
+		text += fmt.Sprintf(", %s at best", terminal.Percent(*s.HeldOutBest))
+	}
+	if showsReward(s.HeldOutBefore, s.HeldOutRewardBefore) || showsReward(s.HeldOutNow, s.HeldOutReward) {
+		text += fmt.Sprintf("; mean reward %s now, %s at the start", reward(s.HeldOutReward), reward(s.HeldOutRewardBefore))
+	}
+	return text
+}
+
+func describeDrops(counts map[string]int64) string {
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		if counts[reason] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[reason], reason))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

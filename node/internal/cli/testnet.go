@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"starling/engine"
+	"starling/node/internal/cli/internal/settings"
+	"starling/node/internal/cli/internal/testnet"
+	"starling/node/internal/daemon"
+)
+
+func (a *app) testnetCommand() *cobra.Command {
+	c := testnet.Config{Nodes: 4, Node: daemon.Config{Swarm: &daemon.SwarmConfig{}}}
+	var api daemon.APIConfig
+	var stay bool
+	cmd := &cobra.Command{
+		Use:   "testnet",
+		Short: "Run a small private swarm on this machine",
+		Long: `Run a private swarm on loopback, over real libp2p, and end with a table of what each node learnt.
+With no --model it uses the built-in starter, needs no network, and takes under a minute.`,
+		Example: `  starling testnet
+  starling testnet --stay --dir swarm
+  starling testnet --nodes 2 --model HuggingFaceTB/SmolLM2-135M-Instruct --model openai-community/gpt2`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := keepToGivenFlags(cmd.Flags(), &c.Node); err != nil {
+				return err
+			}
+			return a.runTestnet(cmd, c, api, stay)
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var(settings.Int(&c.Nodes, 1, 256), "nodes", "how many nodes")
+	flags.StringArrayVar(&c.Models, "model", nil, "a "+modelHelp+" (repeatable, dealt out in turn; default: starter)")
+	flags.Var(pathValue{&c.Dir, "DIR"}, "dir", "keep the nodes' homes here, to resume, evaluate or export them (default: keep nothing)")
+	flags.Var(settings.Int(&c.Listeners, 0, 255), "listeners", "the last so many nodes learn from peers alone")
+	flags.Var(settings.Duration(&c.Duration), "duration", "stop after this long (default, without --rounds: suits the models)")
+	flags.BoolVar(&stay, "stay", false, "keep the dashboard up afterwards, until a signal")
+	addForgetFlag(flags, &c.Node)
+	addQuestionFlags(flags, &c.Node.Questions)
+	addTrainingFlags(flags, &c.Node)
+	addFilterFlag(flags, c.Node.Swarm)
+	addDeviceFlags(flags, &c.Node.Model)
+	addLoRAFlag(flags, &c.Node.Model)
+	addBitsFlags(flags, &c.Node.Model)
+	addAPIFlags(flags, &api)
+	return cmd
+}
+
+func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig daemon.APIConfig, stay bool) (err error) {
+	outliveLog()
+	c.Node.Log, c.Node.Model.Progress, apiConfig.Log = a.log, a.downloads(), a.log
+	api, err := listenAPI(apiConfig, c.Dir)
+	if err != nil {
+		return err
+	}
+	net, err := testnet.Open(cmd.Context(), c)
+	if err != nil {
+		return errors.Join(err, api.Close())
+	}
+	// The API goes first, so that the dashboard never shows the nodes leaving.
+	defer closeInto(&err, net)
+	defer closeInto(&err, api)
+	if err := api.Serve(net.Nodes...); err != nil {
+		return err
+	}
+	a.keepPort(api, apiConfig, c.Dir)
+	a.notef("Dashboard: %s", api.URL())
+	if c.Dir == "" && slices.ContainsFunc(c.Models, func(model string) bool { return model != engine.Starter }) {
+		a.notef("The trained models will not be kept. To keep them, give --dir.")
+	}
+
+	stopWatching := a.watch(net.Nodes, net.Limit)
+	result, err := net.Train(cmd.Context())
+	stopWatching()
+	if err != nil {
+		return err
+	}
+	if err := a.report(result, summaryTable(result.Nodes)); err != nil {
+		return err
+	}
+	if stay && cmd.Context().Err() == nil {
+		a.notef("The dashboard stays at %s until Ctrl-C.", api.URL())
+		<-cmd.Context().Done()
+	}
+	return nil
+}

@@ -1,0 +1,235 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"starling/identity"
+	"starling/node/internal/home"
+	"starling/node/internal/invite"
+	"starling/node/internal/setup"
+	"starling/node/internal/spec"
+	"starling/rollouts/tasks"
+	"starling/swarm"
+)
+
+// An arrival is what is left to do about an invitation once the home is locked.
+type arrival struct {
+	invite.Invitation
+	downloads  []invite.Download
+	picksModel bool
+	ownWork    bool // the node was given questions of its own
+
+	// As the home remembers them, for the download.
+	listen       []string
+	maxBandwidth int64
+}
+
+// accept replaces any invitation among c's addresses with the settings that it stands for. What c
+// gives beats them. It touches no network, and changes nothing.
+func (c Config) accept(trains bool) (_ Config, _ *arrival, err error) {
+	if c.Swarm == nil {
+		return c, nil, nil
+	}
+	var past spec.Record
+	if c.Home != "" {
+		past, _ = readRecord(home.Dir(c.Home)) // opening the home reports any fault
+	}
+	s, a := *c.Swarm, &arrival{ownWork: c.asksQuestions(), picksModel: trains && c.Model.Name == "" && !past.Exists()}
+	if c.Swarm = &s; !slices.ContainsFunc(s.Join, invite.Is) {
+		if s.Public && cmp.Or(s.Name, swarm.DefaultName) == swarm.DefaultName && !past.Exists() && !a.ownWork {
+			c.Questions.Tasks = []string{commonsTasks}
+		}
+		return c, nil, nil
+	}
+	var trusted []string // as the home remembers, unless this start says otherwise
+	if before := past.Settings.Swarm; before != nil {
+		a.listen, a.maxBandwidth = before.Listen, before.MaxBandwidth
+		if len(s.Trust) == 0 && !slices.Contains(c.Forget, "trust") {
+			trusted = before.Trust
+		}
+	}
+	_, noPeers := os.Stat(home.Dir(c.Home).Peers())
+	if a.Invitation, err = s.takeInvitation(past, c.Rejoin, !trains && noPeers == nil); err != nil {
+		return c, nil, err
+	}
+	j := invite.Joiner{Given: c.Questions, Forget: slices.Clone(c.Forget), Trains: trains, Dir: s.dataDir(c.Home)}
+	returning := s.isThatOf(past)
+	if returning {
+		j.Remembered = past.Settings.Questions
+	}
+	if returning && len(trusted) > 0 || trustsNobody(trusted) {
+		s.Trust = trusted
+	}
+	if a.downloads, err = a.Questions.Adopt(&j); err != nil {
+		return c, nil, err
+	}
+	if !returning {
+		if trains && len(past.Settings.Data) > 0 && len(j.Given.Data) == 0 && !slices.Contains(j.Forget, "data") {
+			return c, nil, spec.Invalidf("%s trains on your own files, which this swarm might see: "+
+				"give them again with --data, or add --forget data", c.Home)
+		}
+		j.Forget = append(j.Forget, grantedToOneSwarm...)
+	}
+	if len(a.downloads) > 0 && c.Home == "" {
+		return c, nil, spec.Invalidf("the invitation has data files to fetch, so the node needs a home to keep them in")
+	}
+	if c.Questions, c.Forget = j.Given, append(j.Forget, "about", "suggest"); s.Key == nil {
+		c.Forget = append(c.Forget, "swarm-key")
+	}
+	return c, a, nil
+}
+
+// grantedToOneSwarm are the flags that a home does not take along to another swarm. Whoever
+// wrote the invitation must not get the user's files, reward command or trust without being given them.
+var grantedToOneSwarm = []string{
+	"eval-data", "valid-data", "reward-command", "env", "share-data", "reward-peers", "peer-questions",
+	"trust", "no-filter", "public", "bootstrap", "lan", "list",
+}
+
+func trustsNobody(trust []string) bool { return slices.Equal(trust, []string{"none"}) }
+
+// isThatOf reports whether a home was last in this very swarm: of this name, and with the same key file or none.
+func (s *SwarmConfig) isThatOf(past spec.Record) bool {
+	before := past.Settings.Swarm
+	if before == nil || before.Name != s.Name {
+		return false
+	}
+	if s.Key == nil {
+		return past.PrivateSwarm == ""
+	}
+	key, err := identity.LoadSwarmKey(before.KeyFile)
+	return err == nil && key.Fingerprint() == s.Key.Fingerprint()
+}
+
+// The swarm that --public joins has a purpose of its own, so that its members train on the same questions.
+const (
+	commonsTasks = tasks.Search
+	commonsAbout = "Search puzzles, whose solutions are hard to find and easy to check"
+)
+
+func (c Config) asksQuestions() bool {
+	return len(c.Questions.Tasks)+len(c.Questions.Data)+len(c.Questions.Generators)+len(c.Questions.Env) > 0
+}
+
+// takeInvitation completes s from the one invitation among its addresses, and reads its key.
+func (s *SwarmConfig) takeInvitation(past spec.Record, rejoin, oldSeed bool) (v invite.Invitation, err error) {
+	i := slices.IndexFunc(s.Join, invite.Is)
+	if v, err = invite.Parse(s.Join[i]); err != nil {
+		return v, spec.Invalidf("--join: %w", err)
+	}
+	if s.Join = slices.Concat(s.Join[:i], v.Join(), s.Join[i+1:]); slices.ContainsFunc(s.Join, invite.Is) {
+		return v, spec.Invalidf("--join takes one invitation, since a node is in one swarm")
+	}
+	s.Name, s.About = cmp.Or(s.Name, v.Name), cmp.Or(s.About, v.About)
+	if len(s.Suggest) == 0 {
+		s.Suggest = v.Models
+	}
+	if len(s.Trust) == 0 {
+		for _, id := range v.Trust {
+			s.Trust = append(s.Trust, id.String())
+		}
+	}
+	// A home that is in the swarm already may have seen its key changed since the invitation was made.
+	member := rejoin && past.Settings.Swarm != nil && past.PrivateSwarm == s.Name && v.Fingerprint != ""
+	if member && s.Key == nil {
+		s.KeyFile = cmp.Or(s.KeyFile, past.Settings.KeyFile)
+	}
+	if err := (*spec.Swarm)(s).Complete(); err != nil {
+		return v, err
+	}
+	switch {
+	case v.Fingerprint == "" && s.Key != nil:
+		err = errors.New("the invitation is to an open swarm, which has no key: leave out --swarm-key")
+	case v.Fingerprint != "" && s.Key == nil:
+		err = fmt.Errorf("the invitation is to a private swarm: get the key with fingerprint %s from a member, "+
+			"and give its file with --swarm-key", v.Fingerprint)
+	case s.Key != nil && s.Key.Fingerprint() != v.Fingerprint && !member && !oldSeed:
+		err = fmt.Errorf("the invitation is for the key with fingerprint %s, and --swarm-key has %s: "+
+			"ask a member for the current key and invitation", v.Fingerprint, s.Key.Fingerprint())
+	}
+	return v, err
+}
+
+// dataDir is where a home keeps the files that it fetched. An open swarm's have a folder of their
+// own, since they may be shared there unasked, and must not be anywhere else.
+func (s *SwarmConfig) dataDir(dir string) string {
+	dir, _ = filepath.Abs(dir) // as the home stores paths
+	if s.Key != nil {
+		return filepath.Join(dir, "data", "private")
+	}
+	return filepath.Join(dir, "data", swarm.ID(s.Name, nil))
+}
+
+// passOn returns the questions for a seed to hand out as it got them, since it has no command and may lack files.
+func (a *arrival) passOn() *invite.Questions {
+	if a == nil || a.ownWork {
+		return nil
+	}
+	return &a.Questions
+}
+
+// prepare says what the node is about to download and share, picks its model, and fetches its files.
+func (a *arrival) prepare(ctx context.Context, n *Node, c *Config) error {
+	if a == nil {
+		return nil
+	}
+	s := c.Swarm
+	n.log.Info("joining by invitation", "swarm", s.Name, "about", a.About, "private", s.Key != nil,
+		"questions", cmp.Or(a.Questions.Summary(), "none named"), "system", c.Questions.System)
+	n.log.Info("members will see this node's addresses, its model's name, and its questions and answers; its weights stay here")
+	if len(s.Trust) > 0 && !trustsNobody(s.Trust) {
+		n.log.Info("the node may imitate the own words of trusted authors; --trust none stops that", "trust", s.Trust)
+	}
+	// Not shared unasked: the invitation may name a private data set, which this user's token opens.
+	if s.Key == nil && !s.ShareData && slices.ContainsFunc(c.Questions.Data, tasks.IsHubName) {
+		n.log.Warn("in an open swarm, groups on a Hub data set are taken but not given; if its rows are public, add --share-data")
+	}
+	if a.picksModel {
+		c.Model.Name = setup.PickModel(ctx, a.Models, spec.Model(c.Model), n.log)
+	}
+	if len(a.downloads) == 0 {
+		return nil
+	}
+	network := (*spec.Swarm)(s).Network()
+	network.Key, network.PeersFile, network.Logger = n.key, n.home.Peers(), n.log
+	network.Visitor, network.List, network.Want = true, false, func([]byte) bool { return false }
+	network.MaxBandwidth = cmp.Or(network.MaxBandwidth, a.maxBandwidth)
+	if len(network.Listen) == 0 {
+		network.Listen = a.listen
+	}
+	visitor, err := swarm.Join(network)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = visitor.Close() }()
+	for _, d := range a.downloads {
+		n.log.Info("data comes from members, and this node will serve it in turn", "file", d.Path, "bytes", d.Size)
+	}
+	for _, d := range a.downloads {
+		if err := fetch(ctx, n, visitor, d, c.Model.Progress); err != nil {
+			return fmt.Errorf("cannot fetch %s from the swarm: %w", filepath.Base(d.Path), err)
+		}
+	}
+	return nil
+}
+
+func fetch(ctx context.Context, n *Node, visitor *swarm.Swarm, d invite.Download, progress func(string, int64, int64)) error {
+	const patience = 30 * time.Second
+	name := filepath.Base(d.Path)
+	stalled := time.AfterFunc(patience, func() {
+		n.log.Warn("no member in reach is sending the file, and the node keeps asking; if you have a copy, give it with --data", "file", name)
+	})
+	defer stalled.Stop()
+	return visitor.FetchFile(ctx, d.File, d.Path, func(done int64) {
+		if stalled.Reset(patience); progress != nil {
+			progress(name, done, d.Size)
+		}
+	})
+}

@@ -1,0 +1,136 @@
+package daemon
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"starling/rollouts/tasks"
+)
+
+func openLockstep(t *testing.T, seed uint64, members ...Member) *Lockstep {
+	t.Helper()
+	l, err := OpenLockstep(t.Context(), members, seed)
+	noError(t, err)
+	t.Cleanup(func() { noError(t, l.Close()) })
+	return l
+}
+
+func starterMember(local, external int) Member {
+	c := loneStarter("", 0)
+	c.Training.Local, c.Training.External, c.EvalQuestions = &local, &external, 300
+	return Member{Config: c}
+}
+
+// advance returns the last round's turns.
+func advance(t *testing.T, l *Lockstep, rounds int) (turns []Turn) {
+	t.Helper()
+	for range rounds {
+		var err error
+		turns, err = l.Round(t.Context())
+		noError(t, err)
+	}
+	return turns
+}
+
+func allTensors(t *testing.T, l *Lockstep) []byte {
+	var tensors bytes.Buffer
+	for _, m := range l.members {
+		noError(t, m.Policy.Save(&tensors, true))
+	}
+	return tensors.Bytes()
+}
+
+func TestALockstepRepeatsItselfAndResumesExactly(t *testing.T) {
+	members, dir := slices.Repeat([]Member{starterMember(4, 4)}, 3), t.TempDir()
+	whole := openLockstep(t, 1, members...)
+	for _, turn := range advance(t, whole, 8) {
+		if turn.GroupsForeign == 0 || turn.ComputeSeconds <= 0 {
+			t.Errorf("a node's last turn was %+v", turn)
+		}
+	}
+
+	first, second := openLockstep(t, 1, members...), openLockstep(t, 1, members...)
+	advance(t, first, 5)
+	noError(t, first.Save(dir))
+	noError(t, second.Restore(dir))
+	advance(t, second, 3)
+	if !bytes.Equal(allTensors(t, second), allTensors(t, whole)) {
+		t.Error("the resumed swarm differs from the uninterrupted one")
+	}
+
+	other := openLockstep(t, 2, members...)
+	if advance(t, other, 5); bytes.Equal(allTensors(t, other), allTensors(t, first)) {
+		t.Error("another seed gave the same weights")
+	}
+}
+
+// On few rows, and near-greedily, nodes make the same groups again and again.
+func TestAResumedLockstepStillRefusesRepeats(t *testing.T) {
+	rows, dir := "question,answer\n", t.TempDir()
+	for n := 1000; n < 1060; n++ {
+		rows += fmt.Sprintf("max %d,%c\n", n, slices.Max(fmt.Append(nil, n)))
+	}
+	data := filepath.Join(dir, "rows.csv")
+	noError(t, os.WriteFile(data, []byte(rows), 0o600))
+	m := starterMember(8, 8)
+	m.Config.Questions, m.Config.Training.Temperature = tasks.Config{Data: []string{data}}, 0.01
+
+	first, second := openLockstep(t, 1, m, m), openLockstep(t, 1, m, m)
+	advance(t, first, 6)
+	noError(t, first.Save(dir))
+	noError(t, second.Restore(dir))
+	advance(t, first, 4)
+	advance(t, second, 4)
+	if first.members[0].Exchange.Stats().Dropped["repeat"] == 0 || !bytes.Equal(allTensors(t, first), allTensors(t, second)) {
+		t.Errorf("the resumed swarm differs, or there was no repeat: %v", first.members[0].Exchange.Stats().Dropped)
+	}
+}
+
+func TestAControlMakesItsOwnInformativeGroups(t *testing.T) {
+	control := starterMember(1, 6)
+	control.Control = true
+	turn := advance(t, openLockstep(t, 1, control, starterMember(8, 0)), 2)[0]
+	informative := float64(turn.GroupsLocal) * (1 - turn.FracRewardZeroStd)
+	if turn.GroupsForeign != 0 || informative < 5.99 || informative > 7.01 {
+		t.Errorf("%d foreign groups and %.1f informative ones of its own", turn.GroupsForeign, informative)
+	}
+}
+
+func TestOnlyTheStartersTasksWarmItUp(t *testing.T) {
+	m := starterMember(4, 4)
+	m.WarmUpTasks = []string{"sort", "bf"}
+	_, err := OpenLockstep(t.Context(), []Member{starterMember(4, 4), m}, 1)
+	errorWith(t, err, `cannot warm up on "bf"`)
+}
+
+// Lone nodes run beside the swarm, with as many groups a round. A node samples in place of the
+// foreign groups that it lacks, so accuracy alone would not show that those have stopped coming.
+func TestForeignGroupsHelp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains for 100 rounds")
+	}
+	const nodes = 4
+	sharing, alone := starterMember(2, 6), starterMember(8, 0)
+	sharing.Config.Training.Rule, alone.Config.Training.Rule = "solved", "solved"
+	l := openLockstep(t, 1, slices.Concat(slices.Repeat([]Member{sharing}, nodes), slices.Repeat([]Member{alone}, nodes))...)
+	var generated [2]float64
+	for range 100 {
+		for i, turn := range advance(t, l, 1) {
+			generated[i/nodes] += float64(turn.GeneratedTokens)
+		}
+	}
+	grades, err := l.Evaluate(t.Context(), tasks.Validation, false)
+	noError(t, err)
+	var gain float64
+	for i := range nodes {
+		gain += 100 * (grades[i].Accuracy - grades[nodes+i].Accuracy) / nodes
+	}
+	cost := generated[0] / generated[1]
+	if t.Logf("sharing gains %.1f points, on %.2f of the tokens", gain, cost); gain < 0 || cost > 0.5 {
+		t.Error("it should be as accurate at least, on half at most")
+	}
+}

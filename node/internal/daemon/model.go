@@ -1,0 +1,217 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"starling/engine"
+	"starling/node/internal/frame"
+	"starling/node/internal/home"
+	"starling/node/internal/learner"
+	"starling/node/internal/setup"
+	"starling/node/internal/spec"
+	"starling/rollouts/tasks"
+)
+
+// Source names a model to use: the starting model Model.Name if that is set, or
+// else the newest checkpoint in Home.
+type Source struct {
+	Model ModelConfig
+	Home  string
+	Best  bool // the checkpoint with the best held-out reward, not the newest
+	Log   *slog.Logger
+
+	// Tasks are those that a starting model will be asked. The starter is warmed up as it is for a node on them.
+	Tasks []string
+
+	// Ask, Export and a served model word a question as training did: with the instruction and examples of
+	// Task, which is a task's or a data file's name and by default the first file. Raw leaves them out.
+	Task string
+	Raw  bool
+}
+
+// A Model answers questions and cannot be trained.
+type Model struct {
+	policy   *engine.Policy
+	encoder  learner.Encoder
+	defaults spec.Profile
+	origin   setup.Origin
+	past     spec.Spec // empty for a starting model
+	name     string
+	state    learner.State
+	source   Source
+	framed   func() (frame.Model, error) // for Ask, Export and serving, since it may have to read the data
+}
+
+// OpenModel loads a model. It takes no lock, so it can read the home of a running node.
+func OpenModel(ctx context.Context, s Source) (*Model, error) {
+	return openModel(ctx, s, engine.Workload{})
+}
+
+func openModel(ctx context.Context, s Source, workload engine.Workload) (_ *Model, err error) {
+	m := &Model{origin: setup.Origin{Log: logOrDiscard(s.Log)}, source: s}
+	var found contents
+	if s.Model.Name == "" {
+		m.origin.Home = home.Dir(s.Home)
+		if found, err = readTrained(m.origin.Home, s.Best, m.origin.Log); err != nil {
+			return nil, err
+		}
+		defer found.close()
+	}
+	m.origin.Past, m.past, m.state = found.record, found.record.Settings, found.state.State
+	m.name = cmp.Or(s.Model.Name, m.past.Model.Name)
+	if s.Model.Name == engine.Starter {
+		m.origin.Past.WarmUp = setup.WarmUpFor(ctx, s.Tasks)
+	}
+
+	s.Model.Name, s.Model.LoRARank, s.Model.BaseBits = m.name, found.record.LoRARank, found.record.BaseBits
+	options := m.origin.Options(spec.Model(s.Model))
+	options.Frozen, options.Workload = true, workload
+	if m.policy, err = m.origin.Load(ctx, options); err != nil {
+		return nil, err
+	}
+	if found.checkpoint != nil {
+		if err := m.policy.Restore(found.checkpoint.Tensors()); err != nil {
+			_ = m.Close()
+			return nil, fmt.Errorf("cannot read %s: %w", found.checkpoint.Path(), err)
+		}
+	}
+	m.defaults = found.record.Defaults(spec.Model(s.Model))
+	m.encoder = setup.Encoder(m.policy, m.defaults)
+	m.framed = sync.OnceValues(func() (frame.Model, error) { return m.findFrame(context.WithoutCancel(ctx)) })
+	return m, nil
+}
+
+// readTrained returns a home's record, with its newest or its best checkpoint if it has one.
+func readTrained(dir home.Dir, best bool, log *slog.Logger) (found contents, err error) {
+	if dir == "" {
+		return found, spec.Invalidf("no model was named: give --model or --home")
+	}
+	if found.record, err = readRecord(dir); err == nil && (!best || !found.record.Exists()) {
+		found, err = readHome(dir, log)
+	}
+	switch {
+	case err != nil:
+	case !found.record.Exists():
+		found.close()
+		err = fmt.Errorf("no node has trained in %s: run `starling node` there first, or give --model", dir)
+	case best:
+		found.close()
+		found.state = state{}
+		found.checkpoint, err = home.OpenCheckpoint(dir.Shelf().Best(), &found.state)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && found.state.Round+found.state.Imitated == 0 {
+			log.Warn("no checkpoint has beaten the starting model yet, so that is the best", "home", dir)
+			err = nil
+		}
+	case found.damage != nil:
+		log.Warn(fmt.Sprintf("%v; using the checkpoint of round %d", found.damage, found.state.Round))
+	case found.checkpoint == nil:
+		log.Warn("there is no checkpoint yet, so this is the starting model", "home", dir)
+	}
+	return found, err
+}
+
+// Name is the starting model's.
+func (m *Model) Name() string { return m.name }
+
+// Round is how many rounds the model has been trained for.
+func (m *Model) Round() int { return m.state.Round }
+
+// Policy gives the engine's own operations, such as Score and Export.
+func (m *Model) Policy() *engine.Policy { return m.policy }
+
+// Close frees the model.
+func (m *Model) Close() error { return m.policy.Close() }
+
+// Questions returns c if it names any questions. Otherwise it adds those that the home was trained
+// on, or else the model's default tasks. It warns of a reward command or environment in the home that
+// this user has never given, and leaves those out.
+func (m *Model) Questions(c tasks.Config) tasks.Config {
+	filled, err := m.questions(c)
+	if err != nil {
+		m.origin.Log.Warn(err.Error())
+		filled.RewardCommand, filled.Env = c.RewardCommand, c.Env
+	}
+	return filled
+}
+
+// OpenQuestions opens what Questions returns, but refuses where that would leave something out.
+func (m *Model) OpenQuestions(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
+	_ = spec.Approve(c) // if this fails, the user is only asked again
+	c, err := m.questions(c)
+	if err != nil {
+		return nil, err
+	}
+	return setup.Questions(ctx, c, m.origin.Log, m.source.Model.Progress)
+}
+
+func (m *Model) questions(c tasks.Config) (_ tasks.Config, err error) {
+	if len(c.Tasks)+len(c.Data)+len(c.EvalData)+len(c.ValidData)+len(c.Generators)+len(c.Env) == 0 {
+		c, err = m.origin.Past.Questions(c, string(m.origin.Home))
+	} else if len(c.EvalData)+len(c.ValidData) > 0 {
+		return c, nil
+	}
+	return m.defaults.Questions(c), err
+}
+
+// Prompt returns the tokens with which training asks a question. If they are past
+// the model's context it returns them with an error that matches [engine.ErrTooLong].
+func (m *Model) Prompt(q tasks.Question) ([]int32, error) { return m.encoder.Prompt(q) }
+
+// Decoding says how to sample answers. Its zero value samples as training did.
+type Decoding struct {
+	MaxTokens   int
+	Temperature float64
+	Greedy      bool
+	Seed        uint64
+}
+
+func (m *Model) temperature(d Decoding) float64 {
+	if d.Greedy {
+		return 0
+	}
+	return cmp.Or(d.Temperature, m.past.Temperature, 1)
+}
+
+// Outcome counts how the sampled answers to one question fared.
+type Outcome struct {
+	Samples int     // answers judged: none if the question does not fit the model, fewer if a reward command skips some
+	Correct int     // with a reward of 1 or more
+	Lenient int     // correct, or right in some other format
+	Reward  float64 // summed
+	Episode string  // the first answer to an interactive question, as [tasks.ReadTranscript] reads it
+}
+
+// Evaluate samples answers to questions of a set, and returns an Outcome for each.
+// Progress may be nil.
+func (m *Model) Evaluate(ctx context.Context, set *tasks.Set, questions []tasks.Question, samples int, d Decoding, progress func(done, total int)) ([]Outcome, error) {
+	var sources []tasks.Source
+	for _, q := range questions {
+		if !slices.Contains(sources, q.Source) {
+			sources = append(sources, q.Source)
+		}
+	}
+	defaults := m.defaults
+	defaults.Thinks = slices.ContainsFunc(questions, m.encoder.Thinks)
+	exam := learner.Exam{
+		Questions: questions, Samples: max(samples, 1), Seed: d.Seed, Progress: progress, Workers: set.RewardWorkers(),
+		MaxTokens: cmp.Or(d.MaxTokens, m.past.MaxTokens, defaults.MaxTokens(set, sources)), Temperature: m.temperature(d),
+	}
+	results, err := exam.Run(ctx, m.encoder)
+	var outcomes []Outcome
+	for _, r := range results {
+		outcomes = append(outcomes, Outcome{r.Samples, r.Correct, r.Lenient, r.Reward, r.Episode})
+	}
+	return outcomes, err
+}
+
+// openQuietly opens questions that training has already reported on.
+func (m *Model) openQuietly(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
+	return setup.Questions(ctx, c, logOrDiscard(nil), m.source.Model.Progress)
+}

@@ -1,0 +1,207 @@
+package daemon
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"starling/node/internal/health"
+	"starling/node/internal/home"
+	"starling/node/internal/rule"
+	"starling/node/internal/setup"
+	"starling/node/internal/spec"
+)
+
+// openTrainer readies a node for its next round. Nothing in the home is changed
+// until the settings, the model and the checkpoint have proved to belong together.
+func openTrainer(ctx context.Context, n *Node, c Config) (_ *trainer, err error) {
+	found, err := readHome(n.home, n.log)
+	if err != nil {
+		return nil, err
+	}
+	defer found.close()
+	if found.damage != nil {
+		n.health.Raise(health.CheckpointDamaged, "%v; resuming from the checkpoint of round %d", found.damage, found.state.Round)
+	}
+	if q := c.Questions; found.checkpoint != nil && !found.record.Exists() && (c.Model.Name == "" || len(q.Tasks)+len(q.Data)+len(q.Generators)+len(q.Env) == 0) {
+		return nil, fmt.Errorf("%s has no home.json, and its checkpoint is too old to know its run: "+
+			"give --model, --tasks or --data, and the other flags that it was trained with", n.home)
+	}
+	s, err := found.record.Resolve(c.start(), found.state.Round)
+	if err != nil {
+		return nil, err
+	}
+	origin := setup.Origin{Home: n.home, Past: found.record, Trained: found.trained, Log: n.log}
+	run, err := setup.Open(ctx, s, n.key.ID(), origin)
+	if err != nil {
+		return nil, err
+	}
+	info := run.Policy.Info()
+	n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
+
+	record := found.record.Next(s, run.Spec, run.Defaults, info)
+	record.WarmUp, record.Frames, record.AnswerTokens = run.WarmUp, run.Set.Frames(), run.Spec.MaxTokens
+	record.Graders = run.Graders
+	t := &trainer{
+		Run: run, gate: &n.gate, progress: &n.progress, log: n.log, onRound: c.OnRound,
+		health: health.Training{Monitor: &n.health},
+		keeper: &keeper{home: n.home, record: record, learner: run.Learner, health: &n.health, log: n.log},
+	}
+	if s.TrustsUnasked() {
+		n.health.Raise(health.TrustsStrangers, "under --rule %s this node imitates the words of anyone in an open swarm, "+
+			"who can plant text in its answers: use --rule %s, or say whom to believe with --trust", s.Rule, rule.Default)
+	}
+	if n.home == "" {
+		return t, nil
+	}
+	t.logChanges(found, c)
+	if err = t.resume(ctx, found); err == nil {
+		err = origin.KeepBase(ctx, run)
+	}
+	if err != nil {
+		_ = t.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// logChanges tells the user how this start differs from the last, and what it has taken over unasked.
+func (t *trainer) logChanges(found contents, given Config) {
+	past, now := found.record, t.keeper.record
+	if !past.Exists() {
+		return
+	}
+	if past.Version1 {
+		t.log.Warn("an older version wrote this home, and kept only its questions, token limit, temperature and rate: " +
+			"give any other flags once, the swarm's too, and they are remembered")
+	}
+	if past.InForce == nil {
+		if past.Version1 {
+			past.Settings.Rule = "solved" // that version's default
+		}
+		past.InForce = t.Defaults.Fill(past.Settings, t.Set, t.Policy.Info().Plan).Shown()
+	}
+	for _, c := range spec.Changes(past.InForce, now.InForce) {
+		t.log.Info("setting changed", "flag", c.Flag, "from", c.From, "to", c.To)
+	}
+	if s := t.Spec.Swarm; s != nil && given.Rejoin && past.Settings.Swarm != nil && past.Settings.Swarm.Name == s.Name {
+		t.log.Info("rejoining the swarm that the home remembers; --alone leaves it",
+			"swarm", s.Name, "private", s.Key != nil, "public", s.Public, "share_data", s.ShareData)
+	}
+	if q := now.Settings.Questions; len(q.Tasks) > 0 && len(q.Data) > 0 && (given.Questions.Tasks == nil) != (given.Questions.Data == nil) {
+		t.log.Warn("the home's other questions stay beside those given; to drop them, add --forget tasks or --forget data", "tasks", q.Tasks, "data", q.Data)
+	}
+	if found.trained && now.Arithmetic != past.Arithmetic {
+		t.log.Warn("the device or memory plan has changed, so training will differ slightly from an uninterrupted run",
+			"was", past.Arithmetic, "now", now.Arithmetic)
+	}
+}
+
+// resume turns the starting model into the checkpoint's. Before that is the last
+// chance to put a new exam to the starting model, and to the best ones.
+func (t *trainer) resume(ctx context.Context, found contents) (err error) {
+	l, saved := t.Learner, found.state
+	if found.checkpoint == nil && !found.trained {
+		return nil
+	}
+	if sameExam := saved.HeldOut.Exam == l.Exam.ID; !sameExam || saved.HeldOut.Before == nil && len(l.Exam.Questions) > 0 {
+		t.log.Info("evaluating the starting model, which has no score on these held-out questions")
+		if err := t.evaluate(ctx); err != nil {
+			return err
+		}
+		if !sameExam {
+			saved.History.Evaluations = nil
+		}
+		saved.History.Evaluations = append(t.progress.state.History.Evaluations, saved.History.Evaluations...)
+		if found.checkpoint != nil {
+			l.HeldOut.Now, l.HeldOut.Stale, l.HeldOut.Imitating = nil, true, saved.HeldOut.Imitating
+		}
+		saved.HeldOut = l.HeldOut
+	}
+
+	var tensors io.Reader
+	if found.checkpoint != nil {
+		tensors = found.checkpoint.Tensors()
+		t.log.Info("resumed", "round", saved.Round, "checkpoint", found.checkpoint.Path())
+	} else { // only a best one was saved, and measuring it replaces the starting weights
+		var start bytes.Buffer
+		tensors, err = &start, t.Policy.Save(&start, false)
+	}
+	if err == nil {
+		saved.HeldOut.Best, err = t.keeper.recallBest(ctx, saved.HeldOut.Before)
+	}
+	if err != nil {
+		return err
+	}
+	if was := saved.Run.Graders.Now; was != "" && was != t.Graders.Now {
+		t.log.Info("the reward has changed, so the solutions that it accepted before are forgotten")
+		saved.Memory, saved.Drafts, saved.Scales, saved.Record = nil, nil, nil, nil
+	}
+	if err := l.Restore(saved.State, tensors); err != nil {
+		return fmt.Errorf("cannot resume %s: %w", t.keeper.home, err)
+	}
+	l.ForgetPeers() // --trust and --block may have changed
+	saved.State = l.State
+	t.progress.state = saved
+	return nil
+}
+
+// contents is what a home holds when it is opened.
+type contents struct {
+	record     spec.Record
+	state      state
+	checkpoint *home.Checkpoint // the newest whole one; nil if there is none
+	damage     error            // what is wrong with a newer one
+	trained    bool             // it has weights, which the record describes
+}
+
+func readHome(dir home.Dir, log *slog.Logger) (c contents, err error) {
+	if dir == "" {
+		return c, nil
+	}
+	if c.record, err = readRecord(dir); err != nil {
+		return c, err
+	}
+	var damage []error
+	if c.checkpoint, damage, err = dir.Shelf().Newest(&c.state); len(damage) > 0 {
+		c.damage = damage[0]
+	}
+	switch rounds := c.state.History.Rounds; {
+	case c.record.Version1 && len(rounds) > 0: // that format forgot the rate, but its curves did not
+		c.record.Settings.Rate = new(rounds[len(rounds)-1].LearningRate)
+	case !c.record.Exists():
+		if c.record = c.state.Run; c.checkpoint == nil {
+			c.record = recordOfBest(dir)
+		}
+		if c.record.MoveTo(string(dir)); c.record.Exists() {
+			log.Warn("home.json is missing, so the run is taken from the newest checkpoint", "home", dir)
+		}
+	}
+	c.trained = c.record.Exists() && (c.checkpoint != nil || len(dir.Shelf().Bests()) > 0)
+	return c, err
+}
+
+func readRecord(dir home.Dir) (r spec.Record, err error) {
+	err = dir.ReadRecord(&r)
+	r.MoveTo(string(dir))
+	return r, err
+}
+
+// recordOfBest is zero unless the home has a whole best checkpoint.
+func recordOfBest(dir home.Dir) spec.Record {
+	var s state
+	best, err := home.OpenCheckpoint(dir.Shelf().Best(), &s)
+	if err != nil {
+		return spec.Record{}
+	}
+	best.Close()
+	return s.Run
+}
+
+func (c contents) close() {
+	if c.checkpoint != nil {
+		c.checkpoint.Close()
+	}
+}

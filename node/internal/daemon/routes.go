@@ -1,0 +1,119 @@
+package daemon
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+
+	"starling/node/internal/report"
+
+	"starling/node/internal/api"
+	"starling/node/internal/dashboard"
+	"starling/node/internal/openai"
+)
+
+// served is what the API needs of a node. No method waits for training.
+type served interface {
+	Status() report.Status
+	Snapshot() report.Snapshot
+	Pause()
+	Resume()
+}
+
+type handler struct {
+	url   string
+	nodes []served
+}
+
+// newHandler serves nodes, of which there is at least one, to the requests that guard admits. The
+// nodes' status gives url as their API.
+func newHandler(url string, guard api.Guard, pages *dashboard.Pages, nodes ...served) http.Handler {
+	h := handler{url, nodes}
+	mux := http.NewServeMux()
+	mux.Handle("GET /status", h.choose(h.status))
+	mux.Handle("POST /pause", h.choose(h.control(served.Pause)))
+	mux.Handle("POST /resume", h.choose(h.control(served.Resume)))
+	mux.Handle("GET /health", h.choose(alive))
+	mux.Handle("GET /snapshots", pages.Hold(h.choose(h.snapshots)))
+	mux.Handle("GET /metrics", metricsHandler(nodes))
+	openai.Handle(mux, h.models)
+	mux.Handle("GET /{$}", dashboard.Handler())
+	mux.Handle("GET /assets/", dashboard.Handler())
+	return guard.Protect(mux)
+}
+
+// route answers for the nodes that a request is about.
+type route func(w http.ResponseWriter, nodes []served)
+
+// choose gives a route every node, or the one that ?node=ID names.
+func (h handler) choose(answer route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		nodes, err := h.about(r)
+		if err != nil {
+			api.Refuse(w, http.StatusNotFound, err.Error())
+			return
+		}
+		answer(w, nodes)
+	}
+}
+
+func (h handler) about(r *http.Request) ([]served, error) {
+	id := r.URL.Query().Get("node")
+	if id == "" {
+		return h.nodes, nil
+	}
+	i := slices.IndexFunc(h.nodes, func(n served) bool { return n.Status().ID == id })
+	if i < 0 {
+		return nil, errors.New("no node with that ID runs here")
+	}
+	return h.nodes[i : i+1], nil
+}
+
+func (h handler) models(r *http.Request) ([]openai.Model, error) {
+	nodes, err := h.about(r)
+	if err != nil {
+		return nil, err
+	}
+	if n, ok := nodes[0].(*Node); ok && n.answering != nil {
+		return n.answering, nil
+	}
+	return nil, errors.New("this node is a seed, and has no model")
+}
+
+func (h handler) status(w http.ResponseWriter, nodes []served) {
+	api.Reply(w, http.StatusOK, h.complete(nodes[0].Status()))
+}
+
+func (h handler) control(action func(served)) route {
+	return func(w http.ResponseWriter, nodes []served) {
+		for _, n := range nodes {
+			action(n)
+		}
+		h.status(w, nodes)
+	}
+}
+
+func alive(w http.ResponseWriter, nodes []served) {
+	if slices.ContainsFunc(nodes, func(n served) bool { return n.Status().Phase == report.Stopped }) {
+		api.Refuse(w, http.StatusServiceUnavailable, "the node has stopped")
+		return
+	}
+	api.Reply(w, http.StatusOK, map[string]bool{"ok": true})
+}
+
+func (h handler) snapshots(w http.ResponseWriter, nodes []served) {
+	snapshots := make([]report.Snapshot, len(nodes))
+	for i, n := range nodes {
+		snapshots[i] = n.Snapshot()
+		snapshots[i].Status = h.complete(snapshots[i].Status)
+	}
+	api.Reply(w, http.StatusOK, map[string]any{"nodes": snapshots})
+}
+
+// complete adds the API's URL, and keeps scripts from meeting null where they expect a list.
+func (h handler) complete(status report.Status) report.Status {
+	status.API = h.url
+	status.Addresses = append([]string{}, status.Addresses...)
+	status.Warnings = append([]report.Warning{}, status.Warnings...)
+	return status
+}

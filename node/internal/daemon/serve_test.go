@@ -1,0 +1,186 @@
+package daemon
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"starling/node/internal/report"
+
+	"starling/engine"
+	"starling/node/internal/home"
+	"starling/node/internal/spec"
+	"starling/rollouts/tasks"
+)
+
+// chatReply returns a greedy answer with its first log-probability, which tells one set of weights from another.
+func chatReply(t *testing.T, url, model, question string) (answer string, logProb float64) {
+	t.Helper()
+	body, _ := json.Marshal(map[string]any{
+		"model": model, "temperature": 0, "logprobs": true, "messages": []tasks.Message{{Role: "user", Content: question}},
+	})
+	response, err := http.Post(url+"/v1/chat/completions", "application/json", bytes.NewReader(body))
+	if err != nil {
+		t.Error(err)
+		return "", 0
+	}
+	defer func() { _ = response.Body.Close() }()
+	var reply struct {
+		Choices []struct {
+			Message  tasks.Message
+			LogProbs struct{ Content []struct{ LogProb float64 } }
+		}
+	}
+	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil || response.StatusCode != http.StatusOK {
+		t.Errorf("%s: %v", response.Status, err)
+		return "", 0
+	}
+	if c := reply.Choices[0]; len(c.LogProbs.Content) > 0 {
+		return c.Message.Content, c.LogProbs.Content[0].LogProb
+	}
+	return "", 0
+}
+
+func listen(t *testing.T) *API {
+	api, err := ListenAPI(APIConfig{})
+	noError(t, err)
+	t.Cleanup(func() { noError(t, api.Close()) })
+	return api
+}
+
+func TestANodeThatAnswersEndsWithTheBitsOfOneThatDoesNot(t *testing.T) {
+	quiet, busy, api := t.TempDir(), t.TempDir(), listen(t)
+	runNode(t, loneStarter(quiet, 12))
+
+	c, seen := loneStarter(busy, 12), map[float64]bool{}
+	c.OnRound = func(report.Round) {
+		_, logProb := chatReply(t, api.URL(), "trained", "sort 3142")
+		seen[logProb] = true
+	}
+	n := openNode(t, c)
+	noError(t, api.Serve(n))
+	_, untrained := chatReply(t, api.URL(), "trained", "sort 3142")
+	var clients sync.WaitGroup
+	for _, question := range []string{"max 17", "sort " + strings.Repeat("4", 950)} {
+		clients.Go(func() {
+			for n.Status().Phase != report.Stopped && !t.Failed() {
+				chatReply(t, api.URL(), "trained", question)
+			}
+		})
+	}
+	noError(t, n.Run(t.Context()))
+	clients.Wait()
+	wantSameTraining(t, busy, quiet)
+
+	if _, start := chatReply(t, api.URL(), "start", "sort 3142"); start != untrained || len(seen) < 10 {
+		t.Errorf("the starting model gives %v, and gave %v; 12 rounds answered from %d sets of weights", start, untrained, len(seen))
+	}
+}
+
+// classifier trains a model of the starter's vocabulary, in each style, on a file of classes.
+func classifier(t *testing.T, style tasks.Style) (dir, data string) {
+	dir, data = t.TempDir(), filepath.Join(t.TempDir(), "pets.csv")
+	rows := "question,answer\n"
+	for i := range 200 {
+		rows += fmt.Sprintf("%s %d=,%s\n", []string{"woof", "miaow"}[i%2], i, []string{"dog", "cat"}[i%2])
+	}
+	noError(t, os.WriteFile(data, []byte(rows), 0o600))
+	c := loneStarter(dir, 1)
+	c.Questions.Data, c.Training = []string{data}, TrainingConfig{SupervisedSteps: 2, Completions: 2, Local: new(1), External: new(0)}
+	if style != tasks.Compact {
+		c.Model.Name = filepath.Join(t.TempDir(), "base")
+		noError(t, openTestModel(t, Source{Model: ModelConfig{Name: engine.Starter}}).Policy().Export("hf", c.Model.Name))
+		config := filepath.Join(c.Model.Name, "config.json")
+		text, err := os.ReadFile(config)
+		noError(t, err)
+		noError(t, os.WriteFile(config, bytes.Replace(text, []byte(`"num_hidden_layers": 3`), []byte(`"num_hidden_layers": 1`), 1), 0o600))
+	}
+	if style == tasks.Chat {
+		template := `{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}`
+		noError(t, os.WriteFile(filepath.Join(c.Model.Name, "chat_template.jinja"), []byte(template), 0o600))
+	}
+	runNode(t, c)
+	return dir, data
+}
+
+func barePrompt(t *testing.T, m *Model, question string) []int32 {
+	t.Helper()
+	framed, err := m.framed()
+	noError(t, err)
+	prompt, err := framed.Prompt([]tasks.Message{{Role: "user", Content: question}}, nil)
+	noError(t, err)
+	return prompt.Tokens
+}
+
+func TestThePromptTravelsWithTheWeights(t *testing.T) {
+	for style, wantRows := range map[tasks.Style]int{tasks.Chat: 2, tasks.Plain: 2, tasks.Compact: 0} {
+		dir, data := classifier(t, style)
+		m := openTestModel(t, Source{Home: dir})
+		set, err := m.OpenQuestions(t.Context(), tasks.Config{})
+		noError(t, err)
+		q := set.HeldOut(tasks.Test, 1)[0]
+		want, err := m.Prompt(q)
+		if noError(t, err); m.encoder.Style != style {
+			t.Fatalf("the model has style %d, not %d", m.encoder.Style, style)
+		}
+		rounding, err := m.Rounding(t.Context(), "gguf", filepath.Join(t.TempDir(), "m.gguf"), "q8_0", 3)
+		if noError(t, err); rounding.Questions != 3 || !(rounding.LogProbChange > 0 && rounding.LogProbChange < 0.2) {
+			t.Errorf("style %d: %+v", style, rounding)
+		}
+		noError(t, os.Remove(data))
+
+		exported := filepath.Join(t.TempDir(), "out")
+		rows, err := m.Export("hf", exported, "bf16")
+		noError(t, err)
+		files := fmt.Sprint(folderContents(t, exported))
+		if rows != wantRows || strings.Contains(files, "woof") != (rows > 0) || !strings.Contains(files, "Trained on: `pets.csv`") {
+			t.Errorf("style %d: the export says that it holds %d rows", style, rows)
+		}
+		for name, source := range map[string]Source{"home": {Home: dir}, "export": {Model: ModelConfig{Name: exported}}} {
+			if got := barePrompt(t, openTestModel(t, source), q.Text()); !slices.Equal(got, want) {
+				t.Errorf("style %d: the %s asks %q, and training %q", style, name, m.policy.Decode(got), m.policy.Decode(want))
+			}
+			source.Raw = true
+			if got := m.policy.Decode(barePrompt(t, openTestModel(t, source), "Hi")); strings.Contains(got, "dog") {
+				t.Errorf("style %d: the raw %s asks %q", style, name, got)
+			}
+		}
+
+		api := listen(t)
+		_, err = api.ServeModel(t.Context(), Source{Home: dir, Model: ModelConfig{Device: "cpu", Threads: 1}})
+		noError(t, err)
+		asked, err := m.Ask(t.Context(), q.Text(), Decoding{Greedy: true, MaxTokens: 1024}, nil)
+		if served, _ := chatReply(t, api.URL(), "trained", q.Text()); err != nil || served != asked {
+			t.Errorf("style %d: Ask gives %q, %v, and the API %q", style, asked, err, served)
+		}
+	}
+}
+
+func TestAHomeWithoutFramesRebuildsThemOrSaysWhyNot(t *testing.T) {
+	dir, data := classifier(t, tasks.Chat)
+	want := barePrompt(t, openTestModel(t, Source{Home: dir}), "Hi")
+	var record spec.Record
+	noError(t, home.Dir(dir).ReadRecord(&record))
+	record.Frames = nil
+	noError(t, home.Dir(dir).WriteRecord(record))
+	if got := barePrompt(t, openTestModel(t, Source{Home: dir, Task: "pets.csv"}), "Hi"); !slices.Equal(got, want) {
+		t.Errorf("rebuilt, the prompt is %v", got)
+	}
+	_, err := openTestModel(t, Source{Home: dir, Task: "pest.csv"}).Ask(t.Context(), "Hi", Decoding{}, nil)
+	errorWith(t, err, "there is pets.csv")
+
+	noError(t, os.Remove(data))
+	var log bytes.Buffer
+	barePrompt(t, openTestModel(t, Source{Home: dir, Log: slog.New(slog.NewTextHandler(&log, nil))}), "Hi")
+	if !strings.Contains(log.String(), "pets.csv") {
+		t.Errorf("the log says %q", log.String())
+	}
+}

@@ -1,0 +1,198 @@
+package daemon
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"starling/node/internal/report"
+
+	"starling/node/internal/exchange"
+	"starling/node/internal/group"
+	"starling/node/internal/health"
+	"starling/node/internal/learner"
+	"starling/rollouts/tasks"
+	"starling/swarm"
+)
+
+// progress is how far training has come. The trainer holds mu to change it, and any other goroutine to read it.
+type progress struct {
+	mu         sync.Mutex
+	phase      report.Phase
+	state      state
+	last       *report.Round
+	peakMemory int64
+}
+
+func (p *progress) enter(phase report.Phase) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.phase = phase
+}
+
+// Summary returns what the node has achieved so far.
+func (n *Node) Summary() report.Summary {
+	received := n.exchange.Stats().Received
+	n.progress.mu.Lock()
+	defer n.progress.mu.Unlock()
+	state := &n.progress.state
+	held := state.HeldOut
+	s := report.Summary{
+		ID: n.key.ID().String(), Model: n.spec.Model.Name, Rounds: state.Round,
+		HeldOutBefore: accuracy(held.Before), HeldOutSupervised: accuracy(held.Supervised), HeldOutAfter: accuracy(held.Now),
+		GroupsReceived: state.Received + received, GroupsTrainedForeign: state.TrainedForeign,
+	}
+	s.RewardBefore, s.RewardAfter = heldOutRewards(held)
+	if held.Before != nil {
+		s.LenientBefore = new(held.Before.Lenient)
+	}
+	if held.Now != nil {
+		s.LenientAfter, s.HeldOutRound = new(held.Now.Lenient), held.Now.Round
+	}
+	return s
+}
+
+// Status never waits for training.
+func (n *Node) Status() report.Status {
+	status, _ := n.status()
+	return status
+}
+
+func (n *Node) status() (s report.Status, neighbours []string) {
+	stats := n.exchange.Stats()
+	s = report.Status{
+		ID: n.key.ID().String(), Model: n.spec.Model.Name, Rule: n.spec.Rule, Settings: n.spec.InForce(), Started: n.started,
+		GroupsPublished: stats.Published, GroupsReceived: stats.Received, GroupsDropped: stats.Dropped,
+		GroupsPooled: n.exchange.Pooled(), Addresses: []string{}, Warnings: []report.Warning{},
+	}
+	n.progress.addTo(&s)
+	if n.trainer != nil {
+		info := n.trainer.Policy.Info()
+		s.Device, s.Precision, s.Plan, s.PlannedMemory = info.Device, info.Precision, info.Plan.String(), info.Plan.Bytes
+		if n.gate.isPaused() && s.Phase != report.Stopped {
+			s.Phase = report.Paused
+		}
+	}
+	neighbours = []string{}
+	if n.swarm != nil {
+		network := n.network()
+		addNetwork(&s, network)
+		s.Members, s.GroupsFetched = membersOf(n.exchange, network.Peers), int64(network.Traffic.Fetched)
+		s.Invite = n.swarm.invitation(network)
+		for _, peer := range network.Peers {
+			neighbours = append(neighbours, peer.ID)
+		}
+	}
+	for _, w := range n.health.Warnings() {
+		s.Warnings = append(s.Warnings, report.Warning{Code: string(w.Code), Message: w.Message})
+	}
+	return s, neighbours
+}
+
+// timeToJoin is long enough for a node that is joining to find its first peer.
+const timeToJoin = 15 * time.Second
+
+// network returns the swarm's status, and brings its warnings up to date among the node's.
+func (n *Node) network() (network swarm.Status) {
+	if n.swarm == nil {
+		return network
+	}
+	network = n.swarm.status()
+	for _, peer := range network.Peers {
+		n.exchange.Presence.Connected(peer.ID, time.Now())
+	}
+	warnings := make([]health.Warning, len(network.Warnings))
+	for i, w := range network.Warnings {
+		warnings[i] = health.Warning{Code: health.Code(w.Code), Message: w.Text}
+		if w.Code == "no-peers" {
+			warnings[i].Grace = timeToJoin
+		}
+	}
+	n.health.SetSwarm(warnings)
+	return network
+}
+
+func (p *progress) addTo(s *report.Status) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	held := p.state.HeldOut
+	s.Round, s.Phase, s.PeakMemory, s.GroupsTrainedForeign = p.state.Round, p.phase, p.peakMemory, p.state.TrainedForeign
+	s.HeldOutBefore, s.HeldOutNow, s.HeldOutBest = accuracy(held.Before), accuracy(held.Now), accuracy(held.Best)
+	s.HeldOutRewardBefore, s.HeldOutReward = heldOutRewards(held)
+	s.GroupsPublished += p.state.Published
+	s.GroupsReceived += p.state.Received
+}
+
+func addNetwork(s *report.Status, network swarm.Status) {
+	s.Swarm, s.Peers, s.Reachability = network.Name, len(network.Peers), network.Reachability
+	s.Addresses = append(s.Addresses, network.Addresses...)
+	s.BytesIn, s.BytesOut = int64(network.Traffic.BytesIn), int64(network.Traffic.BytesOut)
+	// The exchange counts the other drops by its own, finer, reasons.
+	d := network.Drops
+	s.MessagesDropped = map[string]int64{
+		"over_budget": int64(d.OverBudget), "flooded": int64(d.Flooded), "malformed": int64(d.Malformed),
+		"unfetched": int64(d.Unfetched), "queue_full": int64(d.QueueFull),
+	}
+}
+
+// Snapshot never waits for training. What its maps and pointers hold is shared,
+// and must not be changed.
+func (n *Node) Snapshot() report.Snapshot {
+	s := report.Snapshot{Teachers: []report.Teacher{}, Groups: []report.RecentGroup{}}
+	s.Status, s.Neighbours = n.status()
+	for _, t := range n.exchange.Teachers() {
+		s.Teachers = append(s.Teachers, report.Teacher{ID: t.ID, Model: t.Model, Groups: t.Groups})
+	}
+	for _, recent := range slices.Backward(n.exchange.Recent()) {
+		s.Groups = append(s.Groups, shown(recent, s.Status.ID))
+	}
+	n.progress.mu.Lock()
+	defer n.progress.mu.Unlock()
+	history := n.progress.state.History
+	s.Last, s.Rounds, s.Evaluations = n.progress.last, slices.Clone(history.Rounds), slices.Clone(history.Evaluations)
+	return s
+}
+
+// maxShown is how many bytes of each text a RecentGroup keeps.
+const maxShown = 2000
+
+func shown(g exchange.Recent, self string) report.RecentGroup {
+	r := report.RecentGroup{
+		Round: g.Round, Author: self, Foreign: g.Foreign, Task: g.Question.Source.String(),
+		Question: group.Clip(g.Question.Text(), maxShown), Answer: group.Clip(g.Question.Answer, maxShown),
+	}
+	if g.Foreign {
+		r.Author = g.Author.String()
+	}
+	for _, c := range g.Completions {
+		completion := report.RecentCompletion{Text: c.Text, Ended: c.Ended, Reward: c.Reward}
+		if g.Question.Interactive() {
+			completion.Text, completion.Turns = shownEpisode(c.Text)
+		}
+		completion.Text = group.Clip(completion.Text, maxShown)
+		r.Completions = append(r.Completions, completion)
+	}
+	return r
+}
+
+// shownEpisode keeps an episode's last messages. Its opening is shown as the question.
+func shownEpisode(completion string) (lastWords string, turns []tasks.Message) {
+	const mostMessages = 32
+	transcript, _ := tasks.ReadTranscript(completion) // this node wrote it, if only in a replay
+	transcript.Opening = ""
+	turns = transcript.Messages()
+	turns = turns[max(len(turns)-mostMessages, 0):]
+	for i, m := range turns {
+		if turns[i].Content = group.Clip(m.Content, maxShown/4); m.Role == "assistant" {
+			lastWords = m.Content
+		}
+	}
+	return lastWords, turns
+}
+
+func accuracy(grade *learner.Grade) *float64 {
+	if grade == nil {
+		return nil
+	}
+	return new(grade.Accuracy)
+}

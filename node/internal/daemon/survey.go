@@ -1,0 +1,148 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"starling/identity"
+	"starling/node/internal/group"
+	"starling/node/internal/invite"
+	"starling/node/internal/spec"
+	"starling/rollouts"
+	"starling/rollouts/tasks"
+	"starling/swarm"
+)
+
+const (
+	surveyLimit = 26 * time.Second
+	// A survey listens for this long once it has a peer, and a third of it if that has been enough to see some groups.
+	surveyWindow   = 12 * time.Second
+	surveyAppetite = 8 // groups a second
+	enoughGroups   = 64
+	// Older groups say nothing of the traffic now.
+	recentGroups = 10 * time.Minute
+)
+
+// A SwarmSurvey is what a swarm shows a visitor. Its text is strangers', and its figures rest on their word.
+type SwarmSurvey struct {
+	Name             string `json:"name"`
+	About            string `json:"about"`
+	MembersSeen      int    `json:"members_seen"`
+	MembersEstimated int    `json:"members_estimated"`
+	// These count the groups seen, by model and by task. Groups on any file count as "data".
+	Models    map[string]int `json:"models"`
+	Questions map[string]int `json:"questions"`
+	// GroupsPerMinute is the pace of the authors seen. In a large swarm those are only some.
+	GroupsPerMinute float64 `json:"groups_per_minute"`
+	// Invitation is what the one given would set for a joiner, by flag. It is there even if the visit fails.
+	Invitation map[string][]string `json:"invitation,omitempty"`
+}
+
+// SurveySwarm visits a swarm for under 30 seconds, with no model and no home. Join may hold an invitation.
+func SurveySwarm(ctx context.Context, c SwarmConfig) (SwarmSurvey, error) {
+	if !slices.ContainsFunc(c.Join, invite.Is) {
+		return visit(ctx, c)
+	}
+	var survey SwarmSurvey
+	v, err := c.takeInvitation(spec.Record{}, false, false)
+	if err == nil {
+		survey, err = visit(ctx, c)
+	}
+	survey.Invitation = v.Flags()
+	return survey, err
+}
+
+func visit(ctx context.Context, c SwarmConfig) (SwarmSurvey, error) {
+	s := spec.Spec{Swarm: (*spec.Swarm)(&c)}
+	if len(c.Join) == 0 && !c.Public && !c.LAN {
+		return SwarmSurvey{}, spec.Invalidf("say where the swarm is, with --join, --lan or --public")
+	}
+	if err := cmp.Or(s.Complete(), s.Validate()); err != nil {
+		return SwarmSurvey{}, err
+	}
+	seen := tally{
+		SwarmSurvey: SwarmSurvey{Name: c.Name, Models: map[string]int{}, Questions: map[string]int{}},
+		swarm:       swarm.ID(c.Name, c.Key), made: map[identity.ID][]time.Time{},
+	}
+	network := s.Network()
+	network.Visitor, network.Check, network.About = true, seen.check, ""
+	visitor, err := swarm.Join(network)
+	if err != nil {
+		return SwarmSurvey{}, err
+	}
+	visitor.SetAppetite(surveyAppetite)
+	census, listened, err := seen.watch(ctx, visitor)
+	_ = visitor.Close()
+	seen.About, seen.MembersSeen, seen.MembersEstimated = cmp.Or(census.About, c.About), census.Seen, census.Estimated
+	seen.GroupsPerMinute = seen.pace(time.Now(), listened)
+	return seen.SwarmSurvey, cmp.Or(ctx.Err(), err)
+}
+
+// A tally counts the groups that reach a visitor.
+type tally struct {
+	SwarmSurvey
+	swarm string
+
+	mu     sync.Mutex
+	groups int
+	made   map[identity.ID][]time.Time // by author
+}
+
+func (t *tally) watch(ctx context.Context, visitor *swarm.Swarm) (census swarm.Census, listened time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
+	defer cancel()
+	if err := visitor.Await(ctx); err != nil {
+		return census, 0, err
+	}
+	start := time.Now()
+	var counting sync.WaitGroup
+	counting.Go(func() { census = visitor.Census(ctx) })
+	for enough := false; !enough && ctx.Err() == nil; time.Sleep(tick / 4) {
+		visitor.CatchUp(enoughGroups)
+		t.mu.Lock()
+		listened = time.Since(start)
+		enough = listened > surveyWindow || listened > surveyWindow/3 && t.groups >= enoughGroups
+		t.mu.Unlock()
+	}
+	counting.Wait()
+	return census, time.Since(start), nil
+}
+
+// check passes nothing on, since a visitor cannot score a group.
+func (t *tally) check(_ context.Context, block swarm.Block) swarm.Verdict {
+	signed, err := rollouts.Decode(block.Data)
+	if err != nil || signed.Swarm != t.swarm {
+		return swarm.Ignore
+	}
+	task, _, _ := strings.Cut(signed.Question.Ref, "/")
+	if tasks.IsRow(signed.Question.Ref) {
+		task = "data"
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.groups++
+	t.Models[group.Clip(signed.Model, 100)]++
+	t.Questions[group.Clip(task, 100)]++
+	t.made[signed.Author] = append(t.made[signed.Author], signed.Time)
+	return swarm.Ignore
+}
+
+// pace sums each author's groups a minute, since the oldest of them that is recent. Neighbours give their
+// newest groups first, so a slow author is measured over minutes even by a visit of seconds.
+func (t *tally) pace(now time.Time, listened time.Duration) (perMinute float64) {
+	for _, times := range t.made {
+		span, groups := listened, 0.0
+		for _, made := range times {
+			if age := now.Sub(made); age.Abs() < recentGroups {
+				span, groups = max(span, age), groups+1
+			}
+		}
+		perMinute += groups / max(span, time.Second).Minutes()
+	}
+	return math.Round(10*perMinute) / 10
+}

@@ -1,0 +1,300 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"starling/node/internal/report"
+
+	"starling/engine"
+	"starling/node/internal/exchange"
+	"starling/node/internal/guard"
+	"starling/node/internal/health"
+	"starling/node/internal/learner"
+	"starling/node/internal/setup"
+	"starling/rollouts/tasks"
+	"starling/swarm"
+)
+
+const (
+	// tick bounds every rest, so that a checkpoint that falls due is not kept waiting.
+	tick = time.Second
+	// linger is how long a node with no questions of its own waits for a full
+	// round of groups before it makes do with fewer.
+	linger = time.Second
+	// starvation is how long it waits for any before it warns.
+	starvation = 2 * time.Minute
+	// quickExam is the longest evaluation that may delay a cancelled Run.
+	quickExam = 2 * time.Second
+	// imitationQuestions is the batch of a supervised step.
+	imitationQuestions = 16
+)
+
+// A trainer decides what a daemon's learner does next, and reports what came of it.
+type trainer struct {
+	*setup.Run
+	keeper   *keeper
+	exchange *exchange.Exchange
+	guard    *guard.Guard // nil when alone
+	network  func() swarm.Status
+	gate     *gate
+	progress *progress
+	health   health.Training
+	log      *slog.Logger
+	running  atomic.Pointer[context.Context] // run's, while it runs
+	onRound  func(report.Round)
+	logged   time.Time     // when an accuracy was last logged
+	rested   time.Duration // since the last round
+}
+
+func (t *trainer) attach(x *exchange.Exchange, network func() swarm.Status) {
+	t.exchange, t.network = x, network
+	t.recall()
+	if t.Spec.Swarm == nil {
+		t.Learner.Attach(x)
+		return
+	}
+	t.guard = &guard.Guard{Exchange: x, State: t.progress.state.Guard}
+	t.Learner.Attach(t.guard)
+}
+
+func (t *trainer) Close() error { return errors.Join(t.keeper.close(), t.Run.Close()) }
+
+func (t *trainer) run(ctx context.Context) error {
+	t.running.Store(new(ctx))
+	defer t.running.Store(nil)
+	if t.done() && t.Spec.Rounds > 0 {
+		t.log.Warn(fmt.Sprintf("the home has done %d rounds already, so there is nothing to train: raise --rounds to go on", t.Learner.Round))
+	}
+	t.keeper.saved = time.Now()
+	// The weights come first: whoever stops a node may not wait for an evaluation.
+	if err := errors.Join(t.train(ctx), t.save()); err != nil {
+		return err
+	}
+	switch held := t.Learner.HeldOut; {
+	case t.Learner.Evaluated() || !held.Tried:
+		return nil
+	case held.Seconds < quickExam.Seconds():
+		var stop func()
+		ctx, stop = t.outlast(ctx)
+		defer stop()
+	}
+	if err := t.evaluate(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
+	return t.save()
+}
+
+// outlast returns a context for a quick evaluation, which goes on after ctx ends. A reward of the
+// user's own may have stopped answering, so with one it goes on only for twice the usual time.
+func (t *trainer) outlast(ctx context.Context) (context.Context, func()) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	if !slices.ContainsFunc(t.Learner.Exam.Questions, tasks.Question.RunsCommand) {
+		return longer, cancel
+	}
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(2*quickExam, cancel) })
+	return longer, func() { stop(); cancel() }
+}
+
+func (t *trainer) done() bool {
+	return t.gate.isFinished() || t.Spec.Rounds > 0 && t.Learner.Round >= t.Spec.Rounds
+}
+
+// train does one job after another, each of which a pause may cut short.
+func (t *trainer) train(ctx context.Context) (err error) {
+	var lastStart time.Time
+	lastEnd, l := time.Now(), t.Learner
+	for err == nil && ctx.Err() == nil && !t.done() {
+		if time.Since(t.keeper.saved) >= t.Spec.CheckpointEvery {
+			t.health.Check(health.CheckpointFailed, t.save())
+		}
+		imitates := l.HeldOut.Tried && l.Imitated < t.Spec.SupervisedSteps
+		switch early := t.Spec.MinRoundTime - time.Since(lastStart); {
+		case t.gate.isPaused():
+			t.gate.rest(ctx, tick, nil)
+		case imitates && !l.HeldOut.Stale:
+			err = t.gate.work(ctx, t.imitate)
+		case l.HeldOut.Owed():
+			err = t.gate.work(ctx, t.evaluate)
+		case early > 0:
+			t.rest(ctx, report.Resting, min(early, tick), nil)
+		case t.lacksGroups(time.Since(lastEnd)):
+			t.rest(ctx, report.Waiting, linger/4, t.exchange.Arrived())
+		default:
+			before := t.progress.last
+			lastStart = time.Now()
+			err = t.gate.work(ctx, t.round)
+			lastEnd = time.Now()
+			if t.progress.last != before && t.onRound != nil {
+				t.onRound(*t.progress.last)
+			}
+		}
+	}
+	return err
+}
+
+// rest waits between rounds, and counts the time towards the next.
+func (t *trainer) rest(ctx context.Context, phase report.Phase, d time.Duration, wake <-chan struct{}) {
+	t.progress.enter(phase)
+	start := time.Now()
+	t.gate.rest(ctx, d, wake)
+	t.rested += time.Since(start)
+}
+
+// lacksGroups reports whether a node with no questions of its own should wait on.
+func (t *trainer) lacksGroups(waited time.Duration) bool {
+	if t.Learner.Local > 0 {
+		return false
+	}
+	if pooled := t.exchange.Pooled(); pooled >= t.Learner.External || pooled > 0 && waited >= linger {
+		t.health.Clear(health.Starved)
+		return false
+	}
+	t.exchange.Restock()
+	if waited >= starvation {
+		t.health.Raise(health.Starved, "with --local 0 this node learns from peers alone, and none has sent a group "+
+			"that it can use for minutes: check its peers, or raise --local")
+	}
+	return true
+}
+
+func (t *trainer) imitate(ctx context.Context) error {
+	t.progress.enter(report.Imitating)
+	loss, err := t.Learner.Imitate(ctx, imitationQuestions, t.Learner.Rate)
+	if errors.Is(err, engine.ErrNotFinite) {
+		return errors.New("a supervised step gave a gradient that is not finite: lower --lr")
+	}
+	if err != nil {
+		return err
+	}
+	t.report(func(*progress) {})
+	if step, steps := t.Learner.Imitated, t.Spec.SupervisedSteps; step%10 == 0 || step == steps {
+		t.log.Info("supervised step", "step", step, "of", steps, "loss", loss)
+	}
+	return nil
+}
+
+// round runs a round and any evaluation due after it, and records them.
+func (t *trainer) round(ctx context.Context) error {
+	t.progress.enter(report.Generating)
+	batch, err := t.Learner.Collect(ctx)
+	if err != nil {
+		return err
+	}
+	t.progress.enter(report.Updating)
+	result, err := t.Learner.Learn(ctx, batch)
+	if t.Learner.Round != batch.Round {
+		return err
+	}
+	line := figuresOf(result)
+	line.PeakMemory = t.Policy.PeakMemory()
+	line.RestTime, t.rested = t.rested.Seconds(), 0
+	traffic := t.network().Traffic
+	line.BytesIn, line.BytesOut = int64(traffic.BytesIn), int64(traffic.BytesOut)
+	t.report(func(p *progress) {
+		p.state.History.addRound(line)
+		p.peakMemory = line.PeakMemory
+	})
+	t.diagnose(result, line)
+
+	if err == nil && (line.Round%t.Spec.EvalEvery == 0 || t.done() || t.health.InDoubt()) {
+		err = t.evaluate(ctx)
+		if now := t.Learner.HeldOut.Now; now != nil && now.Round == line.Round {
+			line.HeldOut, line.HeldOutReward = accuracy(now), now.Reward
+		}
+	}
+	t.health.Check(health.MetricsFailed, t.keeper.appendMetrics(line))
+	t.report(func(p *progress) { p.last = &line })
+	return err
+}
+
+// diagnose raises and clears the warnings about a round.
+func (t *trainer) diagnose(r learner.Result, line report.Round) {
+	t.health.Round(health.Round{Silent: line.GroupsForeign == 0 && line.FracRewardZeroStd == 1, Reward: line.Reward, Clipped: line.ClippedRatio})
+	if r.NotFinite {
+		t.health.Note(health.NotFinite, "round %d gave a gradient that is not finite, and was skipped: lower --lr, or use --precision f32", r.Round)
+	}
+	if r.RewardError != nil {
+		t.health.Note(health.RewardFailing, "completions that could not be scored are left out of training: %v", r.RewardError)
+	}
+	t.health.Skips(float64(r.Skipped) / float64(max(r.Skipped+r.Judged, 1)))
+	if r.Unfit != nil {
+		t.health.Note(health.SkippedQuestions, "%v; such questions are skipped, and `starling data check` finds them", r.Unfit)
+	}
+}
+
+// evaluate measures held-out accuracy, and keeps the weights if they are the best so far.
+func (t *trainer) evaluate(ctx context.Context) error {
+	t.progress.enter(report.Evaluating)
+	held := &t.Learner.HeldOut
+	previousBest := held.Best
+	grade, err := t.Learner.Evaluate(ctx)
+	if err != nil && !errors.Is(err, learner.ErrUnmeasured) {
+		return err
+	}
+	t.health.Check(health.NoHeldOut, err)
+	if grade == nil {
+		t.report(func(*progress) {})
+		return nil
+	}
+	if held.Best == grade && (held.Before != grade || t.guard != nil) { // a guard may go back to the starting weights too
+		t.progress.enter(report.Saving)
+		if err := t.keeper.saveBest(); err != nil {
+			held.Best = previousBest
+			t.health.Check(health.CheckpointFailed, err)
+		}
+	}
+	t.report(func(p *progress) { p.state.History.addEvaluation(evaluationOf(grade)) })
+	if err := t.undoHarm(grade); err != nil {
+		return err
+	}
+	if held.Best != nil {
+		t.checkCollapse()
+	}
+	if t.health.Skips(grade.Skipped); held.Before != nil {
+		t.health.CutOffs(held.Before.CutOff, grade.CutOff*(1-grade.Skipped), t.Spec.MaxTokens, t.Defaults.Thinks)
+	}
+	logNews(t.health.Monitor, t.log) // before the next round, however soon that comes
+
+	level := slog.LevelDebug // for a node that evaluates every few moments
+	if grade.Round == 0 || time.Since(t.logged) >= 10*time.Second {
+		level, t.logged = slog.LevelInfo, time.Now()
+	}
+	t.log.Log(ctx, level, "held-out accuracy", describeHeldOut(*held)...)
+	return nil
+}
+
+// report shows the learner's new state, and whatever else change sets, to other goroutines and to the next checkpoint.
+func (t *trainer) report(change func(*progress)) {
+	t.keeper.unsaved = t.Learner.Round+t.Learner.Imitated > 0
+	t.progress.mu.Lock()
+	defer t.progress.mu.Unlock()
+	t.progress.state.State = t.Learner.State
+	change(t.progress)
+}
+
+func (t *trainer) save() error {
+	if t.keeper.unsaved {
+		t.progress.enter(report.Saving)
+	}
+	s, stats := t.progress.state, t.exchange.Stats()
+	if t.guard != nil {
+		s.Guard = t.guard.State
+	}
+	s.Published += stats.Published
+	s.Received += stats.Received
+	s.Teachers = t.exchange.Teachers()
+	return t.keeper.save(s)
+}
+
+func percent(grade *learner.Grade) string {
+	if grade == nil {
+		return "unknown"
+	}
+	return fmt.Sprintf("%.1f%%", 100*grade.Accuracy)
+}
