@@ -39,6 +39,8 @@ func (c Config) readOptions() (dataset.Options, error) {
 		return o, fmt.Errorf("unknown verifier %q: choose number, math, text, choice, regex or countdown", c.Verifier)
 	case !slices.Contains([]string{"", "point", "comma"}, c.Decimal):
 		return o, fmt.Errorf("unknown decimal mark %q: choose point or comma", c.Decimal)
+	case c.Examples < 0 || c.Examples > maxExamples:
+		return o, fmt.Errorf("--examples is %d, and must be from 0 to %d", c.Examples, maxExamples)
 	case len(c.Data)+len(c.EvalData)+len(c.ValidData) == 0 && c.Prompt+c.Answer+c.Verifier+c.Decimal+c.RewardCommand != "":
 		return o, errors.New("--prompt, --answer, --verifier, --decimal and --reward-command apply to your own questions: give --data")
 	case c.judged() && c.Verifier != "":
@@ -67,7 +69,7 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	}
 	for _, f := range d.files {
 		d.index(f)
-		f.frame(c.System)
+		f.frame(c.System, c.Examples)
 		f.noteSurprises(c.System)
 		if first := d.files[0]; f.use != Train && f.Verifier == first.Verifier { // test as was trained
 			f.framing, f.maxTokens = first.framing, max(f.maxTokens, first.maxTokens)

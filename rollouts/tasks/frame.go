@@ -14,6 +14,7 @@ type Frame struct {
 	Instruction  string         `json:"instruction,omitempty"`
 	Reasoned     bool           `json:"reasoned,omitempty"`      // a chat model is also asked to think, then tag its answer
 	Examples     []Message      `json:"examples,omitempty"`      // questions and answers, in turn
+	Invented     bool           `json:"invented,omitempty"`      // a file's examples are none of its rows
 	ChatExamples bool           `json:"chat_examples,omitempty"` // a chat model sees them too
 	System       string         `json:"system,omitempty"`        // a system message that the rows bring themselves
 	Options      map[string]any `json:"options,omitempty"`       // for the chat template
@@ -49,8 +50,16 @@ func (s *Set) Frames() (frames []Frame) {
 	return frames
 }
 
+// Rows returns how many rows of the user's file the frame holds, as examples.
+func (f Frame) Rows() int {
+	if f.Level > 0 || f.Invented {
+		return 0
+	}
+	return len(f.Examples) / 2
+}
+
 func (f *Frame) copy(from *framing) {
-	f.Instruction, f.Reasoned, f.ChatExamples = from.instruction, from.reasoned, from.chatExamples
+	f.Instruction, f.Reasoned, f.ChatExamples, f.Invented = from.instruction, from.reasoned, from.chatExamples, from.invented
 	for _, e := range from.examples {
 		f.Examples = append(f.Examples, Message{"user", e.question}, Message{"assistant", e.answer})
 	}

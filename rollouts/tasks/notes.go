@@ -31,7 +31,7 @@ func (f *file) noteSurprises(system string) {
 	if row := &f.Rows[0]; f.Verifier == dataset.Choice && !secondOption.MatchString(flatten(messagesOf(row.Turns))) {
 		f.notef(`the answers are letters, but %s shows no options; add their columns, as in --prompt '{1}\nA) {2}\nB) {3}'`, row.Place)
 	}
-	if f.Verifier == dataset.Number && f.Answer == "label" && f.labels() != nil {
+	if f.Verifier == dataset.Number && f.Answer == "label" && f.labels(true) != nil {
 		f.notef("the answers look like the numbers of classes; write their names instead, or explain them with --system")
 	}
 	if f.Verifier != dataset.Command {

@@ -102,6 +102,7 @@ type Question struct {
 type framing struct {
 	instruction  string
 	examples     []example
+	invented     bool // they are no rows of the file
 	chatExamples bool // chat models see them too
 	reasoned     bool // chat models are asked to think, then tag the answer
 }

@@ -41,6 +41,10 @@ type Config struct {
 	Verifier string `json:"verifier,omitempty"` // as --verifier, such as "number" or "math"; guessed if empty
 	Decimal  string `json:"decimal,omitempty"`  // the answers' decimal mark, "point" or "comma"; guessed if empty
 
+	// Examples is how many of a file's training rows are shown before each question, up to 4.
+	// If it is zero the examples are invented, so that the prompt holds nothing private.
+	Examples int `json:"examples,omitempty"`
+
 	RewardCommand string        `json:"reward_command,omitempty"` // a shell command that scores completions of the files' rows
 	RewardTimeout time.Duration `json:"reward_timeout,omitempty"` // for a completion, 10 s if zero; for an environment's step, 30 s
 	RewardDir     string        `json:"reward_dir,omitempty"`     // the folder it runs in; the current one if empty

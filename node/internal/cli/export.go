@@ -36,6 +36,8 @@ func (a *app) exportCommand() *cobra.Command {
 	settings.Own(cmd.Flags(), "format", "out", "dtype", "questions")
 	source := addSourceFlags(cmd.Flags())
 	addFrameFlags(cmd.Flags(), source)
+	cmd.Flags().BoolVar(&source.WithExamples, "with-examples", false, "let rows of your data into the exported prompt, if the model learnt with them there")
+	settings.Own(cmd.Flags(), "with-examples")
 	for _, name := range []string{"device", "precision"} {
 		cmd.Flag(name).Hidden = true // accepted, so that a node's flags can be reused
 	}
@@ -60,8 +62,7 @@ func (a *app) exportCommand() *cobra.Command {
 		result.Model, result.Round = model.Name(), model.Round()
 		text := fmt.Sprintf("Wrote %s: %s after %d rounds.\n", result.Path, result.Model, result.Round)
 		if result.ExampleRows > 0 {
-			a.notef("Its chat template holds %d rows of your data, as examples: whoever gets the model can read them. "+
-				"--raw leaves them out.", result.ExampleRows)
+			a.notef("Its chat template holds %d rows of your data, as examples: whoever gets the model can read them.", result.ExampleRows)
 		}
 		if result.DType != "f32" && questions > 0 {
 			a.log.Info("measuring what the rounding costs; --questions 0 skips that")

@@ -79,6 +79,7 @@ func addQuestionFlags(flags *pflag.FlagSet, c *tasks.Config) {
 	flags.StringVar(&c.Answer, "answer", "", "the answer's `COLUMN`, likewise")
 	flags.StringVar(&c.System, "system", "", "`TEXT` that replaces the instruction")
 	flags.Var(settings.Choice(&c.Verifier, "number", "text", "choice", "regex", "math", "countdown"), "verifier", "how answers are compared (default: guessed)")
+	flags.Var(settings.Int(&c.Examples, 0, 4), "examples", "rows of the file to show before each question; exports then need --with-examples")
 	flags.Var(settings.Choice(&c.Decimal, "point", "comma"), "decimal", "the decimal mark of the answers (default: guessed)")
 	flags.StringVar(&c.RewardCommand, "reward-command", "", "a `COMMAND` of yours that scores completions of the data")
 	flags.Var(settings.Duration(&c.RewardTimeout), "reward-timeout", "its time limit for one completion (default 10s), or an environment's for a step (30s)")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -20,6 +21,11 @@ func (m *Model) Export(format, path, dtype string) (rows int, err error) {
 	framed, err := m.framed()
 	if err != nil {
 		return 0, err
+	}
+	if rows := framed.Rows(); rows > 0 && !m.source.WithExamples {
+		return 0, fmt.Errorf("nothing was written: this model learnt with %d rows of %q in its prompt, and needs them to answer "+
+			"as well. --with-examples puts them in the export, where whoever gets it can read them; --raw leaves the whole prompt out",
+			rows, framed.Frame.Task)
 	}
 	card, err := m.card(framed, format, cmp.Or(dtype, "f32"))
 	if err != nil {

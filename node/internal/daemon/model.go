@@ -34,6 +34,8 @@ type Source struct {
 	// Task, which is a task's or a data file's name and by default the first file. Raw leaves them out.
 	Task string
 	Raw  bool
+
+	WithExamples bool // lets an export hold the rows that the model was trained to see as examples
 }
 
 // A Model answers questions and cannot be trained.

@@ -86,7 +86,7 @@ func TestANodeThatAnswersEndsWithTheBitsOfOneThatDoesNot(t *testing.T) {
 }
 
 // classifier trains a model of the starter's vocabulary, in each style, on a file of classes.
-func classifier(t *testing.T, style tasks.Style) (dir, data string) {
+func classifier(t *testing.T, style tasks.Style, examples int) (dir, data string) {
 	dir, data = t.TempDir(), filepath.Join(t.TempDir(), "pets.csv")
 	rows := "question,answer\n"
 	for i := range 200 {
@@ -95,6 +95,7 @@ func classifier(t *testing.T, style tasks.Style) (dir, data string) {
 	noError(t, os.WriteFile(data, []byte(rows), 0o600))
 	c := loneStarter(dir, 1)
 	c.Questions.Data, c.Training = []string{data}, TrainingConfig{SupervisedSteps: 2, Completions: 2, Local: new(1), External: new(0)}
+	c.Questions.Examples = examples
 	if style != tasks.Compact {
 		c.Model.Name = filepath.Join(t.TempDir(), "base")
 		noError(t, openTestModel(t, Source{Model: ModelConfig{Name: engine.Starter}}).Policy().Export("hf", c.Model.Name))
@@ -121,8 +122,8 @@ func barePrompt(t *testing.T, m *Model, question string) []int32 {
 }
 
 func TestThePromptTravelsWithTheWeights(t *testing.T) {
-	for style, wantRows := range map[tasks.Style]int{tasks.Chat: 2, tasks.Plain: 2, tasks.Compact: 0} {
-		dir, data := classifier(t, style)
+	for _, style := range []tasks.Style{tasks.Chat, tasks.Plain, tasks.Compact} {
+		dir, data := classifier(t, style, 0)
 		m := openTestModel(t, Source{Home: dir})
 		set, err := m.OpenQuestions(t.Context(), tasks.Config{})
 		noError(t, err)
@@ -141,7 +142,7 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 		rows, err := m.Export("hf", exported, "bf16")
 		noError(t, err)
 		files := fmt.Sprint(folderContents(t, exported))
-		if rows != wantRows || strings.Contains(files, "woof") != (rows > 0) || !strings.Contains(files, "Trained on: `pets.csv`") {
+		if rows != 0 || strings.Contains(files, "woof") || !strings.Contains(files, "Trained on: `pets.csv`") {
 			t.Errorf("style %d: the export says that it holds %d rows", style, rows)
 		}
 		for name, source := range map[string]Source{"home": {Home: dir}, "export": {Model: ModelConfig{Name: exported}}} {
@@ -164,8 +165,34 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 	}
 }
 
+func TestAStoredHomeKeepsItsRowsAndExportsThemOnlyIfAsked(t *testing.T) {
+	dir, _ := classifier(t, tasks.Chat, 4)
+	want := barePrompt(t, openTestModel(t, Source{Home: dir}), "Hi")
+	var record spec.Record
+	noError(t, home.Dir(dir).ReadRecord(&record))
+	record.Settings.Examples = 0 // as the releases without that setting wrote it
+	noError(t, home.Dir(dir).WriteRecord(record))
+	runNode(t, Config{Home: dir, Rounds: 2})
+
+	m, out := openTestModel(t, Source{Home: dir}), filepath.Join(t.TempDir(), "out")
+	if got := barePrompt(t, m, "Hi"); !slices.Equal(got, want) {
+		t.Errorf("resumed, the prompt is %q", m.policy.Decode(got))
+	}
+	_, err := m.Export("hf", out, "")
+	errorWith(t, err, "--with-examples")
+	if _, err := os.Stat(out); err == nil {
+		t.Error("the refused export was written")
+	}
+	rows, err := openTestModel(t, Source{Home: dir, WithExamples: true}).Export("hf", out, "")
+	if noError(t, err); rows != 2 || !strings.Contains(fmt.Sprint(folderContents(t, out)), "woof") {
+		t.Errorf("with examples, the export holds %d rows", rows)
+	}
+	_, err = openTestModel(t, Source{Model: ModelConfig{Name: out}}).Export("gguf", filepath.Join(t.TempDir(), "m.gguf"), "")
+	errorWith(t, err, "--with-examples")
+}
+
 func TestAHomeWithoutFramesRebuildsThemOrSaysWhyNot(t *testing.T) {
-	dir, data := classifier(t, tasks.Chat)
+	dir, data := classifier(t, tasks.Chat, 4)
 	want := barePrompt(t, openTestModel(t, Source{Home: dir}), "Hi")
 	var record spec.Record
 	noError(t, home.Dir(dir).ReadRecord(&record))

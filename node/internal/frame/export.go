@@ -56,13 +56,12 @@ func (m Model) Exported() *engine.Frame {
 	return exported
 }
 
-// Rows counts the rows of the user's data that an export holds as examples.
+// Rows counts the rows of the user's data that an export would hold, as examples.
 func (m Model) Rows() int {
-	if m.Frame == nil || !isFile(*m.Frame) {
+	if m.Frame == nil || !slices.ContainsFunc(m.Exported().Lead, func(turn engine.Message) bool { return turn.Role == "assistant" }) {
 		return 0
 	}
-	answers := slices.DeleteFunc(m.Exported().Lead, func(turn engine.Message) bool { return !isAnswer(tasks.Message(turn)) })
-	return len(answers)
+	return m.Frame.Rows()
 }
 
 // Imported returns the frame of a model that was exported with one.

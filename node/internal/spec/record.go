@@ -82,6 +82,7 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	*r = Record(file.version2)
+	defer r.keepExamples()
 	if file.Model == "" {
 		return nil
 	}
@@ -93,6 +94,15 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 		s.Tasks = nil
 	}
 	return nil
+}
+
+// keepExamples writes out what was the default before there was --examples: a run that learnt with
+// four of its rows in the prompt needs them there. The first release stored no frames, and always showed rows.
+func (r *Record) keepExamples() {
+	unframed := r.Frames == nil && r.Fingerprint != "" && len(r.Settings.Data) > 0
+	if r.Settings.Examples == 0 && (unframed || slices.ContainsFunc(r.Frames, func(f tasks.Frame) bool { return f.Rows() > 0 })) {
+		r.Settings.Examples = 4
+	}
 }
 
 // MoveTo finds the files that a home fetched, as data/SWARM/CID/NAME, wherever the home is now.
