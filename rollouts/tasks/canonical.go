@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"starling/rollouts/tasks/internal/verify"
+	"starling/rollouts/tasks/kind"
 )
 
 // Canonical writes the solution in a right completion again, in the one form that
@@ -21,14 +22,14 @@ func (q Question) Canonical(completion string, style Style) (string, bool) {
 	if q.Interactive() {
 		return q.canonicalEpisode(completion)
 	}
-	if q.rewrite == nil {
+	if q.check.rewrite == nil {
 		target := q.Target(style)
-		if target == "" || !verify.Strict(q.verifier, completion) {
+		if target == "" || !verify.Strict(q.check.accepts, completion) {
 			return "", false
 		}
 		return target, true
 	}
-	solution, right := q.rewrite(verify.Extract(completion))
+	solution, right := q.check.rewrite(verify.Extract(completion))
 	if !right {
 		return "", false
 	}
@@ -39,14 +40,14 @@ func (q Question) Canonical(completion string, style Style) (string, bool) {
 // whether it is right, as a completion in the given style. Imitating guesses teaches
 // the form of an answer and no more. It is empty for other questions.
 func (q Question) Guess(style Style) string {
-	if q.Interactive() && q.rules.game != nil && q.rules.game.Guess != nil {
+	if q.kind == kind.Game && q.rules.game.Guess != nil {
 		completion, _ := q.perform(q.rules.game.Guess)
 		return completion
 	}
-	if q.guess == nil {
+	if q.check.guess == nil {
 		return ""
 	}
-	return q.styled(q.guess(), style)
+	return q.styled(q.check.guess(), style)
 }
 
 // styled writes a solution as a completion. The starter pays a token for every space.

@@ -13,6 +13,7 @@ import (
 
 	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/internal/verify"
+	"starling/rollouts/tasks/kind"
 )
 
 // data holds the user's files.
@@ -164,17 +165,16 @@ func (d *data) split(row *dataset.Row) (split Split, reserved bool) {
 func (d *data) question(f *file, row *dataset.Row) Question {
 	q := Question{
 		Ref: refOf(row), Source: f.source, Answer: row.Answer,
-		framing: f.framing, turns: messagesOf(row.Turns), options: d.options, rowOptions: row.TemplateOptions, tools: row.Tools,
+		prompt: prompt{framing: f.framing, turns: messagesOf(row.Turns), options: d.options, rowOptions: row.TemplateOptions, tools: row.Tools},
 	}
 	q.Split, _ = d.split(row)
-	q.verifiedBy, q.verifier = verifierOf(row, f.Verifier)
+	q.check.name, q.check.accepts = verifierOf(row, f.Verifier)
+	q.check.choice = f.classes || row.Verifier == dataset.Choice
 	switch row.Verifier {
-	case dataset.Regexp:
-		q.pattern = true
 	case dataset.Countdown: // the node is given no solution
-		q.Answer, q.rewrite = "", verify.CountdownRewriter(row.Puzzle.Numbers, row.Puzzle.Target)
+		q.kind, q.Answer, q.check.rewrite = kind.Search, "", verify.CountdownRewriter(row.Puzzle.Numbers, row.Puzzle.Target)
 	case dataset.Command:
-		q.judge, q.fields = d.judge, row.Fields
+		q.kind, q.judge, q.fields = kind.Judged, d.judge, row.Fields
 	}
 	return q
 }

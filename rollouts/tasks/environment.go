@@ -10,6 +10,7 @@ import (
 
 	"starling/rollouts/tasks/internal/builtin"
 	"starling/rollouts/tasks/internal/env"
+	"starling/rollouts/tasks/kind"
 )
 
 // An Environment answers the policy through one episode. Its calls come one at a time, but other episodes run
@@ -71,7 +72,7 @@ type limits struct {
 }
 
 // Interactive reports whether the question is answered in an [Episode]. Its completions are then a [Transcript] each.
-func (q Question) Interactive() bool { return q.rules != nil }
+func (q Question) Interactive() bool { return q.kind == kind.Game || q.kind == kind.Environment }
 
 // Tools returns the tools that the model is shown, as a JSON list in OpenAI's form, or nil.
 func (q Question) Tools() json.RawMessage {
@@ -94,7 +95,7 @@ func (q Question) withRules(r rules) (Question, error) {
 		}
 		list = append(list, `{"type":"function","function":`+string(function)+"}")
 	}
-	if q.rules = &r; list != nil {
+	if q.kind, q.rules = kind.Environment, &r; list != nil {
 		q.tools = "[" + strings.Join(list, ",") + "]"
 	}
 	return q, nil
@@ -109,6 +110,7 @@ func (q Question) withGame(g *builtin.Game) Question {
 		r.tools = append(r.tools, Tool(tool))
 	}
 	q, _ = q.withRules(r) // a built-in game's tools are sound
+	q.kind = kind.Game
 	return q
 }
 

@@ -46,6 +46,7 @@ type file struct {
 	splits    [Test + 1][]*dataset.Row // distinct rows in order of their hash, so that file order does not matter
 	framing   *framing
 	maxTokens int
+	classes   bool // its answers are a few texts that recur
 }
 
 const (

@@ -68,10 +68,10 @@ func (f *Frame) copy(from *framing) {
 // Question returns a conversation, of one turn or more, as the frame's source would ask it.
 // It has prompts in each [Style], but no answer and no score.
 func (f Frame) Question(turns []Message) Question {
-	q := Question{
-		Source: Source{f.Task, f.Level}, turns: slices.Clone(turns), options: f.Options,
+	q := Question{Source: Source{f.Task, f.Level}, prompt: prompt{
+		turns: slices.Clone(turns), options: f.Options,
 		framing: &framing{instruction: f.Instruction, reasoned: f.Reasoned, chatExamples: f.ChatExamples},
-	}
+	}}
 	if f.System != "" {
 		q.turns = slices.Insert(q.turns, 0, Message{"system", f.System})
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"starling/rollouts/tasks/internal/builtin"
+	"starling/rollouts/tasks/kind"
 )
 
 // A generator turns built-in problems into questions.
@@ -53,20 +54,16 @@ func (g *generator) question(source Source, seed uint64) Question {
 	for pair := range slices.Chunk(problem.Lead, 2) {
 		turns = append(turns, Message{"user", pair[0]}, Message{"assistant", pair[1]})
 	}
-	return Question{
-		Ref:      fmt.Sprintf("%s/%d/%d/%x", source.Task, builtin.Find(source.Task).Version, source.Level, seed),
-		Source:   source,
-		Split:    split,
-		Answer:   problem.Answer,
-		framing:  g.framing(source),
-		turns:    append(turns, Message{"user", problem.Text}),
-		compact:  problem.Compact,
-		verifier: problem.Verifier,
-		rewrite:  problem.Rewrite,
-		guess:    problem.Guess,
-
-		builtinV1: problem.VerifierV1(),
-	}.withGame(problem.Game)
+	q := Question{
+		Ref:    fmt.Sprintf("%s/%d/%d/%x", source.Task, builtin.Find(source.Task).Version, source.Level, seed),
+		Source: source, Split: split, Answer: problem.Answer,
+		prompt: prompt{framing: g.framing(source), turns: append(turns, Message{"user", problem.Text}), compact: problem.Compact},
+		check:  check{accepts: problem.Verifier, rewrite: problem.Rewrite, guess: problem.Guess},
+	}
+	if problem.Rewrite != nil {
+		q.kind = kind.Search
+	}
+	return q.withGame(problem.Game)
 }
 
 // draw steps from the seed to the first training question. The stride is long

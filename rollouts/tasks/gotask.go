@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"starling/rollouts/tasks/internal/verify"
+	"starling/rollouts/tasks/kind"
 )
 
 // A Generator is a task written in Go. Nodes that have the same one share
@@ -140,19 +141,21 @@ func (t *goTask) question(level int, seed uint64) (q Question, key string, err e
 	key = cmp.Or(p.Key, p.Text)
 	q = Question{
 		Source: Source{t.name, level}, Split: splitOf(t.name + "\x00" + key), Answer: p.Answer,
-		framing: t.framings[level], turns: []Message{{"user", p.Text}}, verifier: p.Check,
+		prompt: prompt{framing: t.framings[level], turns: []Message{{"user", p.Text}}}, check: check{accepts: p.Check},
 	}
 	switch {
 	case p.Environment != nil && key != "":
-		q.verifier = nil
+		q.check.accepts = nil
 		q, err = q.withRules(rules{tools: p.Tools, open: p.Environment})
 	case strings.TrimSpace(p.Text) == "":
 		err = fmt.Errorf("generator %q: the problem of level %d and seed %d has no Text", t.info.Name, level, seed)
+	case p.Check != nil && p.Answer == "":
+		q.kind = kind.Search
 	case p.Check != nil:
 	case t.judge != nil:
-		q.judge, q.fields = t.judge, p.Row
+		q.kind, q.judge, q.fields = kind.Judged, t.judge, p.Row
 	case p.Answer != "":
-		q.verifier = verify.Text(p.Answer)
+		q.check.accepts = verify.Text(p.Answer)
 	default:
 		err = fmt.Errorf("generator %q: the problem of level %d and seed %d has no Check or Answer, "+
 			"and the set has no Rewarder", t.info.Name, level, seed)

@@ -2,15 +2,12 @@ package tasks
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
-	"slices"
-	"strings"
 
 	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/internal/reward"
 	"starling/rollouts/tasks/internal/verify"
+	"starling/rollouts/tasks/kind"
 )
 
 // Errors of [Question.Score] and [Question.Grade].
@@ -22,53 +19,6 @@ var (
 	ErrRewardBroken = reward.ErrBroken
 )
 
-// A Split says what a question may be used for.
-type Split int
-
-// A hash of the problem itself holds out 5% for validation and 5% for test.
-const (
-	Train      Split = iota
-	Validation       // curves and the best checkpoint
-	Test             // final figures
-)
-
-func (s Split) String() string {
-	switch s {
-	case Validation:
-		return "validation"
-	case Test:
-		return "test"
-	}
-	return "train"
-}
-
-func splitOf(problem string) Split {
-	sum := sha256.Sum256([]byte("starling split 1\x00" + problem))
-	switch binary.BigEndian.Uint64(sum[:]) % 20 {
-	case 0:
-		return Validation
-	case 1:
-		return Test
-	}
-	return Train
-}
-
-// A Style is a way of putting a question to a model.
-type Style int
-
-// Every style puts what a source's questions share ahead of the question.
-const (
-	Chat    Style = iota // [Question.Messages], for a model with a chat template
-	Plain                // [Question.Plain], for a base model
-	Compact              // [Question.Compact], for the byte-level starter
-)
-
-// A Message is one turn of a chat.
-type Message struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
-}
-
 // A Question is a prompt and the means to score its completions. It is
 // immutable and safe for concurrent use.
 type Question struct {
@@ -77,105 +27,33 @@ type Question struct {
 	Split  Split
 	Answer string // the final answer; may be empty where a reward command judges
 
-	framing    *framing
-	turns      []Message // the question proper
-	compact    string
-	pattern    bool // Answer is a regular expression
-	verifier   verify.Verifier
-	verifiedBy dataset.Verifier // of a row
-	rewrite    verify.Rewriter  // set where any valid solution is right
-	guess      func() string
-	judge      *judge         // scores in place of the verifier, if not nil
-	fields     map[string]any // the whole row, for the judge
-
-	tools   string // as Tools returns them
-	rules   *rules // nil for a question of one turn
-	limits  limits
-	opening string // that an environment has added to turns
-
-	builtinV1 verify.Verifier // see ScoreV1
-
-	options, rowOptions map[string]any // for the chat template: the Config's, and the row's own
+	prompt
+	kind   kind.Kind
+	check  check          // of a Known answer or a Search; if Judged, only for lenient figures
+	judge  *judge         // if Judged
+	fields map[string]any // the whole row, for the judge
+	rules  *rules         // of a Game or an Environment
+	limits limits
 }
 
-// framing is the text that all of a source's questions share.
-type framing struct {
-	instruction  string
-	examples     []example
-	invented     bool // they are no rows of the file
-	chatExamples bool // chat models see them too
-	reasoned     bool // chat models are asked to think, then tag the answer
+// A check is a question's built-in verifier.
+type check struct {
+	name    dataset.Verifier // empty for a task's question
+	accepts verify.Verifier
+	choice  bool            // see [Question.IsChoice]
+	rewrite verify.Rewriter // writes a Search's solutions in their canonical form; may be nil
+	guess   func() string   // see [Question.Guess]; may be nil
 }
 
-type example struct{ question, answer string }
+// Kind says what decides the question's reward.
+func (q Question) Kind() kind.Kind { return q.kind }
 
-// Text returns the question alone, without instruction or examples.
-func (q Question) Text() string { return flatten(q.turns) }
+// IsChoice reports whether the question is a row whose Known answer is one of a
+// fixed set that its prompt lists: a class, or the letter of an option.
+func (q Question) IsChoice() bool { return q.check.choice }
 
-// Turns returns the question alone as chat messages: one of the user's, unless
-// the question is a conversation.
-func (q Question) Turns() []Message { return slices.Clone(q.turns) }
-
-// examples never give away the question's own answer.
-func (q Question) examples() (turns []Message) {
-	if q.turns[0].Role == "system" { // it brings its own framing
-		return nil
-	}
-	for _, e := range q.framing.examples {
-		if e.question != q.turns[0].Content {
-			turns = append(turns, Message{"user", e.question}, Message{"assistant", e.answer})
-		}
-	}
-	return turns
-}
-
-// Messages returns the prompt for a model with a chat template.
-func (q Question) Messages() []Message {
-	var messages []Message
-	if instruction := q.framing.chatInstruction(); instruction != "" && q.turns[0].Role != "system" {
-		messages = append(messages, Message{"system", instruction})
-	}
-	if q.framing.chatExamples {
-		messages = append(messages, q.examples()...)
-	}
-	return append(messages, q.turns...)
-}
-
-func (f *framing) chatInstruction() string {
-	if !f.reasoned {
-		return f.instruction
-	}
-	return strings.TrimSpace(f.instruction + " Think briefly, then put the final answer between <answer> and </answer>.")
-}
-
-// AsksForSteps reports whether the prompt in the given style asks for reasoning before the answer.
-func (q Question) AsksForSteps(style Style) bool { return style == Chat && q.framing.reasoned }
-
-var plainLabels = map[string]string{"user": "Q: ", "assistant": "A: ", "tool_call": "Call: ", "tool": "Result: "}
-
-// Plain returns a prompt with a few worked examples, for a model without a chat
-// template. A line break ends its completion.
-func (q Question) Plain() string {
-	var b strings.Builder
-	if q.framing.instruction != "" {
-		b.WriteString(q.framing.instruction + "\n\n")
-	}
-	if q.tools != "" {
-		b.WriteString("Tools: " + q.tools + "\n\n")
-	}
-	for _, turn := range slices.Concat(q.examples(), q.turns) {
-		b.WriteString(plainLabels[turn.Role] + turn.Content + "\n")
-	}
-	return b.String() + "A:"
-}
-
-// Compact returns the shortest prompt, for the byte-level starter model.
-func (q Question) Compact() string {
-	if q.compact != "" {
-		return q.compact
-	}
-	return q.Text() + "="
-}
+// Verifier names what scores a row of data, as --verifier does, or is "command". It is empty for a task's question.
+func (q Question) Verifier() string { return string(q.check.name) }
 
 // Target returns the known answer as a completion of the prompt in the given
 // style, for supervised steps. The caller adds the end token or line break.
@@ -184,7 +62,7 @@ func (q Question) Target(style Style) string {
 	switch {
 	case q.Interactive():
 		return q.solvedEpisode()
-	case q.Answer == "" || q.pattern:
+	case q.Answer == "" || q.check.name == dataset.Regexp:
 		return ""
 	case style == Plain:
 		return " " + q.Answer
@@ -204,10 +82,10 @@ func (q Question) Score(ctx context.Context, completion string, ended bool) (flo
 	switch {
 	case !ended:
 		return 0, nil
-	case q.judge != nil || q.Interactive():
+	case q.kind == kind.Judged || q.Interactive():
 		grade, err := q.Grade(ctx, completion, true)
 		return grade.Reward, err
-	case verify.Strict(q.verifier, completion):
+	case verify.Strict(q.check.accepts, completion):
 		return 1, nil
 	}
 	return 0, nil
@@ -228,7 +106,7 @@ func (q Question) Grade(ctx context.Context, completion string, ended bool) (Gra
 		return Grade{}, nil
 	case q.Interactive():
 		return q.gradeEpisode(ctx, completion)
-	case q.judge != nil:
+	case q.kind == kind.Judged:
 		return q.judge.grade(ctx, q, completion)
 	}
 	value, err := q.Score(ctx, completion, true)
@@ -239,21 +117,9 @@ func (q Question) Grade(ctx context.Context, completion string, ended bool) (Gra
 // even if it was cut off. Set beside Score, it tells learning a task from
 // learning its format. It is never a reward, and never runs a reward command.
 func (q Question) Lenient(completion string) bool {
-	return q.verifier != nil && verify.Lenient(q.verifier, completion)
+	return q.check.accepts != nil && verify.Lenient(q.check.accepts, completion)
 }
 
 // RunsCommand reports whether Score hands completions to the user's program,
 // be it a reward command, a [Rewarder] or an [Environment].
-func (q Question) RunsCommand() bool { return q.judge != nil || q.Interactive() && q.rules.game == nil }
-
-// flatten writes a conversation as plain text. A lone turn is its content.
-func flatten(turns []Message) string {
-	if len(turns) == 1 {
-		return turns[0].Content
-	}
-	lines := make([]string, len(turns))
-	for i, turn := range turns {
-		lines[i] = turn.Role + ": " + turn.Content
-	}
-	return strings.Join(lines, "\n")
-}
+func (q Question) RunsCommand() bool { return q.kind == kind.Judged || q.kind == kind.Environment }

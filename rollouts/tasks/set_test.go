@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"starling/rollouts/tasks/kind"
 )
 
 func open(t testing.TB, c Config) *Set {
@@ -88,7 +90,7 @@ func TestAnyNodeRebuildsADrawnQuestion(t *testing.T) {
 			if err != nil || !reflect.DeepEqual(rebuilt.Messages(), q.Messages()) || len(q.Ref) > 80 {
 				t.Fatalf("%s became %v, %v", q.Ref, rebuilt, err)
 			}
-			if q.rewrite != nil || q.Interactive() {
+			if q.Kind() == kind.Search || q.Interactive() {
 				continue // a search task knows no answer, and an episode is more than one
 			}
 			for _, style := range []Style{Chat, Plain, Compact} {
@@ -182,10 +184,10 @@ func TestHeldOutListsAreFixedAndFair(t *testing.T) {
 }
 
 func TestPromptsPutWhatIsSharedFirst(t *testing.T) {
-	q := Question{
+	q := Question{prompt: prompt{
 		framing: &framing{instruction: "Add.", examples: []example{{"1+1", "2"}, {"2+3", "5"}}, chatExamples: true},
 		turns:   []Message{{"user", "2+3"}},
-	}
+	}}
 	if got := q.Plain(); got != "Add.\n\nQ: 1+1\nA: 2\nQ: 2+3\nA:" {
 		t.Errorf("%q", got)
 	}

@@ -7,10 +7,6 @@ import (
 	"starling/rollouts/tasks/internal/verify"
 )
 
-// Verifier names what scores a row of data: "number", "math", "text", "choice",
-// "regex", "countdown" or "command". It is empty for a task's question.
-func (q Question) Verifier() string { return string(q.verifiedBy) }
-
 // verifierOf returns a row's built-in verifier, given its file's. Under a reward
 // command it is the one that suits the answer, for lenient figures, or nil.
 func verifierOf(row *dataset.Row, file dataset.Verifier) (dataset.Verifier, verify.Verifier) {

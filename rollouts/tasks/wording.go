@@ -48,6 +48,7 @@ func (f *file) frame(system string, rows int) {
 		f.framing.examples, f.framing.chatExamples = textExamples, true
 		if labels := f.labels(rows > 0); len(labels) > 0 {
 			classes, f.framing.examples = "Reply with one of: "+strings.Join(labels, ", ")+".", classExamples(labels)
+			f.classes = true
 		}
 		f.framing.instruction, f.maxTokens = cmp.Or(classes, "Reply with the answer alone."), min(longest+8, 1024)
 	}

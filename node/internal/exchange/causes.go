@@ -15,6 +15,7 @@ const (
 	falseTag     group.Cause = "false_tag"
 
 	unknownFormat   group.Cause = "unknown_format"
+	oldVersion      group.Cause = "old_version"
 	unknownTask     group.Cause = "unknown_task"
 	otherTasks      group.Cause = "other_tasks"
 	absentData      group.Cause = "absent_data"
@@ -47,6 +48,7 @@ const (
 // advice is the warning for each cause that the user can do something about.
 var advice = map[group.Cause]string{
 	unknownFormat: "Peers send groups in a format that this version cannot read, and they are ignored. Upgrade Starling to use them.",
+	oldVersion:    "Some peers run an older Starling, whose graders differ, and their groups are ignored. Ask them to upgrade.",
 	unknownTask:   "Peers send groups on tasks that this version does not know, and they are ignored. Run the same version of Starling as they do.",
 	otherTasks: "Peers send groups on a family of built-in tasks that this node does not train on, and they are ignored. " +
 		"To use them, add the family with --tasks.",

@@ -92,7 +92,9 @@ func (c *checker) screen(s group.Summary) group.Cause {
 func (c *checker) open(block swarm.Block) (signed *rollouts.Signed, summary group.Summary, cause group.Cause) {
 	signed, err := rollouts.Decode(block.Data)
 	switch {
-	case len(block.Tag) > 0 && block.Tag[0] > regradedTag, errors.Is(err, rollouts.ErrVersion):
+	case versionCause(block.Tag) != none:
+		cause = versionCause(block.Tag)
+	case errors.Is(err, rollouts.ErrVersion):
 		cause = unknownFormat
 	case errors.Is(err, rollouts.ErrTooLarge):
 		cause = oversized
@@ -158,8 +160,9 @@ func (c *checker) scoreGroup(ctx context.Context, g *group.Group, told []rollout
 			continue
 		case err != nil:
 			return rewardFailed
-		case reward == claimed.Reward || q.RunsCommand(): // users' own programs may honestly differ
-		case !q.CouldEarn(claimed.Text, claimed.Ended, claimed.Reward):
+		// Only a task's version pins its grader. A user's own program may honestly differ, and
+		// so may a row's verifier, which depends on the other rows of the file that holds it.
+		case reward != claimed.Reward && !q.RunsCommand() && !q.Source.IsData():
 			return falseReward
 		}
 		g.Completions = append(g.Completions, rollouts.Completion{Text: claimed.Text, Ended: claimed.Ended, Reward: reward})

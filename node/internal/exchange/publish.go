@@ -57,11 +57,7 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 	}
 	x.stock.use(signed.RepeatKey()) // lest it come back under another key
 	x.noteDisk(x.stock.used.Add())
-	tag := tagOf(summary)
-	if regraded(g.Question, signed.Completions) {
-		tag[0] = regradedTag
-	}
-	if err := (*x.transport.Load()).Publish(tag, signed.Block); err != nil {
+	if err := (*x.transport.Load()).Publish(tagOf(summary), signed.Block); err != nil {
 		x.Count(ownUnsent)
 		return
 	}

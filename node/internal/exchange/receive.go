@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"context"
 
 	"starling/node/internal/group"
@@ -11,7 +12,7 @@ import (
 func (x *Exchange) Want(tag []byte) bool {
 	summary, ok := parseTag(tag)
 	if !ok {
-		x.Count(unknownFormat)
+		x.Count(cmp.Or(versionCause(tag), unknownFormat))
 		return false
 	}
 	cause := x.checker.screen(summary)

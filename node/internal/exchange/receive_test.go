@@ -49,7 +49,8 @@ func TestBadGroupsAreCountedAndDroppedAndTheNodeGoesOn(t *testing.T) {
 		"a false tag":     {block(func(b *swarm.Block) { b.Tag[2]++ }), falseTag, swarm.Reject},
 
 		"a later format":  {edit("version\x01", "version\x03"), unknownFormat, swarm.Ignore},
-		"a later tag":     {block(func(b *swarm.Block) { b.Tag[0] = regradedTag + 1 }), unknownFormat, swarm.Ignore},
+		"a later tag":     {block(func(b *swarm.Block) { b.Tag[0]++ }), unknownFormat, swarm.Ignore},
+		"an older tag":    {block(func(b *swarm.Block) { b.Tag[0]-- }), oldVersion, swarm.Ignore},
 		"a later task":    {changed(func(g *rollouts.Group) { g.Question.Ref = "add/99/1/1" }), unknownTask, swarm.Ignore},
 		"a long task":     {changed(func(g *rollouts.Group) { g.Question.Ref = strings.Repeat("a/", 128) }), unknownTask, swarm.Ignore},
 		"another family":  {on(paper), otherTasks, swarm.Ignore},

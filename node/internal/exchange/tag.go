@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"slices"
 	"strings"
 
 	"starling/node/internal/group"
@@ -12,11 +11,9 @@ import (
 
 // An announcement's tag holds the author's summary of its group.
 const (
-	tagVersion = 1
-	// regradedTag is the version in the tag of a group whose rewards version 1 of
-	// grading disputes. A node that has only that grading ignores the group, where
-	// it would otherwise take the author for a liar.
-	regradedTag = 2
+	// tagVersion also stands for the graders: raise it whenever a built-in task's rewards change.
+	// Nodes ignore tags of any other version, so that none takes an honest peer for a liar.
+	tagVersion = 3
 
 	tagHeader = 4 // a byte each for the version, Size, Right and Varied; Source follows
 	rowSource = "row"
@@ -50,17 +47,20 @@ func tagOf(s group.Summary) []byte {
 	return append([]byte{tagVersion, byte(s.Size), byte(s.Right), varied}, s.Source...)
 }
 
-// regraded reports whether version 1 of grading would give a group other rewards.
-func regraded(q tasks.Question, completions []rollouts.Completion) bool {
-	return slices.ContainsFunc(completions, func(c rollouts.Completion) bool {
-		reward, known := q.ScoreV1(c.Text, c.Ended)
-		return known && reward != c.Reward
-	})
+// versionCause says why a tag is not for this version of Starling, if it is not.
+func versionCause(tag []byte) group.Cause {
+	switch {
+	case len(tag) == 0 || tag[0] == tagVersion:
+		return none
+	case tag[0] < tagVersion:
+		return oldVersion
+	}
+	return unknownFormat
 }
 
-// parseTag reads a tag of either version. It reports false for anything else, later versions included.
+// parseTag reads a tag of this version. It reports false for anything else.
 func parseTag(tag []byte) (group.Summary, bool) {
-	if len(tag) < tagHeader || len(tag) > swarm.MaxTagSize || tag[0] < tagVersion || tag[0] > regradedTag || tag[3] > 1 {
+	if len(tag) < tagHeader || len(tag) > swarm.MaxTagSize || tag[0] != tagVersion || tag[3] > 1 {
 		return group.Summary{}, false
 	}
 	s := group.Summary{Source: string(tag[tagHeader:]), Size: int(tag[1]), Right: int(tag[2]), Varied: tag[3] == 1}

@@ -48,16 +48,3 @@ func TestNewcomerNeedsOnlyAnInvitation(t *testing.T) {
 	t.Logf("a newcomer behind NAT trains within %v, with the founder killed part way", time.Since(start).Round(time.Second))
 	within(t, patience, "it trains on the member's groups", func() bool { return newcomer.status().Trained > 0 })
 }
-
-func TestReleasedNodeJoinsByAddress(t *testing.T) {
-	t.Parallel()
-	released := os.Getenv("RELEASED_BINARY")
-	if released == "" {
-		t.Skip("needs the last release's binary, in RELEASED_BINARY")
-	}
-	internet, home := newInternet(t), t.TempDir()
-	current := internet.attach().node("--swarm", "commons", "--about", "Sums")
-	old := internet.attachRouter(keepPorts).attach().start(home,
-		released, "node", "--model", "starter", "--threads", "1", "--min-round-time", "2s", "--home", home, current.join())
-	within(t, patience, "each trains on the other's groups", func() bool { return current.status().Trained > 0 && old.status().Trained > 0 })
-}

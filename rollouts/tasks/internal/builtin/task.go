@@ -47,8 +47,6 @@ type Problem struct {
 	Verifier verify.Verifier
 	Game     *Game // in place of a Verifier, in a task of several turns
 
-	numberV1 verify.Verifier
-
 	// Only a search task has these.
 	Rewrite verify.Rewriter
 	Guess   func() string // a well-formed answer, right only by chance
@@ -57,19 +55,8 @@ type Problem struct {
 
 // numeric makes p a problem whose answer is a number.
 func (p Problem) numeric(answer *big.Rat) Problem {
-	p.Verifier, p.numberV1 = verify.Number(answer), verify.NumberV1(answer)
+	p.Verifier = verify.Number(answer)
 	return p
-}
-
-// VerifierV1 returns p's verifier in version 1 of grading, which has no search tasks.
-func (p Problem) VerifierV1() verify.Verifier {
-	switch {
-	case p.Rewrite != nil:
-		return nil
-	case p.numberV1 != nil:
-		return p.numberV1
-	}
-	return p.Verifier
 }
 
 // All lists the tasks: the short ones, the paper's, the search tasks, then those of several turns.

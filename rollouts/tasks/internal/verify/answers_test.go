@@ -2,7 +2,6 @@ package verify
 
 import (
 	"math/big"
-	"math/rand/v2"
 	"strings"
 	"testing"
 )
@@ -157,24 +156,6 @@ func TestIsFormula(t *testing.T) {
 		for _, answer := range answers {
 			if IsFormula(answer) != want {
 				t.Errorf("IsFormula(%q) = %v", answer, !want)
-			}
-		}
-	}
-}
-
-// The starter must train as it did under version 1.
-func TestTerseCompletionsAreGradedAsInVersion1(t *testing.T) {
-	pieces := strings.Split("0|5|5|a|b|A|)|.|!|*|#|####|$| | |\n|\n|=|+|,|so|or|is|done|\xff", "|")
-	r := rand.New(rand.NewPCG(1, 1))
-	for range 20_000 {
-		completion := ""
-		for range 1 + r.IntN(maxTerse) {
-			completion += pieces[r.IntN(len(pieces))]
-		}
-		completion = completion[:min(len(completion), maxTerse)]
-		for _, v := range []Verifier{Text("5"), Text("55"), Text("abab")} {
-			if Strict(v, completion) != StrictV1(v, completion) {
-				t.Fatalf("%q is graded differently", completion)
 			}
 		}
 	}

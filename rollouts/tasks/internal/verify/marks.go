@@ -11,7 +11,20 @@ type mark struct {
 	answer     string
 }
 
-var answerClosing = regexp.MustCompile(`(?i)</answer>`)
+var (
+	answerClosing = regexp.MustCompile(`(?i)</answer>`)
+	// A row's reference is a hash of the answer that Marked finds, so these openings must not change.
+	solutionOpening = regexp.MustCompile(`(?i)^(?:<answer>|\\boxed\s?\{|####)`)
+)
+
+// Marked returns the last marked answer of a worked solution, if it has one.
+func Marked(solution string) (string, bool) {
+	marks := findMarks(solution, solutionOpening)
+	if len(marks) == 0 {
+		return "", false
+	}
+	return marks[len(marks)-1].answer, true
+}
 
 // findMarks returns the outermost marked answers, in order. The pattern of their openings is anchored.
 func findMarks(text string, opening *regexp.Regexp) []mark {

@@ -41,7 +41,7 @@ var (
 
 // ParseNumber reads one number as people write it: with thousands separators, a
 // currency sign or a unit, as a fraction or a mixed number, in LaTeX or not.
-// Rows' references and version 1 of grading depend on it, so it must not change.
+// Rows' references depend on it, so it must not change.
 func ParseNumber(text string) (*big.Rat, bool) {
 	if len(text) > maxNumber {
 		return nil, false

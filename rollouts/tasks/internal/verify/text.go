@@ -36,7 +36,7 @@ var wrappers = [][2]string{
 }
 
 // Plain strips what decorates an answer: "The answer is", a full stop, quotes,
-// Markdown and LaTeX wrappers. Version 1 of grading depends on it, so it must not change.
+// Markdown and LaTeX wrappers. Rows' references depend on it, so it must not change.
 func Plain(answer string) string {
 	const maxLayers = 8
 	answer = strings.TrimSpace(norm.NFC.String(answer))

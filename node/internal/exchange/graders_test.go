@@ -5,7 +5,6 @@ import (
 
 	"starling/rollouts"
 	"starling/rollouts/tasks"
-	"starling/swarm"
 )
 
 // withWording returns a right answer, a wrong one, and the answer in a format with a claimed reward.
@@ -15,24 +14,16 @@ func withWording(before, after string, reward float64) func(tasks.Question) []ro
 	}
 }
 
-func TestOnlyGroupsThatVersion1DisputesAreHiddenFromIt(t *testing.T) {
+func TestAnOlderPeerIsIgnoredAndAskedToUpgrade(t *testing.T) {
 	config := tasks.Config{Data: rowsFile(t, 1, 40)}
-	for _, c := range []struct {
-		completions func(tasks.Question) []rollouts.Completion
-		version     byte
-	}{
-		{withWording(`\boxed{`, "}", 1), tagVersion},
-		{withWording("The answer is ", ". Glad to help!", 1), regradedTag},
-		{withWording(`\boxed{`, "n}", 0), regradedTag},
-	} {
-		block, q := rowGroup(t, config, c.completions)
-		if block.Tag[0] != c.version {
-			t.Errorf("%q has a tag of version %d", c.completions(q)[2].Text, block.Tag[0])
-		}
-		r := newRig(t, func(c *Config) { c.Tasks, c.Private = openTasks(t, config), true })
-		if !r.Want(block.Tag) || r.expect(block, none) != swarm.Accept {
-			t.Errorf("%q is not taken and passed on", c.completions(q)[2].Text)
-		}
+	block, _ := rowGroup(t, config, oneRight)
+	const lastReleased = 2 // that release advises an upgrade when it sees any later tag
+	if block.Tag[0] <= lastReleased {
+		t.Errorf("the last release would grade a group whose tag has version %d", block.Tag[0])
+	}
+	r := newRig(t, func(c *Config) { c.Tasks = openTasks(t, config) })
+	if block.Tag[0] = lastReleased; r.Want(block.Tag) || !r.warns("old_version") {
+		t.Errorf("the group is wanted, or nothing is said: %v", r.health.Warnings())
 	}
 }
 
@@ -44,8 +35,6 @@ func TestAnHonestDifferenceInGradingIsNoLie(t *testing.T) {
 		completions func(tasks.Question) []rollouts.Completion
 		ours        float64
 	}{
-		"version 1 pays":       {numbers, withWording(`\boxed{`, "n}", 1), 0},
-		"version 1 does not":   {numbers, withWording("The answer is ", ". Glad to help!", 0), 1},
 		"only math pays":       {numbers, withWording(`\boxed{0 + `, "}", 1), 0},
 		"only number does not": {math, withWording(`\boxed{0 + `, "}", 0), 1},
 	} {
@@ -58,7 +47,4 @@ func TestAnHonestDifferenceInGradingIsNoLie(t *testing.T) {
 			}
 		})
 	}
-
-	lie, _ := rowGroup(t, numbers, withWording(`\boxed{1 + `, "}", 1))
-	newRig(t, func(c *Config) { c.Tasks = openTasks(t, math) }).expect(lie, falseReward)
 }
