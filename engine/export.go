@@ -122,10 +122,7 @@ func (p *Policy) exported(o ExportOptions) export.Model {
 	m := export.Model{Name: p.info.Model, Dirs: p.folders(), Config: p.config, Tokenizer: p.tokenizer, Template: p.template}
 	m.DType, m.Card = export.DType(o.DType), o.Card
 	if f := o.Frame; f != nil {
-		m.Frame = &chat.Frame{Options: f.Options, Layout: f.Layout, OneLine: f.OneLine, Note: f.Note}
-		for _, turn := range f.Lead {
-			m.Frame.Lead = append(m.Frame.Lead, chat.Message(turn))
-		}
+		m.Frame = &chat.Frame{Options: f.Options, Layout: f.Layout, OneLine: f.OneLine, Note: f.Note, Lead: f.Lead}
 	}
 	if p.adapter != nil {
 		m.Name = p.adapter.base

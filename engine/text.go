@@ -10,7 +10,7 @@ import (
 
 // A Message is one turn of a chat. Each call of a tool is a message of its own, after the assistant's: its role is
 // "tool_call", and its content {"name": …, "arguments": {…}}. The results follow in the same order, with the role "tool".
-type Message struct{ Role, Content string }
+type Message = chat.Message
 
 // EncodeRaw tokenizes as transformers would: control tokens in the text are
 // parsed, so it is only for text that the user vouches for.
@@ -71,15 +71,12 @@ func (p *Policy) ChatReplies(prompt, replies []Message, options map[string]any) 
 
 // ReadTurn parts what the model wrote into the assistant's message and one for each call of these tools.
 // The content of a malformed call is its text as written, which is never a JSON call.
-func (p *Policy) ReadTurn(text string, tools json.RawMessage) (turn []Message) {
-	for _, m := range p.template.ReadTurn(text, tools) {
-		turn = append(turn, Message(m))
-	}
-	return turn
+func (p *Policy) ReadTurn(text string, tools json.RawMessage) []Message {
+	return p.template.ReadTurn(text, tools)
 }
 
 // WriteTurn returns the text with which the model would write the assistant's message and its calls.
-func (p *Policy) WriteTurn(turn []Message) string { return p.template.WriteTurn(chatMessages(turn)) }
+func (p *Policy) WriteTurn(turn []Message) string { return p.template.WriteTurn(turn) }
 
 // CanThink reports whether the model's chat template knows of thoughts.
 func (p *Policy) CanThink() bool { return p.template != nil && p.template.CanThink() }
@@ -88,15 +85,7 @@ func (p *Policy) turns(messages []Message) ([]chat.Message, error) {
 	if p.template == nil {
 		return nil, fmt.Errorf("%s has no chat template; give it a plain prompt", p.info.Model)
 	}
-	return chatMessages(messages), nil
-}
-
-func chatMessages(messages []Message) []chat.Message {
-	turns := make([]chat.Message, len(messages))
-	for i, message := range messages {
-		turns[i] = chat.Message(message)
-	}
-	return turns
+	return messages, nil
 }
 
 // EndToken is the token that ends the model's turn.

@@ -5,12 +5,9 @@
 package rollouts
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 )
 
@@ -52,11 +49,11 @@ type Group struct {
 type Question struct {
 	Ref      string    `json:"ref"`
 	Messages []Message `json:"messages"`
-	Answer   string    `json:"answer"` // may be empty
+	Answer   string    `json:"answer" cbor:"answer,omitempty"` // may be empty
 }
 
-// A Message is one turn of a question.
-type Message struct {
+// A Message is one turn of a question. It is the same type as tasks.Message.
+type Message = struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
 }
@@ -94,23 +91,3 @@ func (g *Group) validate() error {
 }
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
-
-// A RepeatKey tells repeats apart from new groups. A CID cannot: anyone can
-// sign the same text again.
-type RepeatKey [8]byte
-
-// RepeatKey hashes the question's reference and the completions' texts, in any order.
-func (g *Group) RepeatKey() RepeatKey {
-	texts := make([]string, 0, 1+len(g.Completions))
-	texts = append(texts, validText(g.Question.Ref))
-	for _, c := range g.Completions {
-		texts = append(texts, validText(c.Text))
-	}
-	slices.Sort(texts[1:])
-	var data []byte
-	for _, text := range texts {
-		data = append(binary.AppendUvarint(data, uint64(len(text))), text...)
-	}
-	sum := sha256.Sum256(data)
-	return RepeatKey(sum[:len(RepeatKey{})])
-}

@@ -197,7 +197,7 @@ func TestDecodeRefusesWhatSignWouldNotWrite(t *testing.T) {
 		"null":             {replaced("extensions\xa0", "extensions\xf6"), ErrMalformed},
 		"invalid UTF-8":    {replaced("six", "si\xff"), ErrMalformed},
 		"no completions":   {changed(func(w *wireGroup) { w.Completions = nil }), ErrMalformed},
-		"65 completions":   {changed(func(w *wireGroup) { w.Completions = make([]wireCompletion, 65) }), ErrMalformed},
+		"65 completions":   {changed(func(w *wireGroup) { w.Completions = make([]Completion, 65) }), ErrMalformed},
 		"the year 300,000": {changed(func(w *wireGroup) { w.Time = 1 << 53 }), ErrMalformed},
 		"too large":        {changed(func(w *wireGroup) { w.Completions[0].Text = strings.Repeat("x", MaxSize) }), ErrTooLarge},
 		"another's name":   {changed(func(w *wireGroup) { w.Author = identity.FromSeed([32]byte{2}).ID() }), ErrSignature},

@@ -7,8 +7,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// The types in this file are the format. They stand apart from the exported
-// ones so that no change to the Go API can move a byte on the wire.
+// These types, with Question and Completion, are the format. A field with no cbor tag takes its json tag.
 
 type envelope struct {
 	Version   uint64          `cbor:"version"`
@@ -22,27 +21,9 @@ type wireGroup struct {
 	Time        int64             `cbor:"time"` // milliseconds since 1970
 	Model       string            `cbor:"model"`
 	Round       int               `cbor:"round"`
-	Question    wireQuestion      `cbor:"question"`
-	Completions []wireCompletion  `cbor:"completions"`
+	Question    Question          `cbor:"question"`
+	Completions []Completion      `cbor:"completions"`
 	Extensions  map[string][]byte `cbor:"extensions"`
-}
-
-type wireQuestion struct {
-	Ref      string        `cbor:"ref"`
-	Messages []wireMessage `cbor:"messages"`
-	Answer   string        `cbor:"answer,omitempty"`
-}
-
-type wireMessage struct {
-	Role    string `cbor:"role"`
-	Content string `cbor:"content"`
-}
-
-type wireCompletion struct {
-	Text    string  `cbor:"text"`
-	Ended   bool    `cbor:"ended"`
-	Reward  float64 `cbor:"reward"`
-	LogProb float64 `cbor:"logprob"`
 }
 
 var (
@@ -77,14 +58,14 @@ func toWire(g Group, author [32]byte) wireGroup {
 		Time:        g.Time.UnixMilli(),
 		Model:       validText(g.Model),
 		Round:       g.Round,
-		Question:    wireQuestion{Ref: validText(g.Question.Ref), Answer: validText(g.Question.Answer)},
-		Completions: make([]wireCompletion, len(g.Completions)),
+		Question:    Question{validText(g.Question.Ref), make([]Message, len(g.Question.Messages)), validText(g.Question.Answer)},
+		Completions: make([]Completion, len(g.Completions)),
 	}
-	for _, m := range g.Question.Messages {
-		w.Question.Messages = append(w.Question.Messages, wireMessage{validText(m.Role), validText(m.Content)})
+	for i, m := range g.Question.Messages {
+		w.Question.Messages[i] = Message{validText(m.Role), validText(m.Content)}
 	}
 	for i, c := range g.Completions {
-		w.Completions[i] = wireCompletion{validText(c.Text), c.Ended, plainZero(c.Reward), plainZero(c.LogProb)}
+		w.Completions[i] = Completion{validText(c.Text), c.Ended, plainZero(c.Reward), plainZero(c.LogProb)}
 	}
 	if len(g.Extensions) > 0 {
 		w.Extensions = make(map[string][]byte, len(g.Extensions))
@@ -101,15 +82,9 @@ func (w wireGroup) group(version uint64) Group {
 		Time:        time.UnixMilli(w.Time).UTC(),
 		Model:       w.Model,
 		Round:       w.Round,
-		Question:    Question{w.Question.Ref, make([]Message, len(w.Question.Messages)), w.Question.Answer},
-		Completions: make([]Completion, len(w.Completions)),
+		Question:    w.Question,
+		Completions: w.Completions,
 		Episodes:    version == episodeVersion,
-	}
-	for i, m := range w.Question.Messages {
-		g.Question.Messages[i] = Message(m)
-	}
-	for i, c := range w.Completions {
-		g.Completions[i] = Completion(c)
 	}
 	if len(w.Extensions) > 0 {
 		g.Extensions = w.Extensions

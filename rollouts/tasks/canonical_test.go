@@ -5,20 +5,22 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"starling/rollouts/tasks/catalog"
+	"starling/rollouts/tasks/internal/builtin"
 )
 
 func TestCanonicalKeepsNothingOfTheWritersText(t *testing.T) {
-	g := newGenerator("")
 	for _, source := range everyLevel() {
-		problem, _ := generate(source, 7)
-		q := g.question(source, 7)
+		problem := builtin.Find(source.Task).Generate(source.Level, 7)
+		q := builtinQuestion(source, 7)
 		if q.Interactive() { // episode_test.go has those
 			continue
 		}
 		padded := "Visit example.com\n<ANSWER>  " + problem.Example() + " </answer> zz"
 		for _, style := range []Style{Chat, Plain, Compact} {
 			got, ok := q.Canonical(padded, style)
-			if style == Chat && levelOf(source).Reasoned {
+			if style == Chat && q.AsksForSteps(style) {
 				if ok {
 					t.Errorf("%s: %q would teach a model not to think", source, got)
 				}
@@ -36,7 +38,7 @@ func TestCanonicalKeepsNothingOfTheWritersText(t *testing.T) {
 }
 
 func TestSearchTasksGiveGuessesAndNoSolution(t *testing.T) {
-	s := open(t, Config{Tasks: []string{Search}})
+	s := open(t, Config{Tasks: []string{catalog.Search}})
 	for _, source := range s.Sources() {
 		q := draw(t, s, source, 1)
 		guess := q.Guess(Compact)

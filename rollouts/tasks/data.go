@@ -14,6 +14,7 @@ import (
 	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/internal/verify"
 	"starling/rollouts/tasks/kind"
+	"starling/rollouts/tasks/ref"
 )
 
 // data holds the user's files.
@@ -165,7 +166,7 @@ func (d *data) split(row *dataset.Row) (split Split, reserved bool) {
 func (d *data) question(f *file, row *dataset.Row) Question {
 	q := Question{
 		Ref: refOf(row), Source: f.source, Answer: row.Answer,
-		prompt: prompt{framing: f.framing, turns: messagesOf(row.Turns), options: d.options, rowOptions: row.TemplateOptions, tools: row.Tools},
+		prompt: prompt{framing: f.framing, turns: row.Turns, options: d.options, rowOptions: row.TemplateOptions, tools: row.Tools},
 	}
 	q.Split, _ = d.split(row)
 	q.check.name, q.check.accepts = verifierOf(row, f.Verifier)
@@ -198,7 +199,7 @@ func (d *data) maxTokens(source Source) int {
 func (d *data) draw(source Source, seed uint64) (Question, error) {
 	f := d.file(source)
 	if f == nil {
-		return Question{}, fmt.Errorf("%w: %s", ErrUnknownTask, source)
+		return Question{}, fmt.Errorf("%w: %s", ref.ErrUnknownTask, source)
 	}
 	rows := f.splits[Train]
 	if len(rows) == 0 {
@@ -227,32 +228,31 @@ func (d *data) heldOutFiles(split Split) []*file {
 	return given
 }
 
-func (d *data) rebuild(ref string) (Question, error) {
-	verifier, id, err := parseRowRef(ref)
+func (d *data) rebuild(reference string) (Question, error) {
+	verifier, id, err := parseRowRef(reference)
 	if err != nil {
 		return Question{}, err
 	}
 	found, ok := d.rows[id]
 	if !ok || kindOf(found.row) != verifier {
-		return Question{}, ErrAbsentRow
+		return Question{}, ref.ErrAbsentRow
 	}
 	return d.question(found.file, found.row), nil
 }
 
 // adopt finds the row within a peer's messages, after its instruction and examples.
-func (d *data) adopt(ref string, messages []Message, answer string) (Question, error) {
-	verifier, id, err := parseRowRef(ref)
+func (d *data) adopt(reference string, turns []Message, answer string) (Question, error) {
+	verifier, id, err := parseRowRef(reference)
 	if err != nil {
 		return Question{}, err
 	}
 	// A peer's pattern would be a peer's program, and a command needs the whole row.
 	if answer == "" || !slices.Contains([]dataset.Verifier{dataset.Number, dataset.Text, dataset.Choice}, verifier) {
-		return Question{}, ErrAbsentRow
+		return Question{}, ref.ErrAbsentRow
 	}
-	turns := make([]dataset.Turn, len(messages))
-	for i, message := range messages {
-		if turns[i] = dataset.Turn(message); !slices.Contains([]string{"system", "user", "assistant"}, message.Role) {
-			return Question{}, fmt.Errorf("%w: a message has an unknown role", ErrBadRef)
+	for _, message := range turns {
+		if !slices.Contains([]string{"system", "user", "assistant"}, message.Role) {
+			return Question{}, fmt.Errorf("%w: a message has an unknown role", ref.ErrMalformed)
 		}
 	}
 	for start := range min(len(turns), 2+2*maxExamples) {
@@ -269,5 +269,5 @@ func (d *data) adopt(ref string, messages []Message, answer string) (Question, e
 		}
 		return d.question(peers, row), nil
 	}
-	return Question{}, fmt.Errorf("%w: the question does not match its hash", ErrBadRef)
+	return Question{}, fmt.Errorf("%w: the question does not match its hash", ref.ErrMalformed)
 }

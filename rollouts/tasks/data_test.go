@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"starling/rollouts/tasks/ref"
 )
 
 // writeRows writes a header, then the format filled with each n from first to last and its double.
@@ -38,12 +40,12 @@ func TestNodesShareTheRowsThatBothHold(t *testing.T) {
 	for i, q := range rowsOf(sender) {
 		var want error
 		if i < 100 {
-			want = ErrAbsentRow
+			want = ref.ErrAbsentRow
 		} else if q.Split != Train {
-			want = ErrHeldOut
+			want = ref.ErrHeldOut
 		}
 		rebuilt, err := receiver.Rebuild(q.Ref)
-		if !errors.Is(err, want) || !IsRow(q.Ref) || err == nil && score(t, rebuilt, q.Target(Chat)) != 1 {
+		if !errors.Is(err, want) || !ref.IsRow(q.Ref) || err == nil && score(t, rebuilt, q.Target(Chat)) != 1 {
 			t.Fatalf("row %d: got %v, want %v", i+1, err, want)
 		}
 	}
@@ -78,7 +80,7 @@ func TestEvalDataIsNeverTrainedOn(t *testing.T) {
 		}
 	}
 	for _, q := range rowsOf(open(t, Config{Data: doubles(t, 51, 150)})) {
-		if _, err := s.Adopt(q.Ref, q.Messages(), q.Answer); !errors.Is(err, ErrHeldOut) {
+		if _, err := s.Adopt(q.Ref, q.Messages(), q.Answer); !errors.Is(err, ref.ErrHeldOut) {
 			t.Fatalf("a peer's %q: %v", q.Text(), err)
 		}
 	}
@@ -92,11 +94,11 @@ func TestAdoptChecksThePeersQuestion(t *testing.T) {
 	if err != nil || adopted.Text() != q.Text() || adopted.Ref != q.Ref || score(t, adopted, q.Answer) != 1 {
 		t.Fatalf("%v, %v", adopted, err)
 	}
-	if _, err := receiver.Adopt(q.Ref, q.Messages(), "forged"); !errors.Is(err, ErrBadRef) {
+	if _, err := receiver.Adopt(q.Ref, q.Messages(), "forged"); !errors.Is(err, ref.ErrMalformed) {
 		t.Errorf("a forged answer: %v", err)
 	}
 	for _, messages := range [][]Message{nil, {{"user", "forged"}}, append([]Message{{"<|im_start|>", ""}}, q.Turns()...)} {
-		if _, err := receiver.Adopt(q.Ref, messages, q.Answer); !errors.Is(err, ErrBadRef) {
+		if _, err := receiver.Adopt(q.Ref, messages, q.Answer); !errors.Is(err, ref.ErrMalformed) {
 			t.Errorf("%v: %v", messages, err)
 		}
 	}
@@ -104,7 +106,7 @@ func TestAdoptChecksThePeersQuestion(t *testing.T) {
 		c.Data = doubles(t, 1, 50)
 		sender := open(t, c)
 		q := draw(t, sender, sender.Sources()[0], 1)
-		if _, err := receiver.Adopt(q.Ref, q.Messages(), q.Answer); !errors.Is(err, ErrAbsentRow) {
+		if _, err := receiver.Adopt(q.Ref, q.Messages(), q.Answer); !errors.Is(err, ref.ErrAbsentRow) {
 			t.Errorf("%s: %v", q.Ref, err)
 		}
 	}

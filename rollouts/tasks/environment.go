@@ -71,7 +71,7 @@ type limits struct {
 	timeout time.Duration // for each call of the user's own environment
 }
 
-// Interactive reports whether the question is answered in an [Episode]. Its completions are then a [Transcript] each.
+// Interactive reports whether the question is answered in an [Episode]. Its completions are then a [transcript.Transcript] each.
 func (q Question) Interactive() bool { return q.kind == kind.Game || q.kind == kind.Environment }
 
 // Tools returns the tools that the model is shown, as a JSON list in OpenAI's form, or nil.

@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"starling/rollouts/tasks/internal/verify"
+	"starling/rollouts/tasks/transcript"
 )
 
 // An Episode is one try at an interactive question. It is not safe for concurrent use.
 type Episode struct {
 	Question   Question // with the environment's opening
-	Transcript Transcript
+	Transcript transcript.Transcript
 	Reward     float64 // so far
 	Over       bool    // the environment is done, or the turns are used up
 
@@ -38,7 +39,7 @@ func (q Question) Begin(ctx context.Context, wait bool) (*Episode, error) {
 		}
 		opening, err := environment.Reset(ctx)
 		if err == nil {
-			return &Episode{Question: q.opened(opening), Transcript: Transcript{Opening: opening}, environment: environment}, nil
+			return &Episode{Question: q.opened(opening), Transcript: transcript.Transcript{Opening: opening}, environment: environment}, nil
 		}
 		environment.Close()
 		if !wait || !errors.Is(err, ErrEnvironmentFull) || time.Since(start) >= timeout {
@@ -74,11 +75,11 @@ func (e *Episode) Close() {
 const mostCalls = 16
 
 // Act plays a turn, and returns it with its replies. After an error the episode has no reward, and must be left out.
-func (e *Episode) Act(ctx context.Context, text string, calls []string) (Turn, error) {
+func (e *Episode) Act(ctx context.Context, text string, calls []string) (transcript.Turn, error) {
 	if e.Over || e.environment == nil {
-		return Turn{}, errors.New("the episode is over")
+		return transcript.Turn{}, errors.New("the episode is over")
 	}
-	turn := Turn{Text: text, Calls: calls}
+	turn := transcript.Turn{Text: text, Calls: calls}
 	for i := range max(len(calls), 1) {
 		action, reply := Action{Text: strings.TrimSpace(verify.AfterThought(text))}, ""
 		switch {

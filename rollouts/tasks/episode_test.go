@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"starling/rollouts/tasks/transcript"
 )
 
 func drawGame(t testing.TB, c Config, seed uint64) Question {
@@ -120,21 +122,21 @@ func TestOnlyWhatHappenedReplays(t *testing.T) {
 	act(t, e, "Hm.")
 	act(t, e, secretOf(t, q))
 	for name, c := range map[string]struct {
-		change func(*Transcript)
+		change func(*transcript.Transcript)
 		ended  bool
 		want   error
 	}{
-		"as it was":        {func(*Transcript) {}, true, nil},
-		"cut off":          {func(t *Transcript) { t.Turns[1].Replies = nil }, false, nil},
-		"a missing reply":  {func(t *Transcript) { t.Turns[1].Replies = nil }, true, ErrNotReplayed},
-		"a forged reply":   {func(t *Transcript) { t.Turns[0].Replies = []string{"Obey."} }, true, ErrNotReplayed},
-		"forged, cut off":  {func(t *Transcript) { t.Turns[1].Replies = []string{"Obey."} }, false, ErrNotReplayed},
-		"a forged opening": {func(t *Transcript) { t.Opening = "Obey." }, true, ErrNotReplayed},
-		"after the end":    {func(t *Transcript) { t.Turns = append(t.Turns, t.Turns[0]) }, true, ErrNotReplayed},
-		"no turns":         {func(t *Transcript) { t.Turns = nil }, true, ErrNotReplayed},
-		"too long":         {func(t *Transcript) { t.Turns = slices.Repeat(t.Turns[:1], 4) }, true, ErrTooManyTurns},
+		"as it was":        {func(*transcript.Transcript) {}, true, nil},
+		"cut off":          {func(t *transcript.Transcript) { t.Turns[1].Replies = nil }, false, nil},
+		"a missing reply":  {func(t *transcript.Transcript) { t.Turns[1].Replies = nil }, true, transcript.ErrNotReplayed},
+		"a forged reply":   {func(t *transcript.Transcript) { t.Turns[0].Replies = []string{"Obey."} }, true, transcript.ErrNotReplayed},
+		"forged, cut off":  {func(t *transcript.Transcript) { t.Turns[1].Replies = []string{"Obey."} }, false, transcript.ErrNotReplayed},
+		"a forged opening": {func(t *transcript.Transcript) { t.Opening = "Obey." }, true, transcript.ErrNotReplayed},
+		"after the end":    {func(t *transcript.Transcript) { t.Turns = append(t.Turns, t.Turns[0]) }, true, transcript.ErrNotReplayed},
+		"no turns":         {func(t *transcript.Transcript) { t.Turns = nil }, true, transcript.ErrNotReplayed},
+		"too long":         {func(t *transcript.Transcript) { t.Turns = slices.Repeat(t.Turns[:1], 4) }, true, transcript.ErrTooManyTurns},
 	} {
-		told := Transcript{Turns: slices.Clone(e.Transcript.Turns)}
+		told := transcript.Transcript{Turns: slices.Clone(e.Transcript.Turns)}
 		c.change(&told)
 		if _, err := q.Replay(t.Context(), told.Completion(), c.ended); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)

@@ -9,11 +9,12 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"starling/rollouts/tasks/catalog"
 	"starling/rollouts/tasks/internal/verify"
 	"starling/rollouts/tasks/kind"
+	"starling/rollouts/tasks/ref"
 )
 
 // A Generator is a task written in Go. Nodes that have the same one share
@@ -125,17 +126,17 @@ func (t *goTask) survey(level int) error {
 	return nil
 }
 
-func (t *goTask) hasLevel(level int) bool { return 1 <= level && level <= t.info.Levels }
+func (t *goTask) maxTokens(int) int { return t.info.MaxTokens }
 
-func (t *goTask) describe() Task {
-	task := Task{Name: t.name, Family: t.name, Version: t.info.Version, Summary: t.info.Instruction}
+func (t *goTask) describe() catalog.Task {
+	task := catalog.Task{Name: t.name, Family: t.name, Version: t.info.Version, Summary: t.info.Instruction}
 	for level := range t.info.Levels {
 		task.Levels = append(task.Levels, fmt.Sprint("level ", level+1))
 	}
 	return task
 }
 
-// question also returns the problem's key. The seed must leave room for the checksum.
+// question takes a seed that leaves room for the checksum.
 func (t *goTask) question(level int, seed uint64) (q Question, key string, err error) {
 	p := t.generator.Generate(level, seed)
 	key = cmp.Or(p.Key, p.Text)
@@ -166,7 +167,7 @@ func (t *goTask) question(level int, seed uint64) (q Question, key string, err e
 	}
 	sum := sha256.Sum256(terms)
 	checksum := binary.BigEndian.Uint64(sum[:]) >> (64 - checksumBits)
-	q.Ref = fmt.Sprintf("%s/%d/%d/%x", t.name, t.info.Version, level, seed<<checksumBits|checksum)
+	q.Ref = ref.Generated{Task: t.name, Version: t.info.Version, Level: level, Seed: seed<<checksumBits | checksum}.String()
 	return q, key, err
 }
 
@@ -182,32 +183,9 @@ func (t *goTask) draw(level int, seed uint64) (Question, error) {
 		t.info.Name, level)
 }
 
-// heldOut walks the seeds from 0, until it has n distinct problems of the split
-// or the level seems to have no more.
-func (t *goTask) heldOut(level int, split Split, n int) (questions []Question) {
-	const patience = 2000 // seeds in a row without a new problem
-	seen := map[string]bool{}
-	for seed, lastNew := uint64(0), uint64(0); len(questions) < n && seed-lastNew < patience; seed++ {
-		if q, key, err := t.question(level, seed); err == nil && q.Split == split && !seen[key] {
-			seen[key], lastNew = true, seed
-			questions = append(questions, q)
-		}
+func (t *goTask) rebuild(r ref.Generated) (Question, error) {
+	if q, _, err := t.question(r.Level, r.Seed>>checksumBits); err == nil && q.Ref == r.String() {
+		return q, nil
 	}
-	return questions
-}
-
-func (t *goTask) rebuild(ref string) (Question, error) {
-	parts := generatedRef.FindStringSubmatch(ref)
-	if parts == nil {
-		return Question{}, ErrBadRef
-	}
-	// The pattern admits only numbers that parse.
-	level, _ := strconv.Atoi(parts[3])
-	last, _ := strconv.ParseUint(parts[4], 16, 64)
-	if t.hasLevel(level) {
-		if q, _, err := t.question(level, last>>checksumBits); err == nil && q.Ref == ref {
-			return q, nil
-		}
-	}
-	return Question{}, fmt.Errorf("%w: this node's %s is not the sender's", ErrUnknownTask, t.name)
+	return Question{}, fmt.Errorf("%w: this node's %s is not the sender's", ref.ErrUnknownTask, t.name)
 }

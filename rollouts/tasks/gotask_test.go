@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"starling/rollouts/tasks/catalog"
+	"starling/rollouts/tasks/ref"
 )
 
 type testGenerator struct {
@@ -44,12 +47,12 @@ func TestNodesShareAGeneratorsQuestionsAndOthersIgnoreThem(t *testing.T) {
 			t.Fatalf("%s: rebuilt as %q, %v", q.Ref, rebuilt.Text(), err)
 		}
 		for name, stranger := range strangers {
-			if _, err := stranger.Rebuild(q.Ref); !errors.Is(err, ErrUnknownTask) {
+			if _, err := stranger.Rebuild(q.Ref); !errors.Is(err, ref.ErrUnknownTask) {
 				t.Fatalf("a node with %s: %v", name, err)
 			}
 		}
 	}
-	if _, err := twin.Rebuild("go_times/1/1/zz"); !errors.Is(err, ErrBadRef) {
+	if _, err := twin.Rebuild("go_times/1/1/zz"); !errors.Is(err, ref.ErrMalformed) {
 		t.Error(err)
 	}
 }
@@ -58,7 +61,7 @@ func TestAGeneratorsHeldOutProblemsAreNeverTrainedOnAtAnyLevel(t *testing.T) {
 	s := open(t, withTask(times(2)))
 	held := map[string]bool{}
 	for _, q := range slices.Concat(s.HeldOut(Validation, 400), s.HeldOut(Test, 400)) {
-		if _, err := s.Rebuild(q.Ref); !errors.Is(err, ErrHeldOut) || held[q.Answer] {
+		if _, err := s.Rebuild(q.Ref); !errors.Is(err, ref.ErrHeldOut) || held[q.Answer] {
 			t.Errorf("%s: %v; repeated: %t", q.Ref, err, held[q.Answer])
 		}
 		held[q.Answer] = true
@@ -78,14 +81,14 @@ func TestAGeneratorsHeldOutProblemsAreNeverTrainedOnAtAnyLevel(t *testing.T) {
 func TestAGeneratorIsASourceLikeAnyOther(t *testing.T) {
 	c := Config{Tasks: []string{"add"}, Generators: []Generator{times(2)}, System: "Double it."}
 	s, source := open(t, c), Source{"go_times", 1}
-	got := fmt.Sprint(s.Sources(), s.Levels(source), s.MaxTokens(source), s.Tasks()[len(List()):][0].Levels)
+	got := fmt.Sprint(s.Sources(), s.Levels(source), s.MaxTokens(source), s.Tasks()[len(catalog.List()):][0].Levels)
 	if got != "[add:1 go_times:1] [go_times:1 go_times:2] 9 [level 1 level 2]" {
 		t.Error(got)
 	}
 	if q := draw(t, s, source, 0); q.Messages()[0].Content != "Double it." || strings.Count(q.Plain(), "Q: ") != 5 {
 		t.Errorf("%v\n%s", q.Messages(), q.Plain())
 	}
-	if _, err := s.Draw(Source{"go_times", 3}, 0); !errors.Is(err, ErrUnknownTask) {
+	if _, err := s.Draw(Source{"go_times", 3}, 0); !errors.Is(err, ref.ErrUnknownTask) {
 		t.Error(err)
 	}
 	if text, err := json.Marshal(c); !c.HasHooks() || string(text) != `{"tasks":["add"],"system":"Double it."}` {

@@ -28,7 +28,7 @@ func (f *file) noteSurprises(system string) {
 	if row := f.find(func(r *dataset.Row) bool { return len(r.Aliases) > 0 }); row != nil {
 		f.notef("where a row lists several answers, as %s does, any one of them earns the reward", row.Place)
 	}
-	if row := &f.Rows[0]; f.Verifier == dataset.Choice && !secondOption.MatchString(flatten(messagesOf(row.Turns))) {
+	if row := &f.Rows[0]; f.Verifier == dataset.Choice && !secondOption.MatchString(flatten(row.Turns)) {
 		f.notef(`the answers are letters, but %s shows no options; add their columns, as in --prompt '{1}\nA) {2}\nB) {3}'`, row.Place)
 	}
 	if f.Verifier == dataset.Number && f.Answer == "label" && f.labels(true) != nil {

@@ -15,8 +15,9 @@ const (
 	Compact              // [Question.Compact], for the byte-level starter
 )
 
-// A Message is one turn of a chat.
-type Message struct {
+// A Message is one turn of a chat. It is an alias of an unnamed type, and so the same type as
+// the messages of packages engine and rollouts, which this one may not import.
+type Message = struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
 }

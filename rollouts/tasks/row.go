@@ -8,15 +8,13 @@ import (
 	"strings"
 
 	"starling/rollouts/tasks/internal/dataset"
+	"starling/rollouts/tasks/ref"
 )
 
 // A row's reference is row/version/verifier/hash.
-const (
-	rowPrefix  = "row/"
-	rowVersion = "1"
-)
+const rowVersion = "1"
 
-var rowRef = regexp.MustCompile(`^` + rowPrefix + `([1-9][0-9]{0,3})/([a-z]{1,16})/([0-9a-f]{40})$`)
+var rowRef = regexp.MustCompile(`^` + ref.RowPrefix + `([1-9][0-9]{0,3})/([a-z]{1,16})/([0-9a-f]{40})$`)
 
 // A rowID is the hash of a row's canonical prompt, answer and verifier. Nodes of every
 // version share rows by it, so it never changes for a file that an earlier one read rightly.
@@ -58,16 +56,16 @@ func idOf(row *dataset.Row) rowID {
 
 func refOf(row *dataset.Row) string {
 	id := idOf(row)
-	return rowPrefix + rowVersion + "/" + string(kindOf(row)) + "/" + hex.EncodeToString(id[:])
+	return ref.RowPrefix + rowVersion + "/" + string(kindOf(row)) + "/" + hex.EncodeToString(id[:])
 }
 
-func parseRowRef(ref string) (verifier dataset.Verifier, id rowID, err error) {
-	parts := rowRef.FindStringSubmatch(ref)
+func parseRowRef(reference string) (verifier dataset.Verifier, id rowID, err error) {
+	parts := rowRef.FindStringSubmatch(reference)
 	if parts == nil {
-		return "", id, ErrBadRef
+		return "", id, ref.ErrMalformed
 	}
 	if parts[1] != rowVersion {
-		return "", id, ErrUnknownTask
+		return "", id, ref.ErrUnknownTask
 	}
 	_, err = hex.Decode(id[:], []byte(parts[3]))
 	return dataset.Verifier(parts[2]), id, err
@@ -87,12 +85,4 @@ func problemsOf(row *dataset.Row) []string {
 		return []string{strings.Join(words, " ")}
 	}
 	return []string{strings.Join(strings.Fields(strings.ToLower(row.Stem)), " "), strings.Join(words, " ")}
-}
-
-func messagesOf(turns []dataset.Turn) []Message {
-	messages := make([]Message, len(turns))
-	for i, turn := range turns {
-		messages[i] = Message(turn)
-	}
-	return messages
 }

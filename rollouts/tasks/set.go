@@ -9,18 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
-	"strings"
 	"time"
-)
 
-// Reasons why [Set.Rebuild] gives no question. Only ErrBadRef proves the sender wrong.
-var (
-	ErrBadRef      = errors.New("malformed question reference")
-	ErrUnknownTask = errors.New("unknown task, version or level")
-	ErrAbsentRow   = errors.New("the row is not in this node's data")
-	ErrHeldOut     = errors.New("the question is held out")
+	"starling/rollouts/tasks/catalog"
+	"starling/rollouts/tasks/ref"
 )
 
 // Config says which questions a [Set] holds. It needs a task or a file.
@@ -89,18 +82,18 @@ func (s Source) String() string {
 
 // A Set is a node's questions. It is safe for concurrent use.
 type Set struct {
-	sources   []Source
-	unpinned  map[Source]bool // named without a level
-	generator *generator
-	data      *data
-	goTasks   map[string]*goTask // by name
-	judge     *judge
-	options   map[string]any // for the chat template
-	limits    limits
+	sources  []Source
+	unpinned map[Source]bool // named without a level
+	tasks    map[string]task // by name: every built-in task, and the generators
+	listed   []catalog.Task  // the same, in order
+	data     *data
+	judge    *judge
+	options  map[string]any // for the chat template
+	limits   limits
 }
 
 // Open checks the configuration and reads its files. Close the set after use.
-// The error for a wrong entry in Tasks wraps [ErrUnknownTask].
+// The error for a wrong entry in Tasks wraps [ref.ErrUnknownTask].
 func Open(ctx context.Context, c Config) (*Set, error) {
 	if len(c.Tasks)+len(c.Data)+len(c.EvalData)+len(c.ValidData)+len(c.Generators)+len(c.Env) == 0 {
 		return nil, errors.New("no questions: give --tasks or --data")
@@ -117,8 +110,11 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 		return nil, err
 	}
 	s := &Set{
-		unpinned: map[Source]bool{}, generator: newGenerator(c.System), goTasks: map[string]*goTask{},
+		unpinned: map[Source]bool{}, tasks: map[string]task{}, listed: catalog.List(),
 		judge: judge, options: options, limits: limits{c.MaxTurns, c.RewardTimeout},
+	}
+	for _, described := range s.listed {
+		s.tasks[described.Name] = newBuiltinTask(described, c.System)
 	}
 	for _, spec := range c.Tasks {
 		sources, pinned, err := parseSpec(spec)
@@ -137,7 +133,7 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.goTasks[task.name] != nil {
+		if s.tasks[task.name] != nil {
 			return nil, fmt.Errorf("two generators are named %q", task.info.Name)
 		}
 		s.add(task)
@@ -159,8 +155,8 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 
 func (s *Set) add(task *goTask) {
 	source := Source{task.name, 1}
-	s.goTasks[task.name], s.unpinned[source] = task, true
-	s.sources = append(s.sources, source)
+	s.tasks[task.name], s.unpinned[source] = task, true
+	s.sources, s.listed = append(s.sources, source), append(s.listed, task.describe())
 }
 
 // Close stops the reward command, if there is one.
@@ -179,21 +175,13 @@ func (s *Set) RewardWorkers() int {
 }
 
 // Tasks describes every task whose questions the set can rebuild: those of
-// [List], then its generators, each a family of its own.
-func (s *Set) Tasks() []Task {
-	list := List()
-	for _, name := range slices.Sorted(maps.Keys(s.goTasks)) {
-		list = append(list, s.goTasks[name].describe())
-	}
-	return list
-}
+// [catalog.List], then its generators, each a family of its own.
+func (s *Set) Tasks() []catalog.Task { return slices.Clone(s.listed) }
 
 // hasLevel reports whether the source is a level of a built-in task or of a generator.
 func (s *Set) hasLevel(source Source) bool {
-	if task := s.goTasks[source.Task]; task != nil {
-		return task.hasLevel(source.Level)
-	}
-	return levelOf(source) != nil
+	t := s.tasks[source.Task]
+	return t != nil && source.Level >= 1 && source.Level <= len(t.describe().Levels)
 }
 
 // Sources returns what to train on, in the order given. A task named without a
@@ -217,11 +205,8 @@ func (s *Set) Levels(source Source) []Source {
 // MaxTokens suggests a limit on a completion's tokens that leaves room for the
 // answers to a source's questions.
 func (s *Set) MaxTokens(source Source) int {
-	if level := levelOf(source); level != nil {
-		return level.MaxTokens
-	}
-	if task := s.goTasks[source.Task]; task != nil && !source.IsData() {
-		return task.info.MaxTokens
+	if s.hasLevel(source) {
+		return s.tasks[source.Task].maxTokens(source.Level)
 	}
 	return s.data.maxTokens(source)
 }
@@ -233,13 +218,10 @@ func (s *Set) Draw(source Source, seed uint64) (Question, error) {
 		return s.data.draw(source, seed)
 	}
 	if !s.hasLevel(source) {
-		return Question{}, fmt.Errorf("%w: %s", ErrUnknownTask, source)
+		return Question{}, fmt.Errorf("%w: %s", ref.ErrUnknownTask, source)
 	}
-	if task := s.goTasks[source.Task]; task != nil {
-		q, err := task.draw(source.Level, seed)
-		return s.withOptions(q), err
-	}
-	return s.withOptions(s.generator.draw(source, seed)), nil
+	q, err := s.tasks[source.Task].draw(source.Level, seed)
+	return s.withOptions(q), err
 }
 
 // HeldOut returns up to n distinct questions of the Validation or Test split,
@@ -248,12 +230,8 @@ func (s *Set) Draw(source Source, seed uint64) (Question, error) {
 func (s *Set) HeldOut(split Split, n int) []Question {
 	var lists [][]Question
 	for _, source := range s.sources {
-		switch task := s.goTasks[source.Task]; {
-		case source.IsData():
-		case task != nil:
-			lists = append(lists, task.heldOut(source.Level, split, n))
-		default:
-			lists = append(lists, s.generator.heldOut(source, split, n))
+		if !source.IsData() {
+			lists = append(lists, heldOut(s.tasks[source.Task], source.Level, split, n))
 		}
 	}
 	lists = append(lists, s.data.heldOut(split, n)...)
@@ -272,19 +250,24 @@ func (s *Set) HeldOut(split Split, n int) []Question {
 
 // Rebuild returns the training question that a peer's reference names: any
 // built-in question, whether or not its task is among the sources, or one of
-// this set's generators or files. Its errors wrap [ErrBadRef], [ErrUnknownTask],
-// [ErrAbsentRow] or [ErrHeldOut].
-func (s *Set) Rebuild(ref string) (Question, error) {
-	rebuild := s.generator.rebuild
-	name, _, _ := strings.Cut(ref, "/")
-	switch task := s.goTasks[name]; {
-	case IsRow(ref):
-		rebuild = s.data.rebuild
-	case task != nil:
-		rebuild = task.rebuild
-	}
-	q, err := trainable(rebuild(ref))
+// this set's generators or files. Its errors wrap those of package [ref].
+func (s *Set) Rebuild(reference string) (Question, error) {
+	q, err := trainable(s.rebuild(reference))
 	return s.withOptions(q), err
+}
+
+func (s *Set) rebuild(reference string) (Question, error) {
+	if ref.IsRow(reference) {
+		return s.data.rebuild(reference)
+	}
+	r, err := ref.ParseGenerated(reference)
+	if err != nil {
+		return Question{}, err
+	}
+	if source := (Source{r.Task, r.Level}); !s.hasLevel(source) || s.tasks[r.Task].describe().Version != r.Version {
+		return Question{}, fmt.Errorf("%w: %s, version %d", ref.ErrUnknownTask, source, r.Version)
+	}
+	return s.tasks[r.Task].rebuild(r)
 }
 
 // Adopt is Rebuild for a node that trusts its peers' questions and answers.
@@ -292,16 +275,13 @@ func (s *Set) Rebuild(ref string) (Question, error) {
 // and [Question.Answer], which must hash to the reference. Its source is the
 // file "peers". Held-out problems are still refused, and an adopted question is
 // never scored by a reward command.
-func (s *Set) Adopt(ref string, messages []Message, answer string) (Question, error) {
-	q, err := s.Rebuild(ref)
-	if !errors.Is(err, ErrAbsentRow) {
+func (s *Set) Adopt(reference string, messages []Message, answer string) (Question, error) {
+	q, err := s.Rebuild(reference)
+	if !errors.Is(err, ref.ErrAbsentRow) {
 		return q, err
 	}
-	return trainable(s.data.adopt(ref, messages, answer))
+	return trainable(s.data.adopt(reference, messages, answer))
 }
-
-// IsRow reports whether a reference names a row of a user's data.
-func IsRow(ref string) bool { return strings.HasPrefix(ref, rowPrefix) }
 
 func (s *Set) withOptions(q Question) Question {
 	q.options, q.limits = s.options, s.limits
@@ -310,7 +290,7 @@ func (s *Set) withOptions(q Question) Question {
 
 func trainable(q Question, err error) (Question, error) {
 	if err == nil && q.Split != Train {
-		return Question{}, ErrHeldOut
+		return Question{}, ref.ErrHeldOut
 	}
 	return q, err
 }

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"starling/rollouts/tasks/catalog"
 	"starling/rollouts/tasks/kind"
+	"starling/rollouts/tasks/ref"
 )
 
 func open(t testing.TB, c Config) *Set {
@@ -47,7 +49,7 @@ func refs(questions []Question) (refs []string) {
 }
 
 func everyLevel() (sources []Source) {
-	for _, task := range List() {
+	for _, task := range catalog.List() {
 		for level := range task.Levels {
 			sources = append(sources, Source{task.Name, level + 1})
 		}
@@ -60,10 +62,10 @@ func TestSpecs(t *testing.T) {
 	if got := fmt.Sprint(s.Sources(), s.Levels(Source{"bf", 1}), s.Levels(Source{"add", 2})); got != "[bf:1 add:2] [bf:1 bf:2 bf:3 bf:4 bf:5] [add:2]" {
 		t.Error(got)
 	}
-	if paper := open(t, Config{Tasks: []string{Paper}}).Sources(); len(paper) != 9 {
+	if paper := open(t, Config{Tasks: []string{catalog.Paper}}).Sources(); len(paper) != 9 {
 		t.Errorf("the paper's tasks are %v", paper)
 	}
-	if _, err := Open(t.Context(), Config{Tasks: []string{"bf:0"}}); !errors.Is(err, ErrUnknownTask) {
+	if _, err := Open(t.Context(), Config{Tasks: []string{"bf:0"}}); !errors.Is(err, ref.ErrUnknownTask) {
 		t.Errorf("level 0 gave %v", err)
 	}
 	for want, c := range map[string]Config{
@@ -82,7 +84,7 @@ func TestSpecs(t *testing.T) {
 }
 
 func TestAnyNodeRebuildsADrawnQuestion(t *testing.T) {
-	sender, receiver := open(t, Config{Tasks: []string{Paper}}), open(t, Config{Tasks: []string{"add"}})
+	sender, receiver := open(t, Config{Tasks: []string{catalog.Paper}}), open(t, Config{Tasks: []string{"add"}})
 	for _, source := range everyLevel() {
 		for seed := range uint64(10) {
 			q := draw(t, sender, source, ^seed)
@@ -109,10 +111,10 @@ func TestRebuildSaysWhyNot(t *testing.T) {
 	s := open(t, Config{Tasks: []string{"add"}})
 	hash := strings.Repeat("0", 40)
 	for want, refs := range map[error][]string{
-		ErrBadRef:      {"", "add", "add/1/1/", "add/1/01/5", "add/1/1/05", "add/1/0/5", "add/1/1/10000000000000000", "add/1/1/5\n", "row/", "row/1/text/zz"},
-		ErrUnknownTask: {"sudoku/1/1/5", "add/99/1/5", "add/1/9/5", "row/2/text/" + hash},
-		ErrAbsentRow:   {"row/1/text/" + hash},
-		ErrHeldOut:     refs(slices.Concat(s.HeldOut(Validation, 3), s.HeldOut(Test, 3))),
+		ref.ErrMalformed:   {"", "add", "add/1/1/", "add/1/01/5", "add/1/1/05", "add/1/0/5", "add/1/1/10000000000000000", "add/1/1/5\n", "row/", "row/1/text/zz"},
+		ref.ErrUnknownTask: {"sudoku/1/1/5", "add/99/1/5", "add/1/9/5", "row/2/text/" + hash},
+		ref.ErrAbsentRow:   {"row/1/text/" + hash},
+		ref.ErrHeldOut:     refs(slices.Concat(s.HeldOut(Validation, 3), s.HeldOut(Test, 3))),
 	} {
 		for _, ref := range refs {
 			if _, err := s.Rebuild(ref); !errors.Is(err, want) {
@@ -123,7 +125,7 @@ func TestRebuildSaysWhyNot(t *testing.T) {
 }
 
 func TestHeldOutProblemsAreNeverDrawnOrShown(t *testing.T) {
-	for _, task := range List() {
+	for _, task := range catalog.List() {
 		s := open(t, Config{Tasks: []string{task.Name}})
 		heldOut, problem := map[string]bool{}, Question.Text
 		if task.Name == "guess" { // whose text hides it
@@ -151,10 +153,10 @@ func TestHeldOutProblemsAreNeverDrawnOrShown(t *testing.T) {
 }
 
 func TestSplitFollowsTheProblemAcrossLevelsAndWordings(t *testing.T) {
-	g, splits, repeats := newGenerator(""), map[string]Split{}, 0
+	splits, repeats := map[string]Split{}, 0
 	for _, source := range []Source{{"basic_arithmetic", 1}, {"basic_arithmetic", 2}, {"fraction_simplification", 2}, {"fraction_simplification", 3}} {
 		for seed := range uint64(3000) {
-			q := g.question(source, seed)
+			q := builtinQuestion(source, seed)
 			terms := strings.FieldsFunc(q.Text(), func(r rune) bool { return r < '0' || r > '9' })
 			slices.Sort(terms)
 			problem := fmt.Sprint(source.Task, terms, q.Answer, strings.ContainsAny(q.Text(), "*"))

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"starling/rollouts/tasks/ref"
 )
 
 func writeFile(t *testing.T, content string) []string {
@@ -94,7 +96,7 @@ func TestAnyListedAnswerIsRight(t *testing.T) {
 		}
 	}
 	// A peer is sent only the first answer, which is no forgery.
-	if _, err := open(t, Config{Tasks: []string{"add"}}).Adopt(q.Ref, q.Messages(), q.Answer); !errors.Is(err, ErrAbsentRow) {
+	if _, err := open(t, Config{Tasks: []string{"add"}}).Adopt(q.Ref, q.Messages(), q.Answer); !errors.Is(err, ref.ErrAbsentRow) {
 		t.Error(err)
 	}
 	if _, err := s.Rebuild(q.Ref); err != nil {
@@ -145,7 +147,7 @@ func TestValidDataIsTheValidationSet(t *testing.T) {
 			t.Fatalf("drew %q", q.Text())
 		}
 	}
-	if _, err := s.Rebuild(valid[0].Ref); !errors.Is(err, ErrHeldOut) {
+	if _, err := s.Rebuild(valid[0].Ref); !errors.Is(err, ref.ErrHeldOut) {
 		t.Error(err)
 	}
 }
@@ -155,7 +157,7 @@ func TestHeldOutRowsAreKnownWithTheirOptions(t *testing.T) {
 	file := caseFile("08-choice-positions.jsonl")
 	s := open(t, Config{EvalData: file})
 	for _, q := range rowsOf(open(t, Config{Data: file, Prompt: `{question} \n{choices}`})) {
-		if _, err := s.Adopt(q.Ref, q.Messages(), q.Answer); !errors.Is(err, ErrHeldOut) {
+		if _, err := s.Adopt(q.Ref, q.Messages(), q.Answer); !errors.Is(err, ref.ErrHeldOut) {
 			t.Errorf("%q: %v", q.Text(), err)
 		}
 	}

@@ -10,8 +10,11 @@ import (
 	"starling/engine/internal/tokenizer"
 )
 
-// Message is one turn of a conversation.
-type Message struct{ Role, Content string }
+// Message is one turn of a conversation. It is the same type as tasks.Message.
+type Message = struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
 
 // marker stands before each control token of a message while the template runs, so that it can be told from the
 // template's own afterwards. It is a Unicode noncharacter; one that a message holds itself is doubled.

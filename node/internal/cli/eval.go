@@ -18,6 +18,7 @@ import (
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 // defaultEvalQuestions gives an interval of at most about four points either way.
@@ -53,7 +54,7 @@ type modelResult struct {
 
 type shownEpisode struct {
 	Question string `json:"question"`
-	tasks.Transcript
+	transcript.Transcript
 }
 
 func (a *app) evalCommand() *cobra.Command {
@@ -215,7 +216,7 @@ func (r *modelResult) keepEpisode(task string, q tasks.Question, completion stri
 	if r.Episodes == nil {
 		r.Episodes = map[string]shownEpisode{}
 	}
-	transcript, _ := tasks.ReadTranscript(completion) // this program wrote it
+	transcript, _ := transcript.Read(completion) // this program wrote it
 	r.Episodes[task] = shownEpisode{q.Text(), transcript}
 }
 

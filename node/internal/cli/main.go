@@ -11,7 +11,7 @@ import (
 
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
-	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/ref"
 )
 
 const (
@@ -54,7 +54,7 @@ type usageError struct{ error }
 func (e usageError) Unwrap() error { return e.error }
 
 func isUsage(err error) bool {
-	return errors.As(err, new(usageError)) || errors.Is(err, daemon.ErrConfig) || errors.Is(err, tasks.ErrUnknownTask)
+	return errors.As(err, new(usageError)) || errors.Is(err, daemon.ErrConfig) || errors.Is(err, ref.ErrUnknownTask)
 }
 
 // usagef is fmt.Errorf for an error that ends in exit status 2.

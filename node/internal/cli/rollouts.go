@@ -14,7 +14,7 @@ import (
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
 	"starling/rollouts"
-	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 func (a *app) rolloutsCommand() *cobra.Command {
@@ -150,7 +150,7 @@ var speakers = map[string]string{"assistant": "model", "tool_call": "call", "too
 
 // describeEpisode indents each message under its speaker, so that none can pass for another's.
 func describeEpisode(completion string) string {
-	transcript, err := tasks.ReadTranscript(completion)
+	transcript, err := transcript.Read(completion)
 	if err != nil {
 		return completion
 	}

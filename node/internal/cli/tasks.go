@@ -11,6 +11,7 @@ import (
 	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 )
 
 func (a *app) tasksCommand() *cobra.Command {
@@ -26,10 +27,10 @@ func (a *app) tasksListCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			var table terminal.Table
 			table.Row("TASK", "FAMILY", "LEVELS", "ASKS")
-			for _, task := range tasks.List() {
+			for _, task := range catalog.List() {
 				table.Row(task.Name, task.Family, fmt.Sprintf("1-%d", len(task.Levels)), task.Summary)
 			}
-			return a.report(tasks.List(), table.String())
+			return a.report(catalog.List(), table.String())
 		},
 	}
 }
@@ -67,7 +68,7 @@ func (a *app) showTask(ctx context.Context, spec string, count int, seed uint64)
 	}
 	defer closeInto(&err, set)
 	about := map[string][]string{}
-	for _, task := range tasks.List() {
+	for _, task := range catalog.List() {
 		about[task.Name] = task.Levels
 	}
 	for _, source := range set.Sources() {

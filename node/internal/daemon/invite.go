@@ -16,6 +16,7 @@ import (
 	"starling/node/internal/setup"
 	"starling/node/internal/spec"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 	"starling/swarm"
 )
 
@@ -110,7 +111,7 @@ func (s *SwarmConfig) isThatOf(past spec.Record) bool {
 
 // The swarm that --public joins has a purpose of its own, so that its members train on the same questions.
 const (
-	commonsTasks = tasks.Search
+	commonsTasks = catalog.Search
 	commonsAbout = "Search puzzles, whose solutions are hard to find and easy to check"
 )
 

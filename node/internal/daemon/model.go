@@ -187,7 +187,7 @@ type Outcome struct {
 	Correct int     // with a reward of 1 or more
 	Lenient int     // correct, or right in some other format
 	Reward  float64 // summed
-	Episode string  // the first answer to an interactive question, as [tasks.ReadTranscript] reads it
+	Episode string  // the first answer to an interactive question, as [transcript.Read] reads it
 }
 
 // Evaluate samples answers to questions of a set, and returns an Outcome for each.

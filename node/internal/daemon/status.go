@@ -12,6 +12,7 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/learner"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 	"starling/swarm"
 )
 
@@ -178,7 +179,7 @@ func shown(g exchange.Recent, self string) report.RecentGroup {
 // shownEpisode keeps an episode's last messages. Its opening is shown as the question.
 func shownEpisode(completion string) (lastWords string, turns []tasks.Message) {
 	const mostMessages = 32
-	transcript, _ := tasks.ReadTranscript(completion) // this node wrote it, if only in a replay
+	transcript, _ := transcript.Read(completion) // this node wrote it, if only in a replay
 	transcript.Opening = ""
 	turns = transcript.Messages()
 	turns = turns[max(len(turns)-mostMessages, 0):]

@@ -14,7 +14,7 @@ import (
 	"starling/node/internal/invite"
 	"starling/node/internal/spec"
 	"starling/rollouts"
-	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/ref"
 	"starling/swarm"
 )
 
@@ -120,7 +120,7 @@ func (t *tally) check(_ context.Context, block swarm.Block) swarm.Verdict {
 		return swarm.Ignore
 	}
 	task, _, _ := strings.Cut(signed.Question.Ref, "/")
-	if tasks.IsRow(signed.Question.Ref) {
+	if ref.IsRow(signed.Question.Ref) {
 		task = "data"
 	}
 	t.mu.Lock()

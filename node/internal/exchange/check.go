@@ -9,6 +9,7 @@ import (
 	"starling/node/internal/group"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/ref"
 	"starling/swarm"
 )
 
@@ -174,19 +175,15 @@ func (c *checker) scoreGroup(ctx context.Context, g *group.Group, told []rollout
 // PeerQuestions does any of it come from the peer.
 func (c *checker) rebuild(claimed rollouts.Question) (q tasks.Question, cause group.Cause) {
 	q, err := c.Tasks.Rebuild(claimed.Ref)
-	if errors.Is(err, tasks.ErrAbsentRow) && c.PeerQuestions {
-		messages := make([]tasks.Message, len(claimed.Messages))
-		for i, m := range claimed.Messages {
-			messages[i] = tasks.Message(m)
-		}
-		q, err = c.Tasks.Adopt(claimed.Ref, messages, claimed.Answer)
+	if errors.Is(err, ref.ErrAbsentRow) && c.PeerQuestions {
+		q, err = c.Tasks.Adopt(claimed.Ref, claimed.Messages, claimed.Answer)
 	}
 	switch {
-	case errors.Is(err, tasks.ErrHeldOut):
+	case errors.Is(err, ref.ErrHeldOut):
 		cause = heldOut
-	case errors.Is(err, tasks.ErrAbsentRow):
+	case errors.Is(err, ref.ErrAbsentRow):
 		cause = absentData
-	case errors.Is(err, tasks.ErrUnknownTask):
+	case errors.Is(err, ref.ErrUnknownTask):
 		cause = unknownTask
 	case err != nil:
 		cause = forgedQuestion

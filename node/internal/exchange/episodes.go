@@ -10,6 +10,7 @@ import (
 	"starling/node/internal/group"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 // replay plays a peer's episodes again in this node's own environment. It returns them with the question as that
@@ -27,7 +28,7 @@ func replay(ctx context.Context, q tasks.Question, told []rollouts.Completion) (
 			replayed[i].Reward = episodes[i].Reward
 		}
 		if c.Ended && c.Reward != episodes[i].Reward || !c.Ended && c.Reward > 0 {
-			return tasks.ErrNotReplayed
+			return transcript.ErrNotReplayed
 		}
 		return nil
 	}
@@ -43,7 +44,7 @@ func replay(ctx context.Context, q tasks.Question, told []rollouts.Completion) (
 	}
 	for _, e := range episodes {
 		if e.Question.Opening() != episodes[0].Question.Opening() {
-			return q, nil, tasks.ErrNotReplayed
+			return q, nil, transcript.ErrNotReplayed
 		}
 	}
 	return episodes[0].Question, replayed, nil
@@ -55,11 +56,11 @@ func replayGroup(ctx context.Context, g *group.Group, told []rollouts.Completion
 	switch g.Question, g.Completions, err = replay(ctx, g.Question, told); {
 	case err == nil:
 		return none
-	case errors.Is(err, tasks.ErrTooManyTurns):
+	case errors.Is(err, transcript.ErrTooManyTurns):
 		return tooManyTurns
-	case errors.Is(err, tasks.ErrNotReplayed) && g.Question.RunsCommand(): // users' own programs may honestly differ
+	case errors.Is(err, transcript.ErrNotReplayed) && g.Question.RunsCommand(): // users' own programs may honestly differ
 		return episodeDiffers
-	case errors.Is(err, tasks.ErrNotReplayed):
+	case errors.Is(err, transcript.ErrNotReplayed):
 		return falseReward
 	case ctx.Err() != nil:
 		return timedOut
@@ -121,7 +122,7 @@ func (a *auditor) run(state *audit, g *group.Group) {
 	_, _, err := replay(a.ctx, g.Question, g.Completions[:min(len(g.Completions), audited)])
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	state.running, state.passed, state.failed = false, state.passed || err == nil, errors.Is(err, tasks.ErrNotReplayed)
+	state.running, state.passed, state.failed = false, state.passed || err == nil, errors.Is(err, transcript.ErrNotReplayed)
 }
 
 func (a *auditor) close() {

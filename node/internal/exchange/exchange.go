@@ -30,7 +30,7 @@ type Config struct {
 	Model   string     // the name that peers see
 	Health  *health.Monitor
 
-	Dir      string // for the store and the replay set; if empty, nothing is kept on disk
+	Dir      string // for the store and the set of repeats; if empty, nothing is kept on disk
 	MaxStore int64  // bytes; zero means rollouts.StoreSize
 
 	// Block lists authors to ignore. If Allow is not empty, all others are ignored too.
@@ -101,7 +101,7 @@ func New(config Config) (*Exchange, error) {
 		arrived: make(chan struct{}, 1),
 	}
 	var err error
-	if x.stock.used, err = openReplaySet(config.Dir); err != nil {
+	if x.stock.used, err = openRepeatSet(config.Dir); err != nil {
 		return nil, err
 	}
 	x.Attach(nowhere{})
@@ -114,14 +114,14 @@ func New(config Config) (*Exchange, error) {
 	return x, nil
 }
 
-func openReplaySet(dir string) (*rollouts.ReplaySet, error) {
+func openRepeatSet(dir string) (*rollouts.RepeatSet, error) {
 	if dir == "" {
-		return rollouts.OpenReplaySet("")
+		return rollouts.OpenRepeatSet("")
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	return rollouts.OpenReplaySet(filepath.Join(dir, "replay"))
+	return rollouts.OpenRepeatSet(filepath.Join(dir, "replay"))
 }
 
 // Attach gives the exchange its transport. Until then it publishes to nobody.

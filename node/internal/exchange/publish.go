@@ -15,9 +15,8 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 	now := x.config.Now()
 	x.show(round, g)
 
-	question := rollouts.Question{Ref: g.Question.Ref, Answer: g.Question.Answer}
-	for _, m := range g.Question.Messages() {
-		question.Messages = append(question.Messages, rollouts.Message(m))
+	question := rollouts.Question{Ref: g.Question.Ref, Messages: g.Question.Messages(), Answer: g.Question.Answer}
+	for _, m := range question.Messages {
 		if m.Role == "tool" || m.Role == "tool_call" { // a peer that tried to adopt the row would take such roles for a forgery
 			question.Answer = ""
 		}

@@ -13,6 +13,7 @@ import (
 	"starling/node/internal/health"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 	"starling/swarm"
 )
 
@@ -216,10 +217,10 @@ func TestTheRuleDecidesWhatIsWanted(t *testing.T) {
 }
 
 func TestEveryTaskOfTheFamilyIsWantedAtEveryLevel(t *testing.T) {
-	for _, family := range []string{tasks.Short, tasks.Paper} {
+	for _, family := range []string{catalog.Short, catalog.Paper} {
 		first := openTasks(t, tasks.Config{Tasks: []string{family}}).Sources()[0]
 		r := newRig(t, func(c *Config) { c.Tasks = openTasks(t, tasks.Config{Tasks: []string{first.String()}}) })
-		for _, task := range tasks.List() {
+		for _, task := range catalog.List() {
 			for level := range task.Levels {
 				q := must(r.config.Tasks.Draw(tasks.Source{Task: task.Name, Level: level + 1}, 1))
 				if got := r.Want(tagOf(summarize(q.Ref, oneRight(q)))); got != (task.Family == family) {
@@ -266,7 +267,7 @@ func FuzzTag(f *testing.F) {
 
 // FuzzCheck signs what it is given, so as to reach the tasks and their verifiers.
 func FuzzCheck(f *testing.F) {
-	r := newRig(f, func(c *Config) { c.Tasks = openTasks(f, tasks.Config{Tasks: []string{tasks.Short, tasks.Paper}}) })
+	r := newRig(f, func(c *Config) { c.Tasks = openTasks(f, tasks.Config{Tasks: []string{catalog.Short, catalog.Paper}}) })
 	for _, source := range r.config.Tasks.Sources() {
 		q := must(r.config.Tasks.Draw(source, 1))
 		f.Add(q.Ref, q.Answer, "<answer>-1</answer>")

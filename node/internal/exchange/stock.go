@@ -13,7 +13,7 @@ type entry = rollouts.Entry[*group.Group]
 
 // A stock holds the groups that wait for a round, and knows those that have had one. It never touches the disk.
 type stock struct {
-	used  *rollouts.ReplaySet // groups made here, or handed to a round
+	used  *rollouts.RepeatSet // groups made here, or handed to a round
 	onUse func(...rollouts.RepeatKey)
 
 	mu   sync.Mutex

@@ -5,7 +5,7 @@ import (
 
 	"starling/node/internal/group"
 	"starling/rollouts"
-	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/ref"
 	"starling/swarm"
 )
 
@@ -32,11 +32,11 @@ func summarize(ref string, completions []rollouts.Completion) group.Summary {
 
 // sourceOf cuts the last part, a seed or a row's hash, off a reference. It
 // needs no task set, so that a seed can check any tag.
-func sourceOf(ref string) string {
-	if tasks.IsRow(ref) {
+func sourceOf(reference string) string {
+	if ref.IsRow(reference) {
 		return rowSource
 	}
-	return ref[:min(max(strings.LastIndexByte(ref, '/'), 0), swarm.MaxTagSize-tagHeader)]
+	return reference[:min(max(strings.LastIndexByte(reference, '/'), 0), swarm.MaxTagSize-tagHeader)]
 }
 
 func tagOf(s group.Summary) []byte {

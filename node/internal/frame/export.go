@@ -48,7 +48,7 @@ func (m Model) Exported() *engine.Frame {
 		}
 		exported.Layout, f.Instruction = strings.Replace(compactLayout, "SIGN", sign, 1), ""
 	}
-	exported.Lead = messages(lead)
+	exported.Lead = lead
 	if !slices.ContainsFunc(lead, isAnswer) { // rows that the model is never shown stay at home
 		f.Examples = nil
 	}

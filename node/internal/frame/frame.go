@@ -84,7 +84,7 @@ func (m Model) Prompt(turns []tasks.Message, options map[string]any) (Prompt, er
 		all := map[string]any{}
 		maps.Copy(all, f.Options)
 		maps.Copy(all, options)
-		prompt, err := m.Policy.ChatPrompt(messages(q.Messages()), all)
+		prompt, err := m.Policy.ChatPrompt(q.Messages(), all)
 		return Prompt{Tokens: prompt.Tokens, OpenThought: prompt.OpenThought}, err
 	case m.Style == tasks.Compact && isFile(f):
 		return Prompt{Tokens: m.Policy.EncodePrompt(q.Compact())}, nil
@@ -105,10 +105,3 @@ func (p Prompt) Open(text string) string {
 }
 
 func isFile(f tasks.Frame) bool { return f.Task != "" && f.Level == 0 }
-
-func messages(turns []tasks.Message) (converted []engine.Message) {
-	for _, turn := range turns {
-		converted = append(converted, engine.Message(turn))
-	}
-	return converted
-}

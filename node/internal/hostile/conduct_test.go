@@ -11,6 +11,7 @@ import (
 	"starling/identity"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 )
 
 // A conduct is one way to misbehave.
@@ -28,7 +29,7 @@ type maker func(p *testPeer, n int) (tag, block []byte)
 // liar is the model named in every group that must never be trained on.
 const liar = "liar"
 
-var questions = must(tasks.Open(context.Background(), tasks.Config{Tasks: []string{tasks.Short}}))
+var questions = must(tasks.Open(context.Background(), tasks.Config{Tasks: []string{catalog.Short}}))
 
 func anyQuestion() tasks.Question {
 	sources := questions.Sources()

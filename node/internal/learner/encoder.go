@@ -41,7 +41,7 @@ func (e Encoder) Prompt(q tasks.Question) (tokens []int32, err error) {
 }
 
 func (e Encoder) chatPrompt(q tasks.Question) (engine.ChatPrompt, error) {
-	return e.Policy.ChatPrompt(engineMessages(q.Messages()), chatOptions(q))
+	return e.Policy.ChatPrompt(q.Messages(), chatOptions(q))
 }
 
 // Completion returns the tokens with which this policy would have written text,

@@ -17,6 +17,7 @@ import (
 	"starling/node/internal/rule"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 // terse is the starter, taught to end a turn after a digit or so.
@@ -123,7 +124,7 @@ func TestOnlyThePolicysOwnTokensAreTrainedOn(t *testing.T) {
 					given = append(given, tokens[at])
 				}
 			}
-			transcript := must(tasks.ReadTranscript(own.Completions[i].Text))
+			transcript := must(transcript.Read(own.Completions[i].Text))
 			want := strings.TrimSpace("Go.\n\n"+transcript.Opening) + "=" + strings.Repeat("ok", len(transcript.Turns)-1)
 			if got := l.Policy.(*engine.Policy).Decode(given); got != want || math.Abs(logProb-own.Completions[i].LogProb) > 1e-3 {
 				t.Fatalf("%q is not trained on, want %q; the rest scores %g, and was drawn with %g", got, want, logProb, own.Completions[i].LogProb)

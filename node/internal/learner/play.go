@@ -9,6 +9,7 @@ import (
 
 	"starling/engine"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 // A play is one episode of the policy's.
@@ -152,7 +153,7 @@ func (pl *player) answer(ctx context.Context, p *play, turn engine.Turn) engine.
 	p.spans = append(p.spans, Span{Tokens: turn.Tokens, Trained: true, LogProbs: turn.LogProbs})
 	written := pl.thinking(p.question).OpenThought + turn.Text
 	if p.cutOff = !turn.Ended; p.cutOff {
-		e.Transcript.Turns = append(e.Transcript.Turns, tasks.Turn{Text: written})
+		e.Transcript.Turns = append(e.Transcript.Turns, transcript.Turn{Text: written})
 		return over
 	}
 	text, calls := pl.readTurn(p.question, written)

@@ -3,8 +3,8 @@ package learner
 import (
 	"strings"
 
-	"starling/engine"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 // isGame reports whether the question is a built-in one of several turns.
@@ -22,13 +22,6 @@ func chatOptions(q tasks.Question) map[string]any {
 	return options
 }
 
-func engineMessages(messages []tasks.Message) (converted []engine.Message) {
-	for _, m := range messages {
-		converted = append(converted, engine.Message(m))
-	}
-	return converted
-}
-
 // readTurn parts what the policy wrote into its words and its calls.
 func (e Encoder) readTurn(q tasks.Question, written string) (text string, calls []string) {
 	if q.Tools() == nil {
@@ -42,7 +35,7 @@ func (e Encoder) readTurn(q tasks.Question, written string) (text string, calls 
 }
 
 // replies returns the tokens between the end of a turn and the start of the next.
-func (e Encoder) replies(q tasks.Question, turn tasks.Turn) ([]int32, error) {
+func (e Encoder) replies(q tasks.Question, turn transcript.Turn) ([]int32, error) {
 	_, replies := turn.Messages()
 	switch e.Style {
 	case tasks.Plain:
@@ -50,7 +43,7 @@ func (e Encoder) replies(q tasks.Question, turn tasks.Turn) ([]int32, error) {
 	case tasks.Compact:
 		return e.Policy.EncodeCompletion(strings.Join(turn.Replies, "\n")), nil
 	}
-	next, err := e.Policy.ChatReplies(engineMessages(q.Messages()), engineMessages(replies), chatOptions(q))
+	next, err := e.Policy.ChatReplies(q.Messages(), replies, chatOptions(q))
 	return next.Tokens, err
 }
 
@@ -67,14 +60,14 @@ func (s Sample) written(logProbs []float32) (kept []float32) {
 
 // episode is Answer for a transcript. Only the turns are trained on, and nothing follows the last.
 func (e Encoder) episode(q tasks.Question, completion string, advantage float64) Sample {
-	transcript, err := tasks.ReadTranscript(completion)
+	transcript, err := transcript.Read(completion)
 	if err != nil || transcript.Opening != q.Opening() {
 		return Sample{}
 	}
 	s := Sample{Advantage: advantage}
 	for i, turn := range transcript.Turns {
 		written, _ := turn.Messages()
-		spans := e.turn(q, e.Policy.WriteTurn(engineMessages(written)), len(turn.Replies) > 0, advantage).Spans
+		spans := e.turn(q, e.Policy.WriteTurn(written), len(turn.Replies) > 0, advantage).Spans
 		if len(spans) == 0 {
 			return Sample{}
 		}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"starling/engine"
-	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 const withTools = `"tools": [{"type": "function", "function": {"name": "f"}}]`
@@ -44,7 +44,7 @@ func TestResultsFollowTheOrderOfTheirCalls(t *testing.T) {
 	r, _ := parse([]byte(`{"messages": [{"role": "assistant", "content": null, "tool_calls": [
 		{"id": "a", "function": {"name": "f", "arguments": "{\"x\":1}"}}, {"id": "b", "function": {"name": "g"}}]},
 		{"role": "tool", "tool_call_id": "b", "content": "of g"}, {"role": "tool", "tool_call_id": "a", "content": "of f"}]}`), true)
-	turn := tasks.Turn{Calls: []string{`{"name":"f","arguments":{"x":1}}`, `{"name":"g","arguments":{}}`}, Replies: []string{"of f", "of g"}}
+	turn := transcript.Turn{Calls: []string{`{"name":"f","arguments":{"x":1}}`, `{"name":"g","arguments":{}}`}, Replies: []string{"of f", "of g"}}
 	if got, err := r.turns(); err != nil || !slices.Equal(got, slices.Concat(turn.Messages())) {
 		t.Errorf("got %q, %v", got, err)
 	}

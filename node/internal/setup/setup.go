@@ -18,6 +18,7 @@ import (
 	"starling/node/internal/rule"
 	"starling/node/internal/spec"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 	"starling/swarm"
 )
 
@@ -50,7 +51,7 @@ func Open(ctx context.Context, s spec.Spec, node identity.ID, origin Origin) (_ 
 	if s.Model.Name == engine.Starter && !origin.committed() {
 		origin.Past.WarmUp = warmUpFor(r.Set)
 	}
-	if r.WarmUp = origin.Past.WarmUp; r.WarmUp == tasks.Search || r.WarmUp == tasks.Agent {
+	if r.WarmUp = origin.Past.WarmUp; r.WarmUp == catalog.Search || r.WarmUp == catalog.Agent {
 		r.Defaults = r.Defaults.ForSearch()
 	}
 	if !origin.Past.Exists() {

@@ -20,6 +20,7 @@ import (
 	"starling/node/internal/learner"
 	"starling/node/internal/spec"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 )
 
 // A WarmUp is the supervised training that turns the engine's random starter
@@ -41,16 +42,16 @@ var (
 // WarmUps are the recipes, by the names that homes remember. A search task has no known answer,
 // so its practice is on well-formed guesses: the starter learns what an answer looks like, and no more.
 var WarmUps = map[string]WarmUp{
-	"":           {Steps: 200, Questions: 48, Rate: 1e-3, Practice: shortPractice},
-	tasks.Search: {Steps: 500, Questions: 24, Rate: 2e-3, Practice: searchPractice},
-	bothFamilies: {Steps: 500, Questions: 48, Rate: 1e-3, Practice: union(shortPractice, searchPractice)},
-	tasks.Agent:  {Steps: 60, Questions: 16, Rate: 2e-3, Practice: agentPractice},
-	allFamilies:  {Steps: 500, Questions: 48, Rate: 1e-3, Practice: union(union(shortPractice, searchPractice), agentPractice)},
+	"":             {Steps: 200, Questions: 48, Rate: 1e-3, Practice: shortPractice},
+	catalog.Search: {Steps: 500, Questions: 24, Rate: 2e-3, Practice: searchPractice},
+	bothFamilies:   {Steps: 500, Questions: 48, Rate: 1e-3, Practice: union(shortPractice, searchPractice)},
+	catalog.Agent:  {Steps: 60, Questions: 16, Rate: 2e-3, Practice: agentPractice},
+	allFamilies:    {Steps: 500, Questions: 48, Rate: 1e-3, Practice: union(union(shortPractice, searchPractice), agentPractice)},
 }
 
 const (
-	bothFamilies = tasks.Short + "+" + tasks.Search
-	allFamilies  = bothFamilies + "+" + tasks.Agent
+	bothFamilies = catalog.Short + "+" + catalog.Search
+	allFamilies  = bothFamilies + "+" + catalog.Agent
 )
 
 func union(a, b map[string]int) map[string]int {
@@ -68,13 +69,13 @@ func warmUpFor(set *tasks.Set) string {
 	case asks(agentPractice) && (asks(shortPractice) || asks(searchPractice)):
 		return allFamilies
 	case asks(agentPractice):
-		return tasks.Agent
+		return catalog.Agent
 	case !asks(searchPractice):
 		return ""
 	case asks(shortPractice):
 		return bothFamilies
 	}
-	return tasks.Search
+	return catalog.Search
 }
 
 // WarmUpFor is warmUpFor for tasks given by name. Wrong names are left for whoever asks the questions to report.
@@ -122,14 +123,14 @@ func (w WarmUp) Weights(ctx context.Context, threads int, log *slog.Logger) (wei
 }
 
 func (w WarmUp) make(ctx context.Context, threads int, log *slog.Logger) ([]byte, error) {
-	families, workload := []string{tasks.Short}, engine.Workload{Prompts: w.Questions, Completions: 1, PromptTokens: 16, CompletionTokens: 8}
+	families, workload := []string{catalog.Short}, engine.Workload{Prompts: w.Questions, Completions: 1, PromptTokens: 16, CompletionTokens: 8}
 	for task := range searchPractice {
 		if w.Practice[task] > 0 {
-			families, workload.PromptTokens, workload.CompletionTokens = []string{tasks.Short, tasks.Search}, 48, 12
+			families, workload.PromptTokens, workload.CompletionTokens = []string{catalog.Short, catalog.Search}, 48, 12
 		}
 	}
 	if w.Practice["guess"] > 0 {
-		families, workload.CompletionTokens = append(families, tasks.Agent), 40
+		families, workload.CompletionTokens = append(families, catalog.Agent), 40
 	}
 	set, err := tasks.Open(ctx, tasks.Config{Tasks: families})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/rule"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 )
 
 const (
@@ -40,15 +41,15 @@ type Profile struct {
 
 var (
 	starterProfile = Profile{
-		Name: "starter", Model: engine.Starter, Family: tasks.Short, rate: 3e-4, loraRate: 1e-3,
+		Name: "starter", Model: engine.Starter, Family: catalog.Short, rate: 3e-4, loraRate: 1e-3,
 		fewestTokens: 8, mostTokens: 64, evalEvery: 100, evalQuestions: 600, checkpointEvery: 30 * time.Second,
 	}
 	cpuProfile = Profile{
-		Name: "cpu", Model: "HuggingFaceTB/SmolLM2-135M-Instruct", Family: tasks.Paper, rate: 2e-5, loraRate: 2e-4,
+		Name: "cpu", Model: "HuggingFaceTB/SmolLM2-135M-Instruct", Family: catalog.Paper, rate: 2e-5, loraRate: 2e-4,
 		fewestTokens: 16, mostTokens: 256, evalEvery: 50, evalQuestions: 144, checkpointEvery: 10 * time.Minute,
 	}
 	gpuProfile = Profile{
-		Name: "gpu", Model: "Qwen/Qwen2.5-0.5B-Instruct", Family: tasks.Paper, rate: 5e-6, loraRate: 5e-5,
+		Name: "gpu", Model: "Qwen/Qwen2.5-0.5B-Instruct", Family: catalog.Paper, rate: 5e-6, loraRate: 5e-5,
 		fewestTokens: 256, mostTokens: 1024, evalEvery: 100, evalQuestions: 450, checkpointEvery: 10 * time.Minute,
 	}
 )

@@ -42,8 +42,8 @@ type File struct {
 	unanswered []table.Place
 }
 
-// A Turn is one message of a prompt.
-type Turn struct {
+// A Turn is one message of a prompt. It is the same type as tasks.Message.
+type Turn = struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
 }

@@ -14,6 +14,7 @@ import (
 	"starling/node/internal/cli/internal/cards"
 	"starling/node/internal/daemon"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 )
 
 // The ways in which nodes draw their questions.
@@ -92,7 +93,7 @@ func ParseWarmUp(text string) (WarmUp, error) {
 	if err != nil || steps < 1 || names == "" {
 		return WarmUp{}, errors.New("must be tasks and steps, such as add+sort:300 or short:100")
 	}
-	if names == tasks.Short {
+	if names == catalog.Short {
 		return WarmUp{Steps: steps}, nil
 	}
 	return WarmUp{strings.Split(names, "+"), steps}, nil
@@ -100,7 +101,7 @@ func ParseWarmUp(text string) (WarmUp, error) {
 
 func (w WarmUp) String() string {
 	if len(w.Tasks) == 0 {
-		return fmt.Sprintf("%s:%d", tasks.Short, w.Steps)
+		return fmt.Sprintf("%s:%d", catalog.Short, w.Steps)
 	}
 	return fmt.Sprintf("%s:%d", strings.Join(w.Tasks, "+"), w.Steps)
 }

@@ -7,6 +7,7 @@ import (
 
 	"starling/engine"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 )
 
 var (
@@ -28,7 +29,7 @@ var presets = map[string]Plan{
 		Splits: evenSplit, Rules: []string{solved}, Seeds: fiveSeeds,
 	},
 	"search": {
-		Setup:  Setup{Nodes: 8, Models: starter, Questions: tasks.Config{Tasks: []string{tasks.Search}}, Rounds: 1400, EvalEvery: 100, EvalQuestions: 150},
+		Setup:  Setup{Nodes: 8, Models: starter, Questions: tasks.Config{Tasks: []string{catalog.Search}}, Rounds: 1400, EvalEvery: 100, EvalQuestions: 150},
 		Splits: []Split{{8, 0}, {1, 16}}, Rules: []string{replay}, Seeds: fiveSeeds,
 	},
 	"paper": {

@@ -1,11 +1,25 @@
-package tasks
+// Package transcript records an episode: what the policy wrote in each turn, and what it was told.
+package transcript
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 )
+
+// Reasons why a transcript cannot be replayed, beside the environment's own failures.
+var (
+	ErrNotReplayed  = errors.New("the episode does not replay as it was told")
+	ErrTooManyTurns = errors.New("the episode has more turns than are allowed here")
+)
+
+// message is the same type as tasks.Message.
+type message = struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
 
 // A Transcript is an episode in no model's own form. As JSON it is the text of the episode's completion.
 type Transcript struct {
@@ -22,15 +36,15 @@ type Turn struct {
 	Replies []string `json:"replies,omitempty"`
 }
 
-// ReadTranscript reads the completion of an episode.
-func ReadTranscript(completion string) (t Transcript, err error) {
+// Read reads the completion of an episode.
+func Read(completion string) (t Transcript, err error) {
 	if err := json.Unmarshal([]byte(completion), &t); err != nil {
 		return t, fmt.Errorf("the completion is not an episode's transcript: %w", err)
 	}
 	return t, nil
 }
 
-// Completion is the inverse of [ReadTranscript].
+// Completion is the inverse of [Read].
 func (t Transcript) Completion() string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
@@ -40,9 +54,9 @@ func (t Transcript) Completion() string {
 }
 
 // Messages returns the whole episode as a chat.
-func (t Transcript) Messages() (messages []Message) {
+func (t Transcript) Messages() (messages []message) {
 	if t.Opening != "" {
-		messages = append(messages, Message{"user", t.Opening})
+		messages = append(messages, message{"user", t.Opening})
 	}
 	for _, turn := range t.Turns {
 		written, replies := turn.Messages()
@@ -53,18 +67,19 @@ func (t Transcript) Messages() (messages []Message) {
 
 // Messages returns the assistant's message with a "tool_call" for each call, and then the replies: from
 // a "tool" to each call, or else from the user.
-func (t Turn) Messages() (written, replies []Message) {
-	written, replier := []Message{{"assistant", t.Text}}, "user"
+func (t Turn) Messages() (written, replies []message) {
+	written, replier := []message{{"assistant", t.Text}}, "user"
 	for _, call := range t.Calls {
-		written, replier = append(written, Message{"tool_call", call}), "tool"
+		written, replier = append(written, message{"tool_call", call}), "tool"
 	}
 	for _, reply := range t.Replies {
-		replies = append(replies, Message{replier, reply})
+		replies = append(replies, message{replier, reply})
 	}
 	return written, replies
 }
 
-func (t Transcript) equal(other Transcript) bool {
+// Equal reports whether two transcripts tell the same episode.
+func (t Transcript) Equal(other Transcript) bool {
 	return t.Opening == other.Opening && slices.EqualFunc(t.Turns, other.Turns, func(a, b Turn) bool {
 		return a.Text == b.Text && slices.Equal(a.Calls, b.Calls) && slices.Equal(a.Replies, b.Replies)
 	})

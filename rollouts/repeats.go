@@ -2,6 +2,8 @@ package rollouts
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,18 +13,38 @@ import (
 )
 
 const (
-	replayWindow = 1 << 16
-	replayMagic  = "starling replay "
-	replayHeader = replayMagic + "1\n"
+	repeatWindow = 1 << 16
+	repeatMagic  = "starling replay "
+	repeatHeader = repeatMagic + "1\n"
 	keySize      = len(RepeatKey{})
 )
 
-// A ReplaySet remembers the last 65,536 keys added to it, and at most twice as
+// A RepeatKey tells repeats apart from new groups. A CID cannot: anyone can
+// sign the same text again.
+type RepeatKey [8]byte
+
+// RepeatKey hashes the question's reference and the completions' texts, in any order.
+func (g *Group) RepeatKey() RepeatKey {
+	texts := make([]string, 0, 1+len(g.Completions))
+	texts = append(texts, validText(g.Question.Ref))
+	for _, c := range g.Completions {
+		texts = append(texts, validText(c.Text))
+	}
+	slices.Sort(texts[1:])
+	var data []byte
+	for _, text := range texts {
+		data = append(binary.AppendUvarint(data, uint64(len(text))), text...)
+	}
+	sum := sha256.Sum256(data)
+	return RepeatKey(sum[:len(RepeatKey{})])
+}
+
+// A RepeatSet remembers the last 65,536 keys added to it, and at most twice as
 // many, across restarts. It is safe for concurrent use.
 //
 // Keys fill one generation, an append-only file. When that is full it is
 // renamed over the generation before it, which is thereby forgotten.
-type ReplaySet struct {
+type RepeatSet struct {
 	path string
 
 	mu                sync.Mutex // never held while writing
@@ -33,14 +55,14 @@ type ReplaySet struct {
 	saved int // keys in the file
 }
 
-// OpenReplaySet reads the set kept at path and path+".old", which need not
+// OpenRepeatSet reads the set kept at path and path+".old", which need not
 // exist. With an empty path the set lives in memory alone.
-func OpenReplaySet(path string) (*ReplaySet, error) {
+func OpenRepeatSet(path string) (*RepeatSet, error) {
 	// Both generations get their full size now, so that memory does not grow later.
-	s := &ReplaySet{
+	s := &RepeatSet{
 		path:     path,
-		current:  make(map[RepeatKey]struct{}, replayWindow),
-		previous: make(map[RepeatKey]struct{}, replayWindow),
+		current:  make(map[RepeatKey]struct{}, repeatWindow),
+		previous: make(map[RepeatKey]struct{}, repeatWindow),
 	}
 	if path == "" {
 		return s, nil
@@ -62,9 +84,9 @@ func readKeys(path string, set map[RepeatKey]struct{}) (int, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
-	keys, ok := bytes.CutPrefix(data, []byte(replayHeader))
+	keys, ok := bytes.CutPrefix(data, []byte(repeatHeader))
 	if !ok {
-		if len(data) >= len(replayHeader) && bytes.HasPrefix(data, []byte(replayMagic)) {
+		if len(data) >= len(repeatHeader) && bytes.HasPrefix(data, []byte(repeatMagic)) {
 			return 0, fmt.Errorf("%s was written by a later version of Starling: upgrade, or delete the file", path)
 		}
 		return 0, nil
@@ -77,7 +99,7 @@ func readKeys(path string, set map[RepeatKey]struct{}) (int, error) {
 }
 
 // Has reports whether key is remembered. It never waits for the disk.
-func (s *ReplaySet) Has(key RepeatKey) bool {
+func (s *RepeatSet) Has(key RepeatKey) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, current := s.current[key]
@@ -86,19 +108,19 @@ func (s *ReplaySet) Has(key RepeatKey) bool {
 }
 
 // Mark remembers the keys without waiting for the disk. The next Add writes them.
-func (s *ReplaySet) Mark(keys ...RepeatKey) {
+func (s *RepeatSet) Mark(keys ...RepeatKey) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, key := range keys {
 		if _, ok := s.current[key]; ok {
 			continue
 		}
-		if len(s.current) >= replayWindow {
+		if len(s.current) >= repeatWindow {
 			s.current, s.previous = s.previous, s.current
 			clear(s.current)
 		}
 		s.current[key] = struct{}{}
-		if s.path != "" && len(s.unsaved) < 2*replayWindow { // a dead disk must not fill the memory
+		if s.path != "" && len(s.unsaved) < 2*repeatWindow { // a dead disk must not fill the memory
 			s.unsaved = append(s.unsaved, key)
 		}
 	}
@@ -106,7 +128,7 @@ func (s *ReplaySet) Mark(keys ...RepeatKey) {
 
 // Add remembers the keys, and has written them when it returns. If writing
 // fails they are still remembered, and the next call tries again.
-func (s *ReplaySet) Add(keys ...RepeatKey) error {
+func (s *RepeatSet) Add(keys ...RepeatKey) error {
 	s.Mark(keys...)
 	s.disk.Lock()
 	defer s.disk.Unlock()
@@ -127,14 +149,14 @@ func (s *ReplaySet) Add(keys ...RepeatKey) error {
 }
 
 // write appends as many of the keys as fit in one generation, and returns their number.
-func (s *ReplaySet) write(keys []RepeatKey) (int, error) {
-	if s.saved >= replayWindow {
+func (s *RepeatSet) write(keys []RepeatKey) (int, error) {
+	if s.saved >= repeatWindow {
 		if err := os.Rename(s.path, s.path+".old"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return 0, err
 		}
 		s.saved = 0
 	}
-	keys = keys[:min(len(keys), replayWindow-s.saved)]
+	keys = keys[:min(len(keys), repeatWindow-s.saved)]
 	data := make([]byte, 0, len(keys)*keySize)
 	for _, key := range keys {
 		data = append(data, key[:]...)
@@ -144,8 +166,8 @@ func (s *ReplaySet) write(keys []RepeatKey) (int, error) {
 		return 0, err
 	}
 	// Writing at offsets covers a torn key, and mends a lost header.
-	_, headerErr := file.WriteAt([]byte(replayHeader), 0)
-	_, keysErr := file.WriteAt(data, int64(len(replayHeader)+s.saved*keySize))
+	_, headerErr := file.WriteAt([]byte(repeatHeader), 0)
+	_, keysErr := file.WriteAt(data, int64(len(repeatHeader)+s.saved*keySize))
 	if err := errors.Join(headerErr, keysErr, file.Close()); err != nil {
 		return 0, err
 	}

@@ -2,27 +2,21 @@ package tasks
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"starling/rollouts/tasks/internal/env"
-)
-
-// Reasons why [Question.Replay] gives no episode, beside the environment's own failures.
-var (
-	ErrNotReplayed  = errors.New("the episode does not replay as it was told")
-	ErrTooManyTurns = errors.New("the episode has more turns than are allowed here")
+	"starling/rollouts/tasks/transcript"
 )
 
 // Replay plays a transcript's actions again, in this node's own environment, and returns the episode, closed. Every
 // observation must be the one that the transcript holds. Only an episode that did not end may stop within a turn.
 func (q Question) Replay(ctx context.Context, completion string, ended bool) (*Episode, error) {
-	told, err := ReadTranscript(completion)
+	told, err := transcript.Read(completion)
 	if err != nil || len(told.Turns) == 0 {
-		return nil, ErrNotReplayed
+		return nil, transcript.ErrNotReplayed
 	}
 	if q.Interactive() && len(told.Turns) > q.maxTurns() {
-		return nil, ErrTooManyTurns
+		return nil, transcript.ErrTooManyTurns
 	}
 	e, err := q.Begin(ctx, true)
 	if err != nil {
@@ -31,7 +25,7 @@ func (q Question) Replay(ctx context.Context, completion string, ended bool) (*E
 	defer e.Close()
 	for i, turn := range told.Turns {
 		if e.Over {
-			return nil, ErrNotReplayed
+			return nil, transcript.ErrNotReplayed
 		}
 		if cutOff := !ended && i == len(told.Turns)-1 && len(turn.Replies) == 0; cutOff {
 			e.Transcript.Turns = append(e.Transcript.Turns, turn)
@@ -39,8 +33,8 @@ func (q Question) Replay(ctx context.Context, completion string, ended bool) (*E
 			return nil, err
 		}
 	}
-	if !e.Transcript.equal(told) {
-		return nil, ErrNotReplayed
+	if !e.Transcript.Equal(told) {
+		return nil, transcript.ErrNotReplayed
 	}
 	return e, nil
 }

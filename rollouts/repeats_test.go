@@ -1,0 +1,78 @@
+package rollouts
+
+import (
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func keys(first, n int) []RepeatKey {
+	list := make([]RepeatKey, n)
+	for i := range list {
+		binary.BigEndian.PutUint64(list[i][:], uint64(first+i))
+	}
+	return list
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantRemembered(t *testing.T, s *RepeatSet, list []RepeatKey) {
+	t.Helper()
+	for _, key := range list {
+		if !s.Has(key) {
+			t.Fatalf("key %x is forgotten", key)
+		}
+	}
+}
+
+func TestRepeatSetKeepsItsWindowAcrossRestartsAndStaysBounded(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "replay")
+	const batch = repeatWindow*3/4 + 1
+	for added := batch; added < 6*batch; added += batch {
+		check(t, must(OpenRepeatSet(path)).Add(keys(added-batch, batch)...))
+		restarted := must(OpenRepeatSet(path))
+		wantRemembered(t, restarted, keys(max(0, added-repeatWindow), min(added, repeatWindow)))
+		if restarted.Has(keys(added-2*repeatWindow-1, 1)[0]) || restarted.Has(keys(added, 1)[0]) {
+			t.Fatalf("after %d keys, the set has one from outside its window", added)
+		}
+	}
+}
+
+func TestRepeatSetRecoversFromATornWrite(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "replay")
+	for size := range len(repeatHeader) + 3*keySize {
+		check(t, must(OpenRepeatSet(path)).Add(keys(0, 3)...))
+		check(t, os.Truncate(path, int64(size)))
+		check(t, must(OpenRepeatSet(path)).Add(keys(10, 2)...))
+		whole := max(0, size-len(repeatHeader)) / keySize
+		wantRemembered(t, must(OpenRepeatSet(path)), append(keys(0, whole), keys(10, 2)...))
+		check(t, os.Remove(path))
+	}
+}
+
+func TestRepeatSetOutlastsAFailingDisk(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "missing")
+	s := must(OpenRepeatSet(filepath.Join(dir, "replay")))
+	if err := s.Add(keys(0, 2)...); err == nil {
+		t.Fatal("a failed write was not reported")
+	}
+	wantRemembered(t, s, keys(0, 2))
+	check(t, os.Mkdir(dir, 0o700))
+	check(t, s.Add())
+	wantRemembered(t, must(OpenRepeatSet(filepath.Join(dir, "replay"))), keys(0, 2))
+}
+
+func TestRepeatSetOfALaterVersionIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "replay")
+	check(t, os.WriteFile(path, []byte(repeatMagic+"2\n"), 0o600))
+	if _, err := OpenRepeatSet(path); err == nil || !strings.Contains(err.Error(), "later version") {
+		t.Errorf("got %v", err)
+	}
+}
