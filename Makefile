@@ -34,7 +34,7 @@ test-checkpoints: ## Compare with transformers on real checkpoints (800 MB, down
 	$(GO) test ./engine -count=1 -v -run '^TestCheckpoints$$' -checkpoints=$(CHECKPOINTS)
 
 test-dashboard: build ## Drive the dashboard in Chromium
-	$(GO) test -tags browser ./node/internal/daemon -count=1 -run '^TestDashboard' -starling='$(abspath bin/starling)' -screenshots='$(abspath $(SCREENSHOTS))'
+	$(GO) test -tags browser ./node/internal/serve -count=1 -run '^TestDashboard' -starling='$(abspath bin/starling)' -screenshots='$(abspath $(SCREENSHOTS))'
 
 test-guides: build ## Follow the guides' commands, in a network namespace with no route out
 	$(PYTHON) scripts/check_guides.py bin/starling

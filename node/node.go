@@ -7,6 +7,7 @@ import (
 	"context"
 
 	"starling/node/internal/daemon"
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 )
 
@@ -30,13 +31,13 @@ type (
 	// Snapshot is all that a dashboard shows of one node.
 	Snapshot = report.Snapshot
 	// Source names a model to use: a starting model, or what a home has trained.
-	Source = daemon.Source
+	Source = model.Source
 	// A Model answers questions and cannot be trained.
-	Model = daemon.Model
+	Model = model.Model
 )
 
 // Open locks the home, loads the model and its newest checkpoint, and joins the swarm.
 func Open(ctx context.Context, c Config) (*Node, error) { return daemon.Open(ctx, c) }
 
 // OpenModel loads a model. It takes no lock, so it can read the home of a running node.
-func OpenModel(ctx context.Context, s Source) (*Model, error) { return daemon.OpenModel(ctx, s) }
+func OpenModel(ctx context.Context, s Source) (*Model, error) { return model.Open(ctx, s) }

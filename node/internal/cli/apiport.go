@@ -6,31 +6,31 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
+	"starling/node/internal/serve"
 
-	"starling/node/internal/daemon"
+	"github.com/google/renameio/v2"
 )
 
 // portFile holds the port that a folder's API was last given, so that a dashboard left open finds the next run.
 const portFile = "api.port"
 
 // listenAPI takes the address that c names. Failing that it takes dir's last port if it is free, or else any.
-func listenAPI(c daemon.APIConfig, dir string) (*daemon.API, error) {
+func listenAPI(c serve.Config, dir string) (*serve.Server, error) {
 	if c.Address == "" && dir != "" {
 		if port, err := os.ReadFile(filepath.Join(dir, portFile)); err == nil {
 			again := c
 			again.Address = "127.0.0.1:" + strings.TrimSpace(string(port))
-			if api, err := daemon.ListenAPI(again); err == nil {
+			if api, err := serve.Listen(again); err == nil {
 				return api, nil
 			}
 		}
 	}
-	return daemon.ListenAPI(c)
+	return serve.Listen(c)
 }
 
 // keepPort leaves the port in dir for listenAPI, unless the user chose it: that one may be
 // forwarded from outside, and the next run may have no token.
-func (a *app) keepPort(api *daemon.API, c daemon.APIConfig, dir string) {
+func (a *app) keepPort(api *serve.Server, c serve.Config, dir string) {
 	if c.Address != "" || dir == "" {
 		return
 	}

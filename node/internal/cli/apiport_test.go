@@ -4,12 +4,12 @@ import (
 	"log/slog"
 	"testing"
 
-	"starling/node/internal/daemon"
+	"starling/node/internal/serve"
 )
 
 func TestTheAPIComesBackOnItsPortIfThatIsFree(t *testing.T) {
 	a, dir := &app{log: slog.New(slog.DiscardHandler)}, t.TempDir()
-	start := func(c daemon.APIConfig) *daemon.API {
+	start := func(c serve.Config) *serve.Server {
 		api, err := listenAPI(c, dir)
 		if err != nil {
 			t.Fatal(err)
@@ -18,13 +18,13 @@ func TestTheAPIComesBackOnItsPortIfThatIsFree(t *testing.T) {
 		a.keepPort(api, c, dir)
 		return api
 	}
-	first := start(daemon.APIConfig{})
-	_ = start(daemon.APIConfig{Address: "127.0.0.1:0"}).Close() // the user's own choice is not kept
+	first := start(serve.Config{})
+	_ = start(serve.Config{Address: "127.0.0.1:0"}).Close() // the user's own choice is not kept
 	_ = first.Close()
-	if again := start(daemon.APIConfig{}); again.URL() != first.URL() {
+	if again := start(serve.Config{}); again.URL() != first.URL() {
 		t.Errorf("it moved from %s to %s", first.URL(), again.URL())
 	}
-	if beside := start(daemon.APIConfig{}); beside.URL() == first.URL() {
+	if beside := start(serve.Config{}); beside.URL() == first.URL() {
 		t.Errorf("two have %s", first.URL())
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
+	"starling/node/internal/model"
 )
 
 func (a *app) askCommand() *cobra.Command {
@@ -27,15 +27,15 @@ func (a *app) askCommand() *cobra.Command {
 	}
 	source := addSourceFlags(cmd.Flags())
 	addFrameFlags(cmd.Flags(), source)
-	var decoding daemon.Decoding
+	var decoding model.Decoding
 	addDecodingFlags(cmd.Flags(), &decoding)
 
 	cmd.RunE = func(cmd *cobra.Command, words []string) (err error) {
-		model, err := a.openModel(cmd, source)
+		m, err := a.openModel(cmd, source)
 		if err != nil {
 			return err
 		}
-		defer closeInto(&err, model)
+		defer closeInto(&err, m)
 		if !cmd.Flags().Changed("seed") {
 			decoding.Seed = rand.Uint64()
 		}
@@ -45,17 +45,17 @@ func (a *app) askCommand() *cobra.Command {
 			}
 		}
 		question := strings.Join(words, " ")
-		answer, err := model.Ask(cmd.Context(), question, decoding, stream)
+		answer, err := m.Ask(cmd.Context(), question, decoding, stream)
 		if err != nil {
 			return err
 		}
-		return a.report(map[string]string{"model": model.Name(), "question": question, "answer": answer}, "\n")
+		return a.report(map[string]string{"model": m.Name(), "question": question, "answer": answer}, "\n")
 	}
 	return cmd
 }
 
 // addFrameFlags adds the flags that say how a bare question is worded.
-func addFrameFlags(flags *pflag.FlagSet, s *daemon.Source) {
+func addFrameFlags(flags *pflag.FlagSet, s *model.Source) {
 	flags.BoolVar(&s.Raw, "raw", false, "leave out the instruction and examples that the model was trained with")
 	flags.StringVar(&s.Task, "task", "", "take them from the task or data file of this `NAME` (default: the first file)")
 	settings.Own(flags, "raw", "task")

@@ -14,6 +14,7 @@ import (
 	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/daemon"
 	"starling/node/internal/report"
+	"starling/node/internal/serve"
 	"starling/swarm"
 )
 
@@ -21,7 +22,7 @@ import (
 type service struct {
 	config daemon.Config
 	swarm  daemon.SwarmConfig
-	api    daemon.APIConfig
+	api    serve.Config
 }
 
 func (d *service) addFlags(flags *pflag.FlagSet) {
@@ -55,7 +56,7 @@ func addPublicFlags(flags *pflag.FlagSet, public *bool, bootstrap *[]string) {
 	flags.StringSliceVar(bootstrap, "bootstrap", nil, "with --public, enter at `ADDR`: an IPFS node's address, or a BitTorrent node's HOST:PORT (repeatable)")
 }
 
-func addAPIFlags(flags *pflag.FlagSet, c *daemon.APIConfig) {
+func addAPIFlags(flags *pflag.FlagSet, c *serve.Config) {
 	defer section(flags, "API and dashboard")()
 	flags.StringVar(&c.Address, "api", "", "listen on `HOST:PORT` (default: a free port on loopback)")
 	flags.StringVar(&c.Token, "api-token", "", "a `TOKEN` that every request must carry; needed beyond loopback")

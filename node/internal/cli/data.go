@@ -15,6 +15,7 @@ import (
 	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/model"
 	"starling/rollouts/tasks"
 )
 
@@ -37,7 +38,7 @@ type dataCheck struct {
 	questions tasks.Config
 	modelName string
 	show      int
-	model     *daemon.Model // nil without --model
+	model     *model.Model // nil without --model
 }
 
 func (a *app) dataCheckCommand() *cobra.Command {
@@ -68,8 +69,8 @@ func (c *dataCheck) run(ctx context.Context) (err error) {
 		return c.printRows(ctx, set)
 	}
 	if c.modelName != "" {
-		source := daemon.Source{Model: daemon.ModelConfig{Name: c.modelName, Device: "cpu", Progress: c.downloads()}, Log: c.log}
-		if c.model, err = daemon.OpenModel(ctx, source); err != nil {
+		source := model.Source{Model: daemon.ModelConfig{Name: c.modelName, Device: "cpu", Progress: c.downloads()}, Log: c.log}
+		if c.model, err = model.Open(ctx, source); err != nil {
 			return err
 		}
 		defer closeInto(&err, c.model)

@@ -17,6 +17,7 @@ import (
 	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/model"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/transcript"
 )
@@ -32,7 +33,7 @@ type evaluation struct {
 	questionConfig tasks.Config
 	count, samples int
 	split          string
-	decoding       daemon.Decoding
+	decoding       model.Decoding
 
 	set       *tasks.Set // opened with the first model, whose defaults it may need
 	questions []tasks.Question
@@ -49,7 +50,7 @@ type modelResult struct {
 	// Episodes has the first of each task of several turns.
 	Episodes map[string]shownEpisode `json:"episodes,omitempty"`
 
-	outcomes []daemon.Outcome
+	outcomes []model.Outcome
 }
 
 type shownEpisode struct {
@@ -112,7 +113,7 @@ func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) 
 }
 
 // sources puts homes first, so that the questions default to what was trained on.
-func (e *evaluation) sources(flags *pflag.FlagSet) (sources []daemon.Source, err error) {
+func (e *evaluation) sources(flags *pflag.FlagSet) (sources []model.Source, err error) {
 	// The file and the environment describe a node: its home, and the model it started from.
 	typedModel, typedHome := settings.OnCommandLine(flags, "model"), settings.OnCommandLine(flags, "home")
 	switch {
@@ -130,7 +131,7 @@ func (e *evaluation) sources(flags *pflag.FlagSet) (sources []daemon.Source, err
 			e.log.Warn("no node has run in the home, so only --model is measured", "home", home)
 			continue
 		}
-		sources = append(sources, daemon.Source{Model: e.compute, Home: home, Best: e.best, Log: e.log})
+		sources = append(sources, model.Source{Model: e.compute, Home: home, Best: e.best, Log: e.log})
 	}
 	switch {
 	case len(sources) == 0 && e.best:
@@ -139,7 +140,7 @@ func (e *evaluation) sources(flags *pflag.FlagSet) (sources []daemon.Source, err
 		return sources, nil
 	}
 	for _, name := range e.models {
-		source := daemon.Source{Model: e.compute, Log: e.log}
+		source := model.Source{Model: e.compute, Log: e.log}
 		source.Model.Name = name
 		sources = append(sources, source)
 	}
@@ -147,20 +148,20 @@ func (e *evaluation) sources(flags *pflag.FlagSet) (sources []daemon.Source, err
 }
 
 // measure holds one model in memory at a time.
-func (e *evaluation) measure(ctx context.Context, source daemon.Source) (r modelResult, err error) {
+func (e *evaluation) measure(ctx context.Context, source model.Source) (r modelResult, err error) {
 	source.Tasks = e.tasks()
-	model, err := daemon.OpenModel(ctx, source)
+	m, err := model.Open(ctx, source)
 	if err != nil {
 		return r, err
 	}
-	defer closeInto(&err, model)
+	defer closeInto(&err, m)
 	if e.set == nil {
-		if err := e.chooseQuestions(ctx, model); err != nil {
+		if err := e.chooseQuestions(ctx, m); err != nil {
 			return r, err
 		}
 	}
-	r = modelResult{Model: model.Name(), Home: source.Home, Round: model.Round(), Tasks: map[string]accuracy.Summary{}}
-	r.outcomes, err = model.Evaluate(ctx, e.set, e.questions, e.samples, e.decoding, func(done, total int) {
+	r = modelResult{Model: m.Name(), Home: source.Home, Round: m.Round(), Tasks: map[string]accuracy.Summary{}}
+	r.outcomes, err = m.Evaluate(ctx, e.set, e.questions, e.samples, e.decoding, func(done, total int) {
 		e.stderr.Show(fmt.Sprintf("%s %s %d/%d", terminal.Line(r.label()), terminal.Bar(float64(done)/float64(total), 24), done, total))
 	})
 	e.stderr.Show("")
@@ -185,7 +186,7 @@ func (e *evaluation) measure(ctx context.Context, source daemon.Source) (r model
 		e.log.Warn(fmt.Sprintf("%d answers to the questions that count were skipped or failed by the reward command or environment, "+
 			"and are left out of these figures", unjudged), "model", r.label())
 	}
-	byTask := map[string][]daemon.Outcome{}
+	byTask := map[string][]model.Outcome{}
 	for i, q := range e.questions {
 		byTask[e.taskName(q.Source)] = append(byTask[e.taskName(q.Source)], r.outcomes[i])
 		r.keepEpisode(e.taskName(q.Source), q, r.outcomes[i].Episode)
@@ -222,30 +223,30 @@ func (r *modelResult) keepEpisode(task string, q tasks.Question, completion stri
 
 // openQuestions words a lone --eval-data as the home's own data was worded:
 // another instruction or other examples would understate what it has learnt.
-func (e *evaluation) openQuestions(ctx context.Context, model *daemon.Model) (*tasks.Set, error) {
+func (e *evaluation) openQuestions(ctx context.Context, m *model.Model) (*tasks.Set, error) {
 	c := e.questionConfig
 	c.Log = e.log
 	if e.onlyEvalData() {
 		trained := c
 		trained.EvalData = nil
-		if trained = model.Questions(trained); len(trained.Data) > 0 {
+		if trained = m.Questions(trained); len(trained.Data) > 0 {
 			trained.Tasks, trained.Env, trained.EvalData = nil, "", c.EvalData
-			set, err := model.OpenQuestions(ctx, trained)
+			set, err := m.OpenQuestions(ctx, trained)
 			if err == nil {
 				return set, nil
 			}
 			e.log.Warn("--eval-data is read and worded by itself, not as in training", "cause", err)
 		}
 	}
-	return model.OpenQuestions(ctx, c)
+	return m.OpenQuestions(ctx, c)
 }
 
 func (e *evaluation) onlyEvalData() bool {
 	return len(e.questionConfig.EvalData) > 0 && len(e.questionConfig.Tasks)+len(e.questionConfig.Data)+len(e.questionConfig.Env) == 0
 }
 
-func (e *evaluation) chooseQuestions(ctx context.Context, model *daemon.Model) (err error) {
-	if e.set, err = e.openQuestions(ctx, model); err != nil {
+func (e *evaluation) chooseQuestions(ctx context.Context, m *model.Model) (err error) {
+	if e.set, err = e.openQuestions(ctx, m); err != nil {
 		return err
 	}
 	split := tasks.Test
@@ -253,7 +254,7 @@ func (e *evaluation) chooseQuestions(ctx context.Context, model *daemon.Model) (
 		split = tasks.Validation
 	}
 	if e.count == 0 {
-		c := model.Questions(e.questionConfig)
+		c := m.Questions(e.questionConfig)
 		if e.count = defaultEvalQuestions; len(c.EvalData) > 0 && len(c.Tasks) == 0 {
 			e.count = math.MaxInt
 		}

@@ -7,7 +7,8 @@ import (
 
 	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
+	"starling/node/internal/export"
+	"starling/node/internal/model"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -17,9 +18,9 @@ func (a *app) exportCommand() *cobra.Command {
 		Model  string `json:"model"`
 		Round  int    `json:"round"`
 
-		DType       string           `json:"dtype"`
-		ExampleRows int              `json:"example_rows"`
-		Rounding    *daemon.Rounding `json:"rounding,omitempty"`
+		DType       string          `json:"dtype"`
+		ExampleRows int             `json:"example_rows"`
+		Rounding    *model.Rounding `json:"rounding,omitempty"`
 	}
 	cmd := &cobra.Command{
 		Use:   "export --out PATH",
@@ -28,7 +29,7 @@ func (a *app) exportCommand() *cobra.Command {
   starling export --format gguf --dtype q8_0 --best --out my-model.gguf`,
 	}
 	result.Format, result.DType = "hf", "f32"
-	questions := 100
+	questions, withExamples := 100, false
 	cmd.Flags().Var(settings.Choice(&result.Format, "hf", "peft", "gguf"), "format", "a Hugging Face folder, a PEFT adapter, or a GGUF file with an Ollama Modelfile")
 	cmd.Flags().Var(pathValue{&result.Path, "PATH"}, "out", "the folder or file to write")
 	cmd.Flags().Var(settings.Choice(&result.DType, "f32", "bf16", "q8_0"), "dtype", "how weights are stored; q8_0 is for GGUF")
@@ -36,7 +37,7 @@ func (a *app) exportCommand() *cobra.Command {
 	settings.Own(cmd.Flags(), "format", "out", "dtype", "questions")
 	source := addSourceFlags(cmd.Flags())
 	addFrameFlags(cmd.Flags(), source)
-	cmd.Flags().BoolVar(&source.WithExamples, "with-examples", false, "let rows of your data into the exported prompt, if the model learnt with them there")
+	cmd.Flags().BoolVar(&withExamples, "with-examples", false, "let rows of your data into the exported prompt, if the model learnt with them there")
 	settings.Own(cmd.Flags(), "with-examples")
 	for _, name := range []string{"device", "precision"} {
 		cmd.Flag(name).Hidden = true // accepted, so that a node's flags can be reused
@@ -51,22 +52,23 @@ func (a *app) exportCommand() *cobra.Command {
 		}
 		// Only float32 keeps a run's small updates, and a running node may have filled the card.
 		source.Model.Device, source.Model.Precision = "cpu", "f32"
-		model, err := a.openModel(cmd, source)
+		m, err := a.openModel(cmd, source)
 		if err != nil {
 			return err
 		}
-		defer closeInto(&err, model)
-		if result.ExampleRows, err = model.Export(result.Format, result.Path, result.DType); err != nil {
+		defer closeInto(&err, m)
+		options := export.Options{Format: result.Format, Path: result.Path, DType: result.DType, WithExamples: withExamples}
+		if result.ExampleRows, err = export.Write(m, options); err != nil {
 			return err
 		}
-		result.Model, result.Round = model.Name(), model.Round()
+		result.Model, result.Round = m.Name(), m.Round()
 		text := fmt.Sprintf("Wrote %s: %s after %d rounds.\n", result.Path, result.Model, result.Round)
 		if result.ExampleRows > 0 {
 			a.notef("Its chat template holds %d rows of your data, as examples: whoever gets the model can read them.", result.ExampleRows)
 		}
 		if result.DType != "f32" && questions > 0 {
 			a.log.Info("measuring what the rounding costs; --questions 0 skips that")
-			if r, err := model.Rounding(cmd.Context(), result.Format, result.Path, result.DType, questions); err != nil {
+			if r, err := m.Rounding(cmd.Context(), result.Format, result.Path, result.DType, questions); err != nil {
 				a.log.Warn("the export is whole, but what its rounding costs was not measured", "cause", err)
 			} else {
 				result.Rounding, text = &r, text+describeRounding(result.DType, r)
@@ -77,7 +79,7 @@ func (a *app) exportCommand() *cobra.Command {
 	return cmd
 }
 
-func describeRounding(dtype string, r daemon.Rounding) string {
+func describeRounding(dtype string, r model.Rounding) string {
 	return fmt.Sprintf("Rounding to %s changed %d of %d greedy answers to held-out questions, and their accuracy from %s to %s.\n"+
 		"A token's log-probability moved by %.2g on average.\n",
 		dtype, r.Changed, r.Questions, terminal.Percent(r.Accuracy), terminal.Percent(r.RoundedAccuracy), r.LogProbChange)

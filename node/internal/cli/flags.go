@@ -13,6 +13,7 @@ import (
 
 	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/daemon"
+	"starling/node/internal/model"
 	"starling/rollouts/tasks"
 )
 
@@ -127,7 +128,7 @@ func count(target *int) pflag.Value    { return settings.Int(target, 0, 1024) }
 func rate(target *float64) pflag.Value { return settings.Float(target, 0, 1) }
 
 // addDecodingFlags adds the flags that say how a model in use picks its tokens.
-func addDecodingFlags(flags *pflag.FlagSet, d *daemon.Decoding) {
+func addDecodingFlags(flags *pflag.FlagSet, d *model.Decoding) {
 	flags.Var(settings.Int(&d.MaxTokens, 1, 1<<20), "max-tokens", "longest completion")
 	flags.Var(settings.Float(&d.Temperature, 0.01, 10), "temperature", "sampling temperature (default: as in training)")
 	flags.BoolVar(&d.Greedy, "greedy", false, "always take the likeliest token")
@@ -135,8 +136,8 @@ func addDecodingFlags(flags *pflag.FlagSet, d *daemon.Decoding) {
 }
 
 // addSourceFlags adds the flags that name a model to use: a starting model, or what a home has trained.
-func addSourceFlags(flags *pflag.FlagSet) *daemon.Source {
-	var source daemon.Source
+func addSourceFlags(flags *pflag.FlagSet) *model.Source {
+	var source model.Source
 	flags.StringVar(&source.Model.Name, "model", "", "an untrained "+modelHelp+" (default: what --home has trained)")
 	addHomeFlag(flags, &source.Home)
 	flags.BoolVar(&source.Best, "best", false, "use the home's best checkpoint by held-out reward, not its newest")
@@ -145,16 +146,16 @@ func addSourceFlags(flags *pflag.FlagSet) *daemon.Source {
 }
 
 // openModel loads the model that the flags of addSourceFlags name. Close it after use.
-func (a *app) openModel(cmd *cobra.Command, source *daemon.Source) (*daemon.Model, error) {
+func (a *app) openModel(cmd *cobra.Command, source *model.Source) (*model.Model, error) {
 	s, err := a.chooseModel(cmd, source)
 	if err != nil {
 		return nil, err
 	}
-	return daemon.OpenModel(cmd.Context(), s)
+	return model.Open(cmd.Context(), s)
 }
 
 // chooseModel settles whether the flags of addSourceFlags mean a starting model or a home's.
-func (a *app) chooseModel(cmd *cobra.Command, source *daemon.Source) (daemon.Source, error) {
+func (a *app) chooseModel(cmd *cobra.Command, source *model.Source) (model.Source, error) {
 	s := *source
 	s.Log, s.Model.Progress = a.log, a.downloads()
 	_, err := os.Stat(daemon.KeyPath(s.Home))

@@ -45,13 +45,13 @@ func (a *app) scoreCommand() *cobra.Command {
 	settings.Own(cmd.Flags(), "temperature")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		model, err := a.openModel(cmd, source)
+		m, err := a.openModel(cmd, source)
 		if err != nil {
 			return err
 		}
-		defer closeInto(&err, model)
+		defer closeInto(&err, m)
 		return eachLine(cmd.Context(), a.stdin, func(line []byte) error {
-			result, err := score(cmd.Context(), model.Policy(), line, temperature)
+			result, err := score(cmd.Context(), m.Policy(), line, temperature)
 			if err != nil {
 				return err
 			}

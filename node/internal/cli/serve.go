@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/spf13/cobra"
+	"starling/node/internal/serve"
 
-	"starling/node/internal/daemon"
+	"github.com/spf13/cobra"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -18,7 +18,7 @@ func (a *app) serveCommand() *cobra.Command {
 	}
 	source := addSourceFlags(cmd.Flags())
 	addFrameFlags(cmd.Flags(), source)
-	var config daemon.APIConfig
+	var config serve.Config
 	addAPIFlags(cmd.Flags(), &config)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -28,7 +28,7 @@ func (a *app) serveCommand() *cobra.Command {
 			return err
 		}
 		config.Log = a.log
-		api, err := daemon.ListenAPI(config)
+		api, err := serve.Listen(config)
 		if err != nil {
 			return err
 		}

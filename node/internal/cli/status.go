@@ -11,16 +11,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
 	"starling/node/internal/report"
+	"starling/node/internal/serve"
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	return a.remoteCommand("status", "Show how the running node is doing", daemon.Remote.Status, describeStatus)
+	return a.remoteCommand("status", "Show how the running node is doing", serve.Remote.Status, describeStatus)
 }
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.remoteCommand("pause", "Stop training, but stay in the swarm", daemon.Remote.Pause, func(s report.Status) string {
+	return a.remoteCommand("pause", "Stop training, but stay in the swarm", serve.Remote.Pause, func(s report.Status) string {
 		if s.Model == "" {
 			return "This is a seed, which does no training.\n"
 		}
@@ -29,14 +29,14 @@ func (a *app) pauseCommand() *cobra.Command {
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return a.remoteCommand("resume", "Restart training after a pause", daemon.Remote.Resume, func(s report.Status) string {
+	return a.remoteCommand("resume", "Restart training after a pause", serve.Remote.Resume, func(s report.Status) string {
 		return fmt.Sprintf("Training resumes after round %d.\n", s.Round)
 	})
 }
 
 // remoteCommand makes a command that calls the node at --home, which answers with its status.
-func (a *app) remoteCommand(name, short string, call func(daemon.Remote, context.Context) (report.Status, error), describe func(report.Status) string) *cobra.Command {
-	var remote daemon.Remote
+func (a *app) remoteCommand(name, short string, call func(serve.Remote, context.Context) (report.Status, error), describe func(report.Status) string) *cobra.Command {
+	var remote serve.Remote
 	cmd := &cobra.Command{
 		Use:   name,
 		Short: short,

@@ -10,11 +10,12 @@ import (
 	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/testnet"
 	"starling/node/internal/daemon"
+	"starling/node/internal/serve"
 )
 
 func (a *app) testnetCommand() *cobra.Command {
 	c := testnet.Config{Nodes: 4, Node: daemon.Config{Swarm: &daemon.SwarmConfig{}}}
-	var api daemon.APIConfig
+	var api serve.Config
 	var stay bool
 	cmd := &cobra.Command{
 		Use:   "testnet",
@@ -49,7 +50,7 @@ With no --model it uses the built-in starter, needs no network, and takes under 
 	return cmd
 }
 
-func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig daemon.APIConfig, stay bool) (err error) {
+func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig serve.Config, stay bool) (err error) {
 	outliveLog()
 	c.Node.Log, c.Node.Model.Progress, apiConfig.Log = a.log, a.downloads(), a.log
 	api, err := listenAPI(apiConfig, c.Dir)
@@ -63,7 +64,11 @@ func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig daemon.
 	// The API goes first, so that the dashboard never shows the nodes leaving.
 	defer closeInto(&err, net)
 	defer closeInto(&err, api)
-	if err := api.Serve(net.Nodes...); err != nil {
+	nodes := make([]serve.Node, len(net.Nodes))
+	for i, n := range net.Nodes {
+		nodes[i] = n
+	}
+	if err := api.Serve(nodes...); err != nil {
 		return err
 	}
 	a.keepPort(api, apiConfig, c.Dir)

@@ -71,7 +71,7 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	}
 	c.Model.Name = cmp.Or(c.Model.Name, "random:smollm2-135m")
 	log := logOrDiscard(c.Log)
-	options := setup.Origin{Log: log}.Options(spec.Model(c.Model))
+	options := setup.Origin{Log: log}.Options(c.Model)
 	options.Workload = w
 	policy, err := engine.Load(ctx, options)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"starling/engine"
+	"starling/node/internal/model"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 )
@@ -30,9 +31,9 @@ func TestEveryReleasedHomeOpens(t *testing.T) {
 	for _, want := range releasedHomes {
 		t.Run(want.name, func(t *testing.T) {
 			dir := copyOfHome(t, want.name)
-			wantModel(t, Source{Home: dir}, want.rounds, want.newest)
+			wantModel(t, model.Source{Home: dir}, want.rounds, want.newest)
 			if want.best != 0 {
-				wantModel(t, Source{Home: dir, Best: true}, want.bestRound, want.best)
+				wantModel(t, model.Source{Home: dir, Best: true}, want.bestRound, want.best)
 			}
 			groups := 0
 			for _, err := range (&rollouts.Store{Dir: GroupsDir(dir)}).Groups("") {
@@ -81,7 +82,7 @@ func copyOfHome(t *testing.T, name string) string {
 	return dir
 }
 
-func wantModel(t *testing.T, s Source, round int, logProb float64) {
+func wantModel(t *testing.T, s model.Source, round int, logProb float64) {
 	t.Helper()
 	s.Model.Precision = "f32"
 	m := openTestModel(t, s)

@@ -54,22 +54,7 @@ type Config struct {
 }
 
 // ModelConfig says which model to load, and where and how it computes.
-type ModelConfig struct {
-	// Name is "starter", a Hugging Face name or a folder. If it is empty, the home's
-	// model is used, or else the default for the device.
-	Name      string
-	Device    string // "auto", "cpu", "cuda" or "cuda:N"
-	Precision string // "auto", "f32" or "bf16"
-	Threads   int
-	LoRARank  int   // 0 trains every weight, if they fit
-	MaxMemory int64 // bytes; 0 is what is free
-	BaseBits  int   // 16, 8 or 4, for the weights under LoRA; 0 quantizes only if nothing else fits
-	// SamplingBits is 8 for a CPU to sample its rounds from an 8-bit copy of the weights, or 16 for
-	// none. With 0 it does where that is faster. Evaluation and serving never do.
-	SamplingBits int
-
-	Progress func(file string, done, total int64) // reports downloads; may be nil
-}
+type ModelConfig = spec.Model
 
 // TrainingConfig shapes a round.
 type TrainingConfig struct {
@@ -145,7 +130,7 @@ func (c Config) start() spec.Start {
 // spec returns the settings that c gives.
 func (c Config) spec() spec.Spec {
 	s := spec.Spec{
-		Model: spec.Model(c.Model), Questions: c.Questions, Training: spec.Training(c.Training),
+		Model: c.Model, Questions: c.Questions, Training: spec.Training(c.Training),
 		Rounds: c.Rounds, Seed: c.Seed, CheckpointEvery: c.CheckpointEvery,
 		EvalEvery: c.EvalEvery, EvalQuestions: c.EvalQuestions, MaxStore: c.MaxStore, TensorBoard: c.TensorBoard,
 		GoQuestions: c.Questions.HasHooks(), GoRule: c.LearningRule != nil,

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 
 	"starling/node/internal/health"
@@ -64,7 +65,7 @@ func TestANodeThatPeersHarmGoesBackAndTakesLess(t *testing.T) {
 	if now := *victim.Status().HeldOutNow; !victim.trainer.guard.Throttles() || now < *victim.Status().HeldOutBefore/2 {
 		t.Errorf("it came back at %v, with %+v", now, victim.trainer.guard.State)
 	}
-	if got, want := validate(t, Source{Home: c.Home}), *victim.Status().HeldOutNow; got < want-1e-9 || got > want+1e-9 {
+	if got, want := validate(t, model.Source{Home: c.Home}), *victim.Status().HeldOutNow; got < want-1e-9 || got > want+1e-9 {
 		t.Errorf("the weights score %v, and the node says %v", got, want)
 	}
 }

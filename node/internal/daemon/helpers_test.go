@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 
 	"starling/engine"
@@ -180,10 +181,10 @@ func checkpointPath(dir string, round int) string {
 	return filepath.Join(dir, "checkpoints", fmt.Sprintf("round-%09d.ckpt", round))
 }
 
-func openTestModel(t *testing.T, s Source) *Model {
+func openTestModel(t *testing.T, s model.Source) *model.Model {
 	t.Helper()
 	s.Model.Device, s.Model.Threads = "cpu", 1
-	m, err := OpenModel(t.Context(), s)
+	m, err := model.Open(t.Context(), s)
 	noError(t, err)
 	t.Cleanup(func() { noError(t, m.Close()) })
 	return m

@@ -193,7 +193,7 @@ func (a *arrival) prepare(ctx context.Context, n *Node, c *Config) error {
 		n.log.Warn("in an open swarm, groups on a Hub data set are taken but not given; if its rows are public, add --share-data")
 	}
 	if a.picksModel {
-		c.Model.Name = setup.PickModel(ctx, a.Models, spec.Model(c.Model), n.log)
+		c.Model.Name = setup.PickModel(ctx, a.Models, c.Model, n.log)
 	}
 	if len(a.downloads) == 0 {
 		return nil

@@ -18,7 +18,6 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/invite"
-	"starling/node/internal/openai"
 	"starling/node/internal/setup"
 	"starling/node/internal/spec"
 )
@@ -27,16 +26,15 @@ import (
 // other methods are safe to call at any time, from any goroutine.
 type Node struct {
 	// These do not change after Open.
-	log       *slog.Logger
-	home      home.Dir // empty if the node keeps nothing
-	key       *identity.Key
-	spec      spec.Spec
-	exchange  *exchange.Exchange
-	swarm     *membership       // nil when alone
-	passOn    *invite.Questions // those of the invitation that a seed took
-	answering []openai.Model    // none for a seed
-	started   time.Time
-	closers   []func() error
+	log      *slog.Logger
+	home     home.Dir // empty if the node keeps nothing
+	key      *identity.Key
+	spec     spec.Spec
+	exchange *exchange.Exchange
+	swarm    *membership       // nil when alone
+	passOn   *invite.Questions // those of the invitation that a seed took
+	started  time.Time
+	closers  []func() error
 
 	trainer *trainer // Run's alone; nil for a seed
 
@@ -63,7 +61,6 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 		}
 		if n.trainer, err = openTrainer(ctx, n, c); err == nil {
 			n.spec, n.closers = n.trainer.Spec, append(n.closers, n.trainer.Close)
-			n.answering = n.trainer.models()
 		}
 		return err
 	})

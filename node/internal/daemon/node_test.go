@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 
 	"starling/engine"
@@ -161,22 +162,22 @@ func TestCollapseIsReportedAndTheBestIsKept(t *testing.T) {
 	if *ruined.HeldOutBefore != *good.HeldOutBefore || *ruined.HeldOutBest != *good.HeldOutNow {
 		t.Errorf("the start became %v and the best %v", *ruined.HeldOutBefore, *ruined.HeldOutBest)
 	}
-	if got := validate(t, Source{Home: c.Home, Best: true}); math.Abs(got-*good.HeldOutNow) > 1e-9 {
+	if got := validate(t, model.Source{Home: c.Home, Best: true}); math.Abs(got-*good.HeldOutNow) > 1e-9 {
 		t.Errorf("the best checkpoint scores %v, not %v", got, *good.HeldOutNow)
 	}
-	if got := validate(t, Source{Model: c.Model}); math.Abs(got-*good.HeldOutBefore) > 1e-9 {
+	if got := validate(t, model.Source{Model: c.Model}); math.Abs(got-*good.HeldOutBefore) > 1e-9 {
 		t.Errorf("the starter scores %v by itself and %v in a node", got, *good.HeldOutBefore)
 	}
 }
 
 // validate sets a model the exam of a loneStarter.
-func validate(t *testing.T, s Source) float64 { return validateOn(t, s, 60) }
+func validate(t *testing.T, s model.Source) float64 { return validateOn(t, s, 60) }
 
-func validateOn(t *testing.T, s Source, questions int) (accuracy float64) {
+func validateOn(t *testing.T, s model.Source, questions int) (accuracy float64) {
 	m := openTestModel(t, s)
 	set, err := tasks.Open(t.Context(), m.Questions(tasks.Config{}))
 	noError(t, err)
-	outcomes, err := m.Evaluate(t.Context(), set, set.HeldOut(tasks.Validation, questions), 2, Decoding{}, nil)
+	outcomes, err := m.Evaluate(t.Context(), set, set.HeldOut(tasks.Validation, questions), 2, model.Decoding{}, nil)
 	noError(t, errors.Join(err, set.Close()))
 	for _, o := range outcomes {
 		accuracy += float64(o.Correct) / float64(o.Samples*len(outcomes))
@@ -222,9 +223,9 @@ func TestAModelIsReadWhileItsNodeRuns(t *testing.T) {
 	n, _ := startNode(t, c)
 	awaitStatus(t, n, "a checkpoint", func(s report.Status) bool { return s.Round >= 2 })
 	for range 10 {
-		m := openTestModel(t, Source{Home: c.Home})
+		m := openTestModel(t, model.Source{Home: c.Home})
 		var streamed strings.Builder
-		answer, err := m.Ask(t.Context(), "max 1911", Decoding{Greedy: true}, func(piece string) { streamed.WriteString(piece) })
+		answer, err := m.Ask(t.Context(), "max 1911", model.Decoding{Greedy: true}, func(piece string) { streamed.WriteString(piece) })
 		if noError(t, err); m.Round() == 0 || len(answer) != 1 || streamed.String() != answer {
 			t.Fatalf("round %d answered %q and streamed %q", m.Round(), answer, &streamed)
 		}

@@ -22,6 +22,7 @@ import (
 	"testing"
 	"time"
 
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 
 	"starling/identity"
@@ -142,7 +143,7 @@ func testRandomRestarts(t *testing.T, random *rand.Rand) {
 		}
 		best[exam] = *status.HeldOutBest
 		questions, _ := status.Settings["eval_questions"].(json.Number).Int64()
-		if got := validateOn(t, Source{Home: s.Home, Best: true}, int(questions)); math.Abs(got-best[exam]) > 1e-9 {
+		if got := validateOn(t, model.Source{Home: s.Home, Best: true}, int(questions)); math.Abs(got-best[exam]) > 1e-9 {
 			t.Fatalf("after %+v the best checkpoint scores %v, not %v", s, got, best[exam])
 		}
 	}
@@ -157,7 +158,7 @@ func TestTheOldBestTakesANewExamAndComesBack(t *testing.T) {
 		t.Errorf("the best is %v, and the curve %v", *s.Status.HeldOutBest, curve)
 	}
 	c.Rounds = 111
-	if got := *runNode(t, c).Status.HeldOutBest; got != best || openTestModel(t, Source{Home: c.Home, Best: true}).Round() != 100 {
+	if got := *runNode(t, c).Status.HeldOutBest; got != best || openTestModel(t, model.Source{Home: c.Home, Best: true}).Round() != 100 {
 		t.Errorf("the best was %v, and is %v", best, got)
 	}
 }
@@ -333,9 +334,9 @@ func TestAHomesEnvironmentIsReachedOnlyIfThisUserGaveIt(t *testing.T) {
 
 	_, err = Open(t.Context(), c)
 	errorWith(t, err, "give it once with --env")
-	m := openTestModel(t, Source{Home: c.Home})
+	m := openTestModel(t, model.Source{Home: c.Home})
 	_, err = m.OpenQuestions(t.Context(), tasks.Config{})
 	errorWith(t, err, "give it once with --env")
-	_, err = m.Ask(t.Context(), "max 1234", Decoding{}, nil)
+	_, err = m.Ask(t.Context(), "max 1234", model.Decoding{}, nil)
 	noError(t, err)
 }

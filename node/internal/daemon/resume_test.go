@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 
 	"starling/engine"
@@ -151,7 +152,7 @@ func TestADamagedCheckpointCostsOnlyItsRounds(t *testing.T) {
 	runNode(t, loneStarter(dir, 8))
 	noError(t, os.Truncate(checkpointPath(dir, 8), 100_000))
 
-	if m := openTestModel(t, Source{Home: dir}); m.Round() != 4 {
+	if m := openTestModel(t, model.Source{Home: dir}); m.Round() != 4 {
 		t.Errorf("OpenModel gave round %d", m.Round())
 	}
 	status := runNode(t, loneStarter(dir, 12)).Status
@@ -193,11 +194,11 @@ func TestAHomeRefusesAnotherModelAndIsLeftAlone(t *testing.T) {
 	warm, trained, moved := filepath.Join(models, "warm"), filepath.Join(models, "trained"), filepath.Join(models, "moved")
 	starterHome := loneStarter(t.TempDir(), 2)
 	runNode(t, starterHome)
-	noError(t, openTestModel(t, Source{Model: ModelConfig{Name: engine.Starter, Precision: "f32"}}).Policy().Export("hf", warm))
-	noError(t, openTestModel(t, Source{Model: ModelConfig{Precision: "f32"}, Home: starterHome.Home}).Policy().Export("hf", trained))
+	noError(t, openTestModel(t, model.Source{Model: ModelConfig{Name: engine.Starter, Precision: "f32"}}).Policy().Export("hf", warm))
+	noError(t, openTestModel(t, model.Source{Model: ModelConfig{Precision: "f32"}, Home: starterHome.Home}).Policy().Export("hf", trained))
 	folderHome := loneStarter(t.TempDir(), 1)
 	folderHome.Model.Name = warm
-	if got, want := *runNode(t, folderHome).Status.HeldOutBefore, validate(t, Source{Model: starterHome.Model}); math.Abs(got-want) > 0.05 {
+	if got, want := *runNode(t, folderHome).Status.HeldOutBefore, validate(t, model.Source{Model: starterHome.Model}); math.Abs(got-want) > 0.05 {
 		t.Errorf("the starter scores %v, and its export %v", want, got)
 	}
 

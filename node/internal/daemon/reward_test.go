@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 
 	"starling/node/internal/health"
@@ -87,7 +88,7 @@ func TestABrokenRewardCommandEndsTheRun(t *testing.T) {
 // thinker exports the starter as a chat model whose template always opens a thought.
 func thinker(t *testing.T) string {
 	dir := filepath.Join(t.TempDir(), "thinker")
-	m, err := OpenModel(t.Context(), Source{Model: loneStarter("", 0).Model})
+	m, err := model.Open(t.Context(), model.Source{Model: loneStarter("", 0).Model})
 	noError(t, err)
 	noError(t, errors.Join(m.Policy().Export("hf", dir), m.Close()))
 	template := `{% for m in messages %}{{ m.content }}{% endfor %}{{ '<think>\n' }}`

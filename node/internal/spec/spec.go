@@ -46,19 +46,23 @@ type Spec struct {
 // Questions names the embedded field.
 type Questions = tasks.Config
 
-// Model is node.ModelConfig.
+// Model says which model to load, and where and how it computes.
 type Model struct {
+	// Name is "starter", a Hugging Face name or a folder. If it is empty, the home's
+	// model is used, or else the default for the device.
 	Name      string `json:"model,omitzero"`
-	Device    string `json:"device,omitzero"`
-	Precision string `json:"precision,omitzero"`
+	Device    string `json:"device,omitzero"`    // "auto", "cpu", "cuda" or "cuda:N"
+	Precision string `json:"precision,omitzero"` // "auto", "f32" or "bf16"
 	Threads   int    `json:"threads,omitzero"`
-	LoRARank  int    `json:"lora_rank,omitzero"`
-	MaxMemory int64  `json:"max_memory,omitzero"`
-	BaseBits  int    `json:"base_bits,omitzero"`
+	LoRARank  int    `json:"lora_rank,omitzero"`  // 0 trains every weight, if they fit
+	MaxMemory int64  `json:"max_memory,omitzero"` // bytes; 0 is what is free
+	BaseBits  int    `json:"base_bits,omitzero"`  // 16, 8 or 4, for the weights under LoRA; 0 quantizes only if nothing else fits
 
+	// SamplingBits is 8 for a CPU to sample its rounds from an 8-bit copy of the weights, or 16 for
+	// none. With 0 it does where that is faster. Evaluation and serving never do.
 	SamplingBits int `json:"sampling_bits,omitzero"`
 
-	Progress func(file string, done, total int64) `json:"-"`
+	Progress func(file string, done, total int64) `json:"-"` // reports downloads; may be nil
 }
 
 // Training is node.TrainingConfig.

@@ -5,7 +5,7 @@ package accuracy
 import (
 	"math"
 
-	"starling/node/internal/daemon"
+	"starling/node/internal/model"
 )
 
 // z is the normal quantile of a 95% interval.
@@ -22,14 +22,14 @@ type Summary struct {
 }
 
 // Summarize weighs every question equally. Samples is how many answers each was asked for.
-func Summarize(outcomes []daemon.Outcome, samples int) Summary {
+func Summarize(outcomes []model.Outcome, samples int) Summary {
 	s := Summary{PassAt: map[int]float64{}}
 	for _, o := range outcomes {
 		if o.Samples > 0 {
 			s.Questions++
 		}
 	}
-	mean := func(of func(daemon.Outcome) float64) (sum float64) {
+	mean := func(of func(model.Outcome) float64) (sum float64) {
 		for _, o := range outcomes {
 			if o.Samples > 0 {
 				sum += of(o)
@@ -39,16 +39,16 @@ func Summarize(outcomes []daemon.Outcome, samples int) Summary {
 	}
 	s.Accuracy = mean(share)
 	s.Interval = wilson(s.Accuracy, s.Questions)
-	s.Lenient = mean(func(o daemon.Outcome) float64 { return float64(o.Lenient) / float64(o.Samples) })
-	s.Reward = mean(func(o daemon.Outcome) float64 { return o.Reward / float64(o.Samples) })
+	s.Lenient = mean(func(o model.Outcome) float64 { return float64(o.Lenient) / float64(o.Samples) })
+	s.Reward = mean(func(o model.Outcome) float64 { return o.Reward / float64(o.Samples) })
 	for k := 1; k < 2*samples; k *= 2 {
 		k := min(k, samples)
-		s.PassAt[k] = mean(func(o daemon.Outcome) float64 { return passAt(k, o) })
+		s.PassAt[k] = mean(func(o model.Outcome) float64 { return passAt(k, o) })
 	}
 	return s
 }
 
-func share(o daemon.Outcome) float64 { return float64(o.Correct) / float64(o.Samples) }
+func share(o model.Outcome) float64 { return float64(o.Correct) / float64(o.Samples) }
 
 // wilson counts questions, not answers: one question's answers are not independent.
 func wilson(p float64, questions int) [2]float64 {
@@ -62,7 +62,7 @@ func wilson(p float64, questions int) [2]float64 {
 }
 
 // passAt is the chance that k of the answers, drawn without replacement, include a right one.
-func passAt(k int, o daemon.Outcome) float64 {
+func passAt(k int, o model.Outcome) float64 {
 	allWrong := 1.0
 	for i := range min(k, o.Samples) {
 		allWrong *= float64(max(0, o.Samples-o.Correct-i)) / float64(o.Samples-i)
@@ -78,7 +78,7 @@ type Difference struct {
 
 // Compare pairs two models' outcomes question by question, which cancels what
 // the questions' difficulty adds to both intervals.
-func Compare(model, baseline []daemon.Outcome) Difference {
+func Compare(model, baseline []model.Outcome) Difference {
 	var n, sum, squares float64
 	for i, o := range model {
 		if o.Samples > 0 && baseline[i].Samples > 0 {

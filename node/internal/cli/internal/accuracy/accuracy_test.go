@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"starling/node/internal/daemon"
+	"starling/node/internal/model"
 )
 
 func near(t *testing.T, what string, got, want float64) {
@@ -16,7 +16,7 @@ func near(t *testing.T, what string, got, want float64) {
 }
 
 func TestSummaryWeighsQuestionsEqually(t *testing.T) {
-	s := Summarize([]daemon.Outcome{{Samples: 6, Correct: 2, Lenient: 3}, {Samples: 2, Correct: 2, Lenient: 2}, {}}, 6)
+	s := Summarize([]model.Outcome{{Samples: 6, Correct: 2, Lenient: 3}, {Samples: 2, Correct: 2, Lenient: 2}, {}}, 6)
 	if s.Questions != 2 || len(s.PassAt) != 4 {
 		t.Fatalf("%+v: want two questions, and k of 1, 2, 4 and 6", s)
 	}
@@ -35,8 +35,8 @@ func TestWilsonInterval(t *testing.T) {
 }
 
 func TestCompareCancelsSharedDifficulty(t *testing.T) {
-	baseline := slices.Repeat([]daemon.Outcome{{Samples: 4}, {Samples: 4, Correct: 3}}, 10)
-	better := slices.Repeat([]daemon.Outcome{{Samples: 4, Correct: 1}, {Samples: 4, Correct: 4}}, 10)
+	baseline := slices.Repeat([]model.Outcome{{Samples: 4}, {Samples: 4, Correct: 3}}, 10)
+	better := slices.Repeat([]model.Outcome{{Samples: 4, Correct: 1}, {Samples: 4, Correct: 4}}, 10)
 	d := Compare(better, baseline)
 	near(t, "mean", d.Mean, 0.25)
 	near(t, "width", d.Interval[1]-d.Interval[0], 0)

@@ -1,6 +1,6 @@
 //go:build browser
 
-package daemon
+package serve
 
 import (
 	"cmp"

@@ -1,6 +1,6 @@
 //go:build browser
 
-package daemon
+package serve
 
 import (
 	"encoding/json"
@@ -38,7 +38,7 @@ func TestDashboard(t *testing.T) {
 		{"hostile text", []*fakeNode{newHostileNode()}, hostileText},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			var nodes []served
+			var nodes []Node
 			for _, n := range c.nodes {
 				nodes = append(nodes, n)
 			}

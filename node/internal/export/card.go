@@ -1,4 +1,4 @@
-package daemon
+package export
 
 import (
 	_ "embed"
@@ -11,6 +11,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/frame"
 	"starling/node/internal/learner"
+	"starling/node/internal/model"
 	"starling/node/internal/setup"
 	"starling/rollouts/tasks"
 )
@@ -22,7 +23,8 @@ var cardTemplate = template.Must(template.New("card").
 	Funcs(template.FuncMap{"percent": percent, "code": inlineCode}).Parse(cardText))
 
 // card returns a model card as the Hugging Face Hub reads it. Cards get published, so it names no folder of the user's.
-func (m *Model) card(framed frame.Model, format, dtype string) (string, error) {
+func card(m *model.Model, framed frame.Model, o Options) (string, error) {
+	state, run := m.State(), m.Settings()
 	facts := struct {
 		learner.State
 		Base, Library, DType, Manner, PeersShare string
@@ -31,32 +33,31 @@ func (m *Model) card(framed frame.Model, format, dtype string) (string, error) {
 		Groups                                   int64
 		Rows                                     int
 	}{
-		State: m.state, Base: m.name, DType: dtype, Manner: setup.Manner(m.policy.Info().Plan.LoRARank),
-		Library: map[string]string{"hf": "transformers", "peft": "peft", "gguf": "gguf"}[format],
-		Trained: m.state.Round+m.state.Imitated > 0, Framed: framed.Frame != nil,
-		Rows: framed.Rows(), Groups: m.state.TrainedForeign,
+		State: state, Base: m.Name(), DType: o.DType, Manner: setup.Manner(m.Policy().Info().Plan.LoRARank),
+		Library: map[string]string{"hf": "transformers", "peft": "peft", "gguf": "gguf"}[o.Format],
+		Trained: state.Round+state.Imitated > 0, Framed: framed.Frame != nil,
+		Rows: framed.Rows(), Groups: state.TrainedForeign,
 	}
-	if _, err := os.Stat(m.name); err == nil || filepath.IsAbs(m.name) {
-		facts.Base = filepath.Base(m.name)
-	} else if m.name != engine.Starter {
-		facts.Base, _, _ = strings.Cut(m.name, "@")
+	if _, err := os.Stat(m.Name()); err == nil || filepath.IsAbs(m.Name()) {
+		facts.Base = filepath.Base(m.Name())
+	} else if m.Name() != engine.Starter {
+		facts.Base, _, _ = strings.Cut(m.Name(), "@")
 		facts.OnHub = true
 	}
-	questions := m.defaults.Questions(m.past.Questions)
-	facts.Sources = append(facts.Sources, questions.Tasks...)
-	for _, data := range questions.Data {
+	facts.Sources = append(facts.Sources, run.Tasks...)
+	for _, data := range run.Data {
 		if !tasks.IsHubName(data) {
 			data = filepath.Base(data)
 		}
 		facts.Sources = append(facts.Sources, data)
 	}
-	if m.past.GoQuestions {
+	if run.GoQuestions {
 		facts.Sources = append(facts.Sources, "a task or reward written in Go")
 	}
-	for _, standing := range m.state.Record {
+	for _, standing := range state.Record {
 		facts.Groups += int64(standing.Groups)
 	}
-	facts.PeersShare = fmt.Sprintf("%.0f%%", 100*float64(m.state.TrainedForeign)/float64(max(facts.Groups, 1)))
+	facts.PeersShare = fmt.Sprintf("%.0f%%", 100*float64(state.TrainedForeign)/float64(max(facts.Groups, 1)))
 	var card strings.Builder
 	err := cardTemplate.Execute(&card, facts)
 	return card.String(), err
@@ -66,3 +67,5 @@ func (m *Model) card(framed frame.Model, format, dtype string) (string, error) {
 func inlineCode(text string) string {
 	return "`" + strings.NewReplacer("`", "'", "\n", " ", "\r", " ").Replace(text) + "`"
 }
+
+func percent(grade *learner.Grade) string { return fmt.Sprintf("%.1f%%", 100*grade.Accuracy) }

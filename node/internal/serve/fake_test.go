@@ -1,4 +1,4 @@
-package daemon
+package serve
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 
 	"starling/node/internal/api"
@@ -29,6 +30,9 @@ type fakeNode struct {
 func (n *fakeNode) Pause()                { n.paused.Store(true) }
 func (n *fakeNode) Resume()               { n.paused.Store(false) }
 func (n *fakeNode) Status() report.Status { return n.Snapshot().Status }
+
+func (*fakeNode) Home() string          { return "" }
+func (*fakeNode) Served() *model.Served { return nil }
 
 func (n *fakeNode) Snapshot() report.Snapshot {
 	n.mu.Lock()
@@ -98,12 +102,12 @@ func newHostileNode() *fakeNode {
 	return n
 }
 
-func handlerFor(url string, guard api.Guard, nodes ...served) http.Handler {
+func handlerFor(url string, guard api.Guard, nodes ...Node) http.Handler {
 	return newHandler(url, guard, dashboard.NewPages(), nodes...)
 }
 
 // serve returns the URL of an API for nodes.
-func serve(t *testing.T, guard api.Guard, nodes ...served) string {
+func serve(t *testing.T, guard api.Guard, nodes ...Node) string {
 	server := httptest.NewUnstartedServer(nil)
 	server.Config.Handler = handlerFor("http://"+server.Listener.Addr().String(), guard, nodes...)
 	server.Start()

@@ -1,10 +1,9 @@
-package daemon
+package model
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -13,27 +12,6 @@ import (
 	"starling/node/internal/learner"
 	"starling/rollouts/tasks"
 )
-
-// Export writes the model as [engine.Policy.Export] does, in "f32", "bf16" or "q8_0", with a model card and,
-// unless the [Source] is raw, a chat template that words a bare question as training did. It returns how many
-// rows of the user's data that template holds, as examples.
-func (m *Model) Export(format, path, dtype string) (rows int, err error) {
-	framed, err := m.framed()
-	if err != nil {
-		return 0, err
-	}
-	if rows := framed.Rows(); rows > 0 && !m.source.WithExamples {
-		return 0, fmt.Errorf("nothing was written: this model learnt with %d rows of %q in its prompt, and needs them to answer "+
-			"as well. --with-examples puts them in the export, where whoever gets it can read them; --raw leaves the whole prompt out",
-			rows, framed.Frame.Task)
-	}
-	card, err := m.card(framed, format, cmp.Or(dtype, "f32"))
-	if err != nil {
-		return 0, err
-	}
-	options := engine.ExportOptions{DType: dtype, Frame: framed.Exported(), Card: card}
-	return framed.Rows(), m.policy.ExportWith(format, path, options)
-}
 
 // Rounding is what a narrower type does to a model's greedy answers to held-out questions.
 type Rounding struct {

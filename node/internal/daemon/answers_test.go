@@ -13,7 +13,10 @@ import (
 	"sync"
 	"testing"
 
+	"starling/node/internal/export"
+	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/serve"
 
 	"starling/engine"
 	"starling/node/internal/home"
@@ -22,10 +25,10 @@ import (
 )
 
 // chatReply returns a greedy answer with its first log-probability, which tells one set of weights from another.
-func chatReply(t *testing.T, url, model, question string) (answer string, logProb float64) {
+func chatReply(t *testing.T, url, name, question string) (answer string, logProb float64) {
 	t.Helper()
 	body, _ := json.Marshal(map[string]any{
-		"model": model, "temperature": 0, "logprobs": true, "messages": []tasks.Message{{Role: "user", Content: question}},
+		"model": name, "temperature": 0, "logprobs": true, "messages": []tasks.Message{{Role: "user", Content: question}},
 	})
 	response, err := http.Post(url+"/v1/chat/completions", "application/json", bytes.NewReader(body))
 	if err != nil {
@@ -49,8 +52,8 @@ func chatReply(t *testing.T, url, model, question string) (answer string, logPro
 	return "", 0
 }
 
-func listen(t *testing.T) *API {
-	api, err := ListenAPI(APIConfig{})
+func listen(t *testing.T) *serve.Server {
+	api, err := serve.Listen(serve.Config{})
 	noError(t, err)
 	t.Cleanup(func() { noError(t, api.Close()) })
 	return api
@@ -98,7 +101,7 @@ func classifier(t *testing.T, style tasks.Style, examples int) (dir, data string
 	c.Questions.Examples = examples
 	if style != tasks.Compact {
 		c.Model.Name = filepath.Join(t.TempDir(), "base")
-		noError(t, openTestModel(t, Source{Model: ModelConfig{Name: engine.Starter}}).Policy().Export("hf", c.Model.Name))
+		noError(t, openTestModel(t, model.Source{Model: ModelConfig{Name: engine.Starter}}).Policy().Export("hf", c.Model.Name))
 		config := filepath.Join(c.Model.Name, "config.json")
 		text, err := os.ReadFile(config)
 		noError(t, err)
@@ -112,9 +115,9 @@ func classifier(t *testing.T, style tasks.Style, examples int) (dir, data string
 	return dir, data
 }
 
-func barePrompt(t *testing.T, m *Model, question string) []int32 {
+func barePrompt(t *testing.T, m *model.Model, question string) []int32 {
 	t.Helper()
-	framed, err := m.framed()
+	framed, err := m.Framed()
 	noError(t, err)
 	prompt, err := framed.Prompt([]tasks.Message{{Role: "user", Content: question}}, nil)
 	noError(t, err)
@@ -124,13 +127,14 @@ func barePrompt(t *testing.T, m *Model, question string) []int32 {
 func TestThePromptTravelsWithTheWeights(t *testing.T) {
 	for _, style := range []tasks.Style{tasks.Chat, tasks.Plain, tasks.Compact} {
 		dir, data := classifier(t, style, 0)
-		m := openTestModel(t, Source{Home: dir})
+		m := openTestModel(t, model.Source{Home: dir})
 		set, err := m.OpenQuestions(t.Context(), tasks.Config{})
 		noError(t, err)
 		q := set.HeldOut(tasks.Test, 1)[0]
 		want, err := m.Prompt(q)
-		if noError(t, err); m.encoder.Style != style {
-			t.Fatalf("the model has style %d, not %d", m.encoder.Style, style)
+		noError(t, err)
+		if framed, _ := m.Framed(); framed.Style != style {
+			t.Fatalf("the model has style %d, not %d", framed.Style, style)
 		}
 		rounding, err := m.Rounding(t.Context(), "gguf", filepath.Join(t.TempDir(), "m.gguf"), "q8_0", 3)
 		if noError(t, err); rounding.Questions != 3 || !(rounding.LogProbChange > 0 && rounding.LogProbChange < 0.2) {
@@ -139,26 +143,26 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 		noError(t, os.Remove(data))
 
 		exported := filepath.Join(t.TempDir(), "out")
-		rows, err := m.Export("hf", exported, "bf16")
+		rows, err := export.Write(m, export.Options{Format: "hf", Path: exported, DType: "bf16"})
 		noError(t, err)
 		files := fmt.Sprint(folderContents(t, exported))
 		if rows != 0 || strings.Contains(files, "woof") || !strings.Contains(files, "Trained on: `pets.csv`") {
 			t.Errorf("style %d: the export says that it holds %d rows", style, rows)
 		}
-		for name, source := range map[string]Source{"home": {Home: dir}, "export": {Model: ModelConfig{Name: exported}}} {
+		for name, source := range map[string]model.Source{"home": {Home: dir}, "export": {Model: ModelConfig{Name: exported}}} {
 			if got := barePrompt(t, openTestModel(t, source), q.Text()); !slices.Equal(got, want) {
-				t.Errorf("style %d: the %s asks %q, and training %q", style, name, m.policy.Decode(got), m.policy.Decode(want))
+				t.Errorf("style %d: the %s asks %q, and training %q", style, name, m.Policy().Decode(got), m.Policy().Decode(want))
 			}
 			source.Raw = true
-			if got := m.policy.Decode(barePrompt(t, openTestModel(t, source), "Hi")); strings.Contains(got, "dog") {
+			if got := m.Policy().Decode(barePrompt(t, openTestModel(t, source), "Hi")); strings.Contains(got, "dog") {
 				t.Errorf("style %d: the raw %s asks %q", style, name, got)
 			}
 		}
 
 		api := listen(t)
-		_, err = api.ServeModel(t.Context(), Source{Home: dir, Model: ModelConfig{Device: "cpu", Threads: 1}})
+		_, err = api.ServeModel(t.Context(), model.Source{Home: dir, Model: ModelConfig{Device: "cpu", Threads: 1}})
 		noError(t, err)
-		asked, err := m.Ask(t.Context(), q.Text(), Decoding{Greedy: true, MaxTokens: 1024}, nil)
+		asked, err := m.Ask(t.Context(), q.Text(), model.Decoding{Greedy: true, MaxTokens: 1024}, nil)
 		if served, _ := chatReply(t, api.URL(), "trained", q.Text()); err != nil || served != asked {
 			t.Errorf("style %d: Ask gives %q, %v, and the API %q", style, asked, err, served)
 		}
@@ -167,46 +171,46 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 
 func TestAStoredHomeKeepsItsRowsAndExportsThemOnlyIfAsked(t *testing.T) {
 	dir, _ := classifier(t, tasks.Chat, 4)
-	want := barePrompt(t, openTestModel(t, Source{Home: dir}), "Hi")
+	want := barePrompt(t, openTestModel(t, model.Source{Home: dir}), "Hi")
 	var record spec.Record
 	noError(t, home.Dir(dir).ReadRecord(&record))
 	record.Settings.Examples = 0 // as the releases without that setting wrote it
 	noError(t, home.Dir(dir).WriteRecord(record))
 	runNode(t, Config{Home: dir, Rounds: 2})
 
-	m, out := openTestModel(t, Source{Home: dir}), filepath.Join(t.TempDir(), "out")
+	m, out := openTestModel(t, model.Source{Home: dir}), filepath.Join(t.TempDir(), "out")
 	if got := barePrompt(t, m, "Hi"); !slices.Equal(got, want) {
-		t.Errorf("resumed, the prompt is %q", m.policy.Decode(got))
+		t.Errorf("resumed, the prompt is %q", m.Policy().Decode(got))
 	}
-	_, err := m.Export("hf", out, "")
+	_, err := export.Write(m, export.Options{Format: "hf", Path: out})
 	errorWith(t, err, "--with-examples")
 	if _, err := os.Stat(out); err == nil {
 		t.Error("the refused export was written")
 	}
-	rows, err := openTestModel(t, Source{Home: dir, WithExamples: true}).Export("hf", out, "")
+	rows, err := export.Write(m, export.Options{Format: "hf", Path: out, WithExamples: true})
 	if noError(t, err); rows != 2 || !strings.Contains(fmt.Sprint(folderContents(t, out)), "woof") {
 		t.Errorf("with examples, the export holds %d rows", rows)
 	}
-	_, err = openTestModel(t, Source{Model: ModelConfig{Name: out}}).Export("gguf", filepath.Join(t.TempDir(), "m.gguf"), "")
+	_, err = export.Write(openTestModel(t, model.Source{Model: ModelConfig{Name: out}}), export.Options{Format: "gguf", Path: t.TempDir()})
 	errorWith(t, err, "--with-examples")
 }
 
 func TestAHomeWithoutFramesRebuildsThemOrSaysWhyNot(t *testing.T) {
 	dir, data := classifier(t, tasks.Chat, 4)
-	want := barePrompt(t, openTestModel(t, Source{Home: dir}), "Hi")
+	want := barePrompt(t, openTestModel(t, model.Source{Home: dir}), "Hi")
 	var record spec.Record
 	noError(t, home.Dir(dir).ReadRecord(&record))
 	record.Frames = nil
 	noError(t, home.Dir(dir).WriteRecord(record))
-	if got := barePrompt(t, openTestModel(t, Source{Home: dir, Task: "pets.csv"}), "Hi"); !slices.Equal(got, want) {
+	if got := barePrompt(t, openTestModel(t, model.Source{Home: dir, Task: "pets.csv"}), "Hi"); !slices.Equal(got, want) {
 		t.Errorf("rebuilt, the prompt is %v", got)
 	}
-	_, err := openTestModel(t, Source{Home: dir, Task: "pest.csv"}).Ask(t.Context(), "Hi", Decoding{}, nil)
+	_, err := openTestModel(t, model.Source{Home: dir, Task: "pest.csv"}).Ask(t.Context(), "Hi", model.Decoding{}, nil)
 	errorWith(t, err, "there is pets.csv")
 
 	noError(t, os.Remove(data))
 	var log bytes.Buffer
-	barePrompt(t, openTestModel(t, Source{Home: dir, Log: slog.New(slog.NewTextHandler(&log, nil))}), "Hi")
+	barePrompt(t, openTestModel(t, model.Source{Home: dir, Log: slog.New(slog.NewTextHandler(&log, nil))}), "Hi")
 	if !strings.Contains(log.String(), "pets.csv") {
 		t.Errorf("the log says %q", log.String())
 	}

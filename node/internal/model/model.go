@@ -1,11 +1,10 @@
-package daemon
+// Package model loads a model that answers and is not trained: a starting model, or what a home has learnt.
+package model
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"slices"
 	"sync"
@@ -22,7 +21,7 @@ import (
 // Source names a model to use: the starting model Model.Name if that is set, or
 // else the newest checkpoint in Home.
 type Source struct {
-	Model ModelConfig
+	Model spec.Model
 	Home  string
 	Best  bool // the checkpoint with the best held-out reward, not the newest
 	Log   *slog.Logger
@@ -30,13 +29,15 @@ type Source struct {
 	// Tasks are those that a starting model will be asked. The starter is warmed up as it is for a node on them.
 	Tasks []string
 
-	// Ask, Export and a served model word a question as training did: with the instruction and examples of
+	// Ask, an export and a served model word a question as training did: with the instruction and examples of
 	// Task, which is a task's or a data file's name and by default the first file. Raw leaves them out.
 	Task string
 	Raw  bool
 
-	WithExamples bool // lets an export hold the rows that the model was trained to see as examples
+	Workload engine.Workload // sizes the model's memory; zero suits an evaluation
 }
+
+var quiet = slog.New(slog.DiscardHandler)
 
 // A Model answers questions and cannot be trained.
 type Model struct {
@@ -48,17 +49,13 @@ type Model struct {
 	name     string
 	state    learner.State
 	source   Source
-	framed   func() (frame.Model, error) // for Ask, Export and serving, since it may have to read the data
+	framed   func() (frame.Model, error) // on demand, since it may have to read the data
 }
 
-// OpenModel loads a model. It takes no lock, so it can read the home of a running node.
-func OpenModel(ctx context.Context, s Source) (*Model, error) {
-	return openModel(ctx, s, engine.Workload{})
-}
-
-func openModel(ctx context.Context, s Source, workload engine.Workload) (_ *Model, err error) {
-	m := &Model{origin: setup.Origin{Log: logOrDiscard(s.Log)}, source: s}
-	var found contents
+// Open loads a model. It takes no lock, so it can read the home of a running node.
+func Open(ctx context.Context, s Source) (_ *Model, err error) {
+	m := &Model{origin: setup.Origin{Log: cmp.Or(s.Log, quiet)}, source: s}
+	var found trained
 	if s.Model.Name == "" {
 		m.origin.Home = home.Dir(s.Home)
 		if found, err = readTrained(m.origin.Home, s.Best, m.origin.Log); err != nil {
@@ -66,15 +63,15 @@ func openModel(ctx context.Context, s Source, workload engine.Workload) (_ *Mode
 		}
 		defer found.close()
 	}
-	m.origin.Past, m.past, m.state = found.record, found.record.Settings, found.state.State
+	m.origin.Past, m.past, m.state = found.Run, found.Run.Settings, found.State
 	m.name = cmp.Or(s.Model.Name, m.past.Model.Name)
 	if s.Model.Name == engine.Starter {
 		m.origin.Past.WarmUp = setup.WarmUpFor(ctx, s.Tasks)
 	}
 
-	s.Model.Name, s.Model.LoRARank, s.Model.BaseBits = m.name, found.record.LoRARank, found.record.BaseBits
-	options := m.origin.Options(spec.Model(s.Model))
-	options.Frozen, options.Workload = true, workload
+	s.Model.Name, s.Model.LoRARank, s.Model.BaseBits = m.name, found.Run.LoRARank, found.Run.BaseBits
+	options := m.origin.Options(s.Model)
+	options.Frozen, options.Workload = true, s.Workload
 	if m.policy, err = m.origin.Load(ctx, options); err != nil {
 		return nil, err
 	}
@@ -84,39 +81,10 @@ func openModel(ctx context.Context, s Source, workload engine.Workload) (_ *Mode
 			return nil, fmt.Errorf("cannot read %s: %w", found.checkpoint.Path(), err)
 		}
 	}
-	m.defaults = found.record.Defaults(spec.Model(s.Model))
+	m.defaults = found.Run.Defaults(s.Model)
 	m.encoder = setup.Encoder(m.policy, m.defaults)
 	m.framed = sync.OnceValues(func() (frame.Model, error) { return m.findFrame(context.WithoutCancel(ctx)) })
 	return m, nil
-}
-
-// readTrained returns a home's record, with its newest or its best checkpoint if it has one.
-func readTrained(dir home.Dir, best bool, log *slog.Logger) (found contents, err error) {
-	if dir == "" {
-		return found, spec.Invalidf("no model was named: give --model or --home")
-	}
-	if found.record, err = readRecord(dir); err == nil && (!best || !found.record.Exists()) {
-		found, err = readHome(dir, log)
-	}
-	switch {
-	case err != nil:
-	case !found.record.Exists():
-		found.close()
-		err = fmt.Errorf("no node has trained in %s: run `starling node` there first, or give --model", dir)
-	case best:
-		found.close()
-		found.state = state{}
-		found.checkpoint, err = home.OpenCheckpoint(dir.Shelf().Best(), &found.state)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && found.state.Round+found.state.Imitated == 0 {
-			log.Warn("no checkpoint has beaten the starting model yet, so that is the best", "home", dir)
-			err = nil
-		}
-	case found.damage != nil:
-		log.Warn(fmt.Sprintf("%v; using the checkpoint of round %d", found.damage, found.state.Round))
-	case found.checkpoint == nil:
-		log.Warn("there is no checkpoint yet, so this is the starting model", "home", dir)
-	}
-	return found, err
 }
 
 // Name is the starting model's.
@@ -124,6 +92,19 @@ func (m *Model) Name() string { return m.name }
 
 // Round is how many rounds the model has been trained for.
 func (m *Model) Round() int { return m.state.Round }
+
+// State is what training had come to when the checkpoint was saved.
+func (m *Model) State() learner.State { return m.state }
+
+// Settings are those of the home's run, with the default tasks if it named none.
+func (m *Model) Settings() spec.Spec {
+	s := m.past
+	s.Questions = m.defaults.Questions(s.Questions)
+	return s
+}
+
+// Framed returns the policy with the wording that it was trained in.
+func (m *Model) Framed() (frame.Model, error) { return m.framed() }
 
 // Policy gives the engine's own operations, such as Score and Export.
 func (m *Model) Policy() *engine.Policy { return m.policy }
@@ -215,5 +196,5 @@ func (m *Model) Evaluate(ctx context.Context, set *tasks.Set, questions []tasks.
 
 // openQuietly opens questions that training has already reported on.
 func (m *Model) openQuietly(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
-	return setup.Questions(ctx, c, logOrDiscard(nil), m.source.Model.Progress)
+	return setup.Questions(ctx, c, quiet, m.source.Model.Progress)
 }

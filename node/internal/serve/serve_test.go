@@ -1,4 +1,4 @@
-package daemon_test
+package serve
 
 import (
 	"errors"
@@ -12,14 +12,14 @@ import (
 
 func TestAnAPIBeyondLoopbackNeedsAToken(t *testing.T) {
 	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0", "192.0.2.1:0"} {
-		if _, err := daemon.ListenAPI(daemon.APIConfig{Address: address}); !errors.Is(err, daemon.ErrConfig) || !strings.Contains(err.Error(), "token") {
+		if _, err := Listen(Config{Address: address}); !errors.Is(err, daemon.ErrConfig) || !strings.Contains(err.Error(), "token") {
 			t.Errorf("%s: %v", address, err)
 		}
 	}
 }
 
 func TestARemoteFollowsANodeThroughItsLife(t *testing.T) {
-	remote := daemon.Remote{Home: t.TempDir()}
+	remote := Remote{Home: t.TempDir()}
 	expect := func(want string) {
 		t.Helper()
 		if _, err := remote.Status(t.Context()); !strings.Contains(fmt.Sprint(err), want) {
@@ -34,9 +34,9 @@ func TestARemoteFollowsANodeThroughItsLife(t *testing.T) {
 	}
 	expect("no node is running")
 
-	api, err := daemon.ListenAPI(daemon.APIConfig{Token: "secret"})
+	api, err := Listen(Config{Token: "secret"})
 	check(err)
-	if _, err := daemon.ListenAPI(daemon.APIConfig{Address: strings.TrimPrefix(api.URL(), "http://")}); !strings.Contains(fmt.Sprint(err), "choose another") {
+	if _, err := Listen(Config{Address: strings.TrimPrefix(api.URL(), "http://")}); !strings.Contains(fmt.Sprint(err), "choose another") {
 		t.Errorf("taking the port twice gave %v", err)
 	}
 	seed, err := daemon.OpenSeed(t.Context(), daemon.Config{Home: remote.Home, Swarm: &daemon.SwarmConfig{Listen: []string{"/ip4/127.0.0.1/tcp/0"}}})

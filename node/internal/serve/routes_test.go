@@ -1,4 +1,4 @@
-package daemon
+package serve
 
 import (
 	"encoding/base64"

@@ -1,10 +1,11 @@
-package daemon
+package serve
 
 import (
 	"errors"
 	"net/http"
 	"slices"
 
+	"starling/node/internal/model"
 	"starling/node/internal/report"
 
 	"starling/node/internal/api"
@@ -12,27 +13,29 @@ import (
 	"starling/node/internal/openai"
 )
 
-// served is what the API needs of a node. No method waits for training.
-type served interface {
+// A Node is what the server needs of one. No method waits for training.
+type Node interface {
 	Status() report.Status
 	Snapshot() report.Snapshot
 	Pause()
 	Resume()
+	Home() string          // empty if it keeps nothing
+	Served() *model.Served // nil for a seed
 }
 
 type handler struct {
 	url   string
-	nodes []served
+	nodes []Node
 }
 
 // newHandler serves nodes, of which there is at least one, to the requests that guard admits. The
 // nodes' status gives url as their API.
-func newHandler(url string, guard api.Guard, pages *dashboard.Pages, nodes ...served) http.Handler {
+func newHandler(url string, guard api.Guard, pages *dashboard.Pages, nodes ...Node) http.Handler {
 	h := handler{url, nodes}
 	mux := http.NewServeMux()
 	mux.Handle("GET /status", h.choose(h.status))
-	mux.Handle("POST /pause", h.choose(h.control(served.Pause)))
-	mux.Handle("POST /resume", h.choose(h.control(served.Resume)))
+	mux.Handle("POST /pause", h.choose(h.control(Node.Pause)))
+	mux.Handle("POST /resume", h.choose(h.control(Node.Resume)))
 	mux.Handle("GET /health", h.choose(alive))
 	mux.Handle("GET /snapshots", pages.Hold(h.choose(h.snapshots)))
 	mux.Handle("GET /metrics", metricsHandler(nodes))
@@ -43,7 +46,7 @@ func newHandler(url string, guard api.Guard, pages *dashboard.Pages, nodes ...se
 }
 
 // route answers for the nodes that a request is about.
-type route func(w http.ResponseWriter, nodes []served)
+type route func(w http.ResponseWriter, nodes []Node)
 
 // choose gives a route every node, or the one that ?node=ID names.
 func (h handler) choose(answer route) http.HandlerFunc {
@@ -57,12 +60,12 @@ func (h handler) choose(answer route) http.HandlerFunc {
 	}
 }
 
-func (h handler) about(r *http.Request) ([]served, error) {
+func (h handler) about(r *http.Request) ([]Node, error) {
 	id := r.URL.Query().Get("node")
 	if id == "" {
 		return h.nodes, nil
 	}
-	i := slices.IndexFunc(h.nodes, func(n served) bool { return n.Status().ID == id })
+	i := slices.IndexFunc(h.nodes, func(n Node) bool { return n.Status().ID == id })
 	if i < 0 {
 		return nil, errors.New("no node with that ID runs here")
 	}
@@ -74,18 +77,18 @@ func (h handler) models(r *http.Request) ([]openai.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if n, ok := nodes[0].(*Node); ok && n.answering != nil {
-		return n.answering, nil
+	if served := nodes[0].Served(); served != nil {
+		return modelsOf(*served), nil
 	}
 	return nil, errors.New("this node is a seed, and has no model")
 }
 
-func (h handler) status(w http.ResponseWriter, nodes []served) {
+func (h handler) status(w http.ResponseWriter, nodes []Node) {
 	api.Reply(w, http.StatusOK, h.complete(nodes[0].Status()))
 }
 
-func (h handler) control(action func(served)) route {
-	return func(w http.ResponseWriter, nodes []served) {
+func (h handler) control(action func(Node)) route {
+	return func(w http.ResponseWriter, nodes []Node) {
 		for _, n := range nodes {
 			action(n)
 		}
@@ -93,15 +96,15 @@ func (h handler) control(action func(served)) route {
 	}
 }
 
-func alive(w http.ResponseWriter, nodes []served) {
-	if slices.ContainsFunc(nodes, func(n served) bool { return n.Status().Phase == report.Stopped }) {
+func alive(w http.ResponseWriter, nodes []Node) {
+	if slices.ContainsFunc(nodes, func(n Node) bool { return n.Status().Phase == report.Stopped }) {
 		api.Refuse(w, http.StatusServiceUnavailable, "the node has stopped")
 		return
 	}
 	api.Reply(w, http.StatusOK, map[string]bool{"ok": true})
 }
 
-func (h handler) snapshots(w http.ResponseWriter, nodes []served) {
+func (h handler) snapshots(w http.ResponseWriter, nodes []Node) {
 	snapshots := make([]report.Snapshot, len(nodes))
 	for i, n := range nodes {
 		snapshots[i] = n.Snapshot()

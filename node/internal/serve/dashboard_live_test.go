@@ -1,6 +1,6 @@
 //go:build browser
 
-package daemon
+package serve
 
 import (
 	"flag"
@@ -101,4 +101,11 @@ func (r run) stop() {
 	r.Helper()
 	noError(r.T, r.command.Process.Signal(os.Interrupt))
 	noError(r.T, r.command.Wait())
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

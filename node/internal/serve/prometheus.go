@@ -1,4 +1,4 @@
-package daemon
+package serve
 
 import (
 	"net/http"
@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-func metricsHandler(nodes []served) http.Handler {
+func metricsHandler(nodes []Node) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collector(nodes),
@@ -22,7 +22,7 @@ func metricsHandler(nodes []served) http.Handler {
 }
 
 // collector reads the nodes at each scrape, so training keeps no second set of counts.
-type collector []served
+type collector []Node
 
 // Describe sends nothing, since which metrics exist depends on how far a node has come.
 func (collector) Describe(chan<- *prometheus.Desc) {}

@@ -1,0 +1,24 @@
+package daemon
+
+import (
+	"starling/node/internal/frame"
+	"starling/node/internal/model"
+)
+
+// Home is the node's folder. It is empty if the node keeps nothing.
+func (n *Node) Home() string { return string(n.home) }
+
+// Served returns the policy as it trains, for a server to answer with. It is nil for a seed.
+func (n *Node) Served() *model.Served {
+	t := n.trainer
+	if t == nil {
+		return nil
+	}
+	s := &model.Served{Name: t.Spec.Model.Name, Start: t.Start}
+	s.Model = frame.Model{Policy: t.Policy, Style: t.Learner.Style, MaxTokens: t.Spec.MaxTokens, Temperature: t.Spec.Temperature}
+	s.Frame, _ = frame.Choose(t.keeper.record.Frames, "", s.Style, logOrDiscard(nil)) // only a name can be wrong
+	if running := t.running.Load(); running != nil {
+		s.Until = *running
+	}
+	return s
+}

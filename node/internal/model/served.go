@@ -1,0 +1,30 @@
+package model
+
+import (
+	"context"
+
+	"starling/node/internal/frame"
+	"starling/node/internal/setup"
+)
+
+// Served is what a server answers with.
+type Served struct {
+	frame.Model
+	Name  string       // of the starting model
+	Start *setup.Start // the model before training; nil if there has been none
+	// Until, if set, ends requests, so that they cannot keep a node from saving as it stops.
+	Until context.Context
+}
+
+// Served readies the model for a server. The caller closes Start.
+func (m *Model) Served() (s Served, err error) {
+	if s.Model, err = m.framed(); err != nil {
+		return s, err
+	}
+	if s.Name = m.name; m.origin.Past.Exists() {
+		start := m.source.Model
+		start.Name = m.name
+		s.Start = m.origin.Start(start, m.policy)
+	}
+	return s, nil
+}

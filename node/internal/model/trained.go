@@ -1,0 +1,60 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"starling/node/internal/home"
+	"starling/node/internal/learner"
+	"starling/node/internal/spec"
+)
+
+// trained is a home's checkpoint, with what a model needs of the state that was saved in it.
+type trained struct {
+	learner.State
+	Run spec.Record `json:"run"`
+
+	checkpoint *home.Checkpoint // nil if there is none yet
+}
+
+// readTrained returns a home's run, with its newest or its best checkpoint if it has one.
+func readTrained(dir home.Dir, best bool, log *slog.Logger) (found trained, err error) {
+	if dir == "" {
+		return found, spec.Invalidf("no model was named: give --model or --home")
+	}
+	var record spec.Record
+	if err := dir.ReadRecord(&record); err != nil {
+		return found, err
+	}
+	var damage []error
+	if !best {
+		found.checkpoint, damage, err = dir.Shelf().Newest(&found)
+	} else if found.checkpoint, err = home.OpenCheckpoint(dir.Shelf().Best(), &found); errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	if record.Exists() { // if home.json is lost, the checkpoint's copy serves
+		found.Run = record
+	}
+	found.Run.MoveTo(string(dir))
+	switch {
+	case err != nil:
+	case !found.Run.Exists():
+		found.close()
+		err = fmt.Errorf("no node has trained in %s: run `starling node` there first, or give --model", dir)
+	case best && found.Round+found.Imitated == 0:
+		log.Warn("no checkpoint has beaten the starting model yet, so that is the best", "home", dir)
+	case len(damage) > 0:
+		log.Warn(fmt.Sprintf("%v; using the checkpoint of round %d", damage[0], found.Round))
+	case found.checkpoint == nil:
+		log.Warn("there is no checkpoint yet, so this is the starting model", "home", dir)
+	}
+	return found, err
+}
+
+func (t trained) close() {
+	if t.checkpoint != nil {
+		t.checkpoint.Close()
+	}
+}

@@ -1,0 +1,50 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"syscall"
+
+	"starling/node/internal/api"
+	"starling/node/internal/home"
+	"starling/node/internal/report"
+)
+
+// Remote is the node that another process runs in Home, reached through its API.
+type Remote struct {
+	Home string
+}
+
+// Status asks the node how it is doing.
+func (r Remote) Status(ctx context.Context) (report.Status, error) {
+	return r.call(ctx, http.MethodGet, "/status")
+}
+
+// Pause stops the node's training. It stays in its swarm.
+func (r Remote) Pause(ctx context.Context) (report.Status, error) {
+	return r.call(ctx, http.MethodPost, "/pause")
+}
+
+// Resume undoes Pause.
+func (r Remote) Resume(ctx context.Context) (report.Status, error) {
+	return r.call(ctx, http.MethodPost, "/resume")
+}
+
+func (r Remote) call(ctx context.Context, method, path string) (status report.Status, err error) {
+	// The lock is asked first, because a node that was killed leaves its address behind.
+	if !home.Dir(r.Home).Locked() {
+		return status, fmt.Errorf("no node is running in %s; start one with `starling node`, or name its --home", r.Home)
+	}
+	endpoint, err := api.LoadEndpoint(r.Home)
+	if err == nil {
+		err = endpoint.Call(ctx, method, path, &status)
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || os.IsTimeout(err) {
+		return status, fmt.Errorf("the node in %s is starting or stopping; try again in a moment", r.Home)
+	}
+	return status, err
+}
