@@ -5,6 +5,8 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+
+	"starling/rollouts/tasks/internal/formula"
 )
 
 const calculate = "Calculate."
@@ -59,9 +61,11 @@ func integerExpression(minTerms, maxTerms, maxDigits int, operators string, nega
 			}
 			return strconv.Itoa(r.between(1, largest))
 		}
-		maker.divisor = func(dividend string) string { return exactDivisor(r, evaluate(dividend).Num(), largest).String() }
+		maker.divisor = func(dividend string) string {
+			return exactDivisor(r, formula.Evaluate(dividend).Num(), largest).String()
+		}
 		text, _ := maker.expression(r.between(minTerms, maxTerms))
-		return calculation(text, evaluate(text).RatString())
+		return calculation(text, formula.Evaluate(text).RatString())
 	}
 }
 
@@ -81,7 +85,7 @@ func decimalExpression(minTerms, maxTerms, places int, operators string, answerP
 		number := func() string { return fixedPoint(r.between(1, pow10(places+1)-1), places) }
 		maker := expressionMaker{r, operators, number, func(string) string { return number() }}
 		text, _ := maker.expression(r.between(minTerms, maxTerms))
-		answer := strings.TrimRight(evaluate(text).FloatString(answerPlaces), "0")
+		answer := strings.TrimRight(formula.Evaluate(text).FloatString(answerPlaces), "0")
 		return calculation(text, strings.TrimSuffix(answer, "."))
 	}
 }
@@ -93,5 +97,5 @@ func fixedPoint(n, places int) string {
 
 func calculation(expression, answer string) Problem {
 	return Problem{Key: expressionKey(expression), Text: expression + " =", Compact: strings.ReplaceAll(expression, " ", "") + "=",
-		Answer: answer}.numeric(evaluate(answer))
+		Answer: answer}.numeric(formula.Evaluate(answer))
 }

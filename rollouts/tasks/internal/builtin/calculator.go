@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"starling/rollouts/tasks/internal/env"
+	"starling/rollouts/tasks/internal/formula"
 	"starling/rollouts/tasks/internal/verify"
 )
 
@@ -29,7 +30,7 @@ func sumOf(terms int) func(*random) Problem {
 	return func(r *random) Problem {
 		number := func() string { return strconv.Itoa(r.between(100, pow10(r.between(3, 5))-1)) }
 		expression, _ := expressionMaker{random: r, operators: "+-*", number: number}.expression(terms)
-		value := evaluate(expression)
+		value := formula.Evaluate(expression)
 		solution := []env.Action{
 			{Tool: calculatorTool.Name, Arguments: fmt.Appendf(nil, `{"expression": %q}`, expression)},
 			{Text: value.RatString()},
@@ -61,7 +62,7 @@ func answerCall(arguments json.RawMessage) string {
 	if json.Unmarshal(arguments, &call) != nil || call.Expression == "" || len(call.Expression) > longest {
 		return fmt.Sprintf(`Error: "expression" must be a text of 1 to %d characters.`, longest)
 	}
-	switch value := evaluate(call.Expression); {
+	switch value := formula.Evaluate(call.Expression); {
 	case value == nil:
 		return "Error: use only numbers, + - * / and brackets, and do not divide by zero."
 	case value.IsInt():

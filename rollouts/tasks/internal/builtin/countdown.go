@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"starling/rollouts/tasks/internal/formula"
 	"starling/rollouts/tasks/internal/verify"
 )
 
@@ -49,7 +50,7 @@ func countdownProblem(r random, numbers []int64, target int64, solution string) 
 		r := r // every call gives the same guess
 		for {
 			text, _, _ := combine(&r, numbers)
-			if guess, value := verify.Arrangement(numbers, text); value != nil {
+			if guess, value := formula.Arrangement(numbers, text); value != nil {
 				return guess
 			}
 		}

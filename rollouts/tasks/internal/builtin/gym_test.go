@@ -3,6 +3,8 @@ package builtin
 import (
 	"encoding/json"
 	"fmt"
+	"go/ast"
+	"go/parser"
 	"math"
 	"math/big"
 	"os"
@@ -12,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"starling/rollouts/tasks/internal/formula"
 )
 
 // A gymItem is a line that scripts/gym_items.py wrote.
@@ -111,15 +115,29 @@ func (item gymItem) compare() string {
 	return item.compareArc()
 }
 
+// floored evaluates an expression of integers as Python does with "//", which rounds each quotient down.
+func floored(e ast.Expr) *big.Int {
+	switch e := e.(type) {
+	case *ast.ParenExpr:
+		return floored(e.X)
+	case *ast.UnaryExpr:
+		return new(big.Int).Neg(floored(e.X))
+	case *ast.BinaryExpr:
+		value := formula.Evaluate(fmt.Sprintf("(%d)%s(%d)", floored(e.X), e.Op, floored(e.Y)))
+		return new(big.Int).Div(value.Num(), value.Denom())
+	}
+	return formula.Evaluate(e.(*ast.BasicLit).Value).Num()
+}
+
 func (item gymItem) compareArithmetic() string {
-	floor := func(quotient, a, b *big.Rat) *big.Rat {
-		quotient.Quo(a, b)
-		return quotient.SetInt(new(big.Int).Div(quotient.Num(), quotient.Denom()))
+	tree, err := parser.ParseExpr(strings.ReplaceAll(item.Metadata.Expression, "-", "- "))
+	if err != nil {
+		return ""
 	}
 	switch item.Answer {
-	case evaluate(item.Metadata.Expression).RatString():
+	case formula.Evaluate(item.Metadata.Expression).RatString():
 		return agrees
-	case evaluateWith(floor, item.Metadata.Expression).RatString():
+	case floored(tree).String():
 		return "it rounds a quotient down without saying so"
 	}
 	return ""
@@ -127,7 +145,7 @@ func (item gymItem) compareArithmetic() string {
 
 func (item gymItem) compareDecimal() string {
 	_, expression, _ := strings.Cut(strings.TrimSuffix(item.Question, " = ?"), "\n")
-	ours, _ := evaluate(expression).Float64()
+	ours, _ := formula.Evaluate(expression).Float64()
 	theirs, _ := strconv.ParseFloat(item.Answer, 64)
 	switch {
 	case fmt.Sprintf("%.11e", ours) == fmt.Sprintf("%.11e", theirs):
@@ -175,7 +193,7 @@ func (item gymItem) compareCalendar() string {
 }
 
 func (item gymItem) compareLogic() string {
-	var premises []formula
+	var premises []proposition
 	for _, premise := range item.Metadata.Premises {
 		premises = append(premises, parseFormula(strings.NewReader(strings.ReplaceAll(premise, " ", ""))))
 	}
@@ -188,7 +206,7 @@ func (item gymItem) compareLogic() string {
 }
 
 // parseFormula reads a formula that has brackets around every connective.
-func parseFormula(text *strings.Reader) formula {
+func parseFormula(text *strings.Reader) proposition {
 	next := func() rune { r, _, _ := text.ReadRune(); return r }
 	switch first := next(); first {
 	case '¬':

@@ -25,25 +25,27 @@ var propositionalLogic = Task{
 	},
 }
 
-// A formula is its text and its truth table: bit i says whether it holds in the
+// A proposition is its text and its truth table: bit i says whether it holds in the
 // world where variable v is bit v of i. Six variables fill the 64 bits.
-type formula struct {
+type proposition struct {
 	text     string
 	worlds   uint64
 	compound bool
 }
 
-func variable(name string, index int) formula {
-	f := formula{text: name}
+func variable(name string, index int) proposition {
+	f := proposition{text: name}
 	for world := range 64 {
 		f.worlds |= uint64(world>>index&1) << world
 	}
 	return f
 }
 
-func (f formula) not() formula { return formula{text: "not " + f.operand(), worlds: ^f.worlds} }
+func (f proposition) not() proposition {
+	return proposition{text: "not " + f.operand(), worlds: ^f.worlds}
+}
 
-func (f formula) join(connective string, g formula) formula {
+func (f proposition) join(connective string, g proposition) proposition {
 	var worlds uint64
 	switch connective {
 	case "and":
@@ -55,17 +57,17 @@ func (f formula) join(connective string, g formula) formula {
 	case "iff":
 		worlds = ^(f.worlds ^ g.worlds)
 	}
-	return formula{f.operand() + " " + connective + " " + g.operand(), worlds, true}
+	return proposition{f.operand() + " " + connective + " " + g.operand(), worlds, true}
 }
 
-func (f formula) operand() string {
+func (f proposition) operand() string {
 	if f.compound {
 		return "(" + f.text + ")"
 	}
 	return f.text
 }
 
-func entails(premises []formula, conclusion formula) bool {
+func entails(premises []proposition, conclusion proposition) bool {
 	counterexamples := ^conclusion.worlds
 	for _, premise := range premises {
 		counterexamples &= premise.worlds
@@ -74,10 +76,10 @@ func entails(premises []formula, conclusion formula) bool {
 }
 
 // variables get random names, so that no constant answer mostly wins.
-func variables(r *random, n int) []formula {
+func variables(r *random, n int) []proposition {
 	names := strings.Split("BCDEFGHJKLMNPQRSTUVWXYZ", "")
 	shuffle(r, names)
-	vars := make([]formula, n)
+	vars := make([]proposition, n)
 	for i := range vars {
 		vars[i] = variable(names[i], i)
 	}
@@ -89,11 +91,11 @@ func oneInference(r *random) Problem {
 	vars := variables(r, 2)
 	p, q := vars[0], vars[1]
 	problem, _ := inferenceProblem(vars, pick(r,
-		[]formula{p.join("implies", q), p},
-		[]formula{p.join("implies", q.not()), p},
-		[]formula{p.join("implies", q), q.not()},
-		[]formula{p.join("or", q), p.not()},
-		[]formula{p.join("or", q), q.not()},
+		[]proposition{p.join("implies", q), p},
+		[]proposition{p.join("implies", q.not()), p},
+		[]proposition{p.join("implies", q), q.not()},
+		[]proposition{p.join("or", q), p.not()},
+		[]proposition{p.join("or", q), q.not()},
 	))
 	return problem
 }
@@ -101,7 +103,7 @@ func oneInference(r *random) Problem {
 func inference(letters, minPremises, maxPremises, depth int) func(*random) Problem {
 	return func(r *random) Problem {
 		vars := variables(r, letters)
-		premises := make([]formula, r.between(minPremises, maxPremises))
+		premises := make([]proposition, r.between(minPremises, maxPremises))
 		for {
 			for i := range premises {
 				premises[i] = randomFormula(r, vars, depth)
@@ -113,7 +115,7 @@ func inference(letters, minPremises, maxPremises, depth int) func(*random) Probl
 	}
 }
 
-func randomFormula(r *random, vars []formula, depth int) formula {
+func randomFormula(r *random, vars []proposition, depth int) proposition {
 	if depth == 0 || r.chance(20) {
 		v := pick(r, vars...)
 		return pick(r, v, v, v.not())
@@ -130,21 +132,21 @@ var negations = strings.NewReplacer("¬", "not ", "~", "not ", "!", "not ", `\ne
 // inferenceProblem fails unless exactly one literal follows from the premises
 // together and from none alone. So contradictions, under which anything
 // follows, and answers copied from a premise are both ruled out.
-func inferenceProblem(vars, premises []formula) (Problem, bool) {
+func inferenceProblem(vars, premises []proposition) (Problem, bool) {
 	var conclusions []string
 	for _, v := range vars {
-		for _, literal := range []formula{v, v.not()} {
-			stated := slices.ContainsFunc(premises, func(p formula) bool { return p.text == literal.text })
+		for _, literal := range []proposition{v, v.not()} {
+			stated := slices.ContainsFunc(premises, func(p proposition) bool { return p.text == literal.text })
 			if stated || !entails(premises, literal) {
 				continue
 			}
-			if slices.ContainsFunc(premises, func(p formula) bool { return entails([]formula{p}, literal) }) {
+			if slices.ContainsFunc(premises, func(p proposition) bool { return entails([]proposition{p}, literal) }) {
 				return Problem{}, false
 			}
 			conclusions = append(conclusions, literal.text)
 		}
 	}
-	if len(conclusions) != 1 || entails(premises, formula{}) {
+	if len(conclusions) != 1 || entails(premises, proposition{}) {
 		return Problem{}, false
 	}
 	texts := make([]string, len(premises))

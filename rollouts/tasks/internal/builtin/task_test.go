@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"starling/rollouts/tasks/internal/formula"
 	"starling/rollouts/tasks/internal/verify"
 )
 
@@ -97,11 +98,11 @@ func TestEvaluate(t *testing.T) {
 	for expression, want := range map[string]string{
 		"2 + 3 * 4": "14", "(2 + 3) * 4": "20", "8 - 3 - 2": "3", "8 / 4 / 2": "1", "2 - -3": "5", "-(1 + 2) * 0.5": "-3/2", "0.1 + 0.2": "3/10",
 	} {
-		if got := evaluate(expression).RatString(); got != want {
+		if got := formula.Evaluate(expression).RatString(); got != want {
 			t.Errorf("%s = %s, want %s", expression, got, want)
 		}
 	}
-	if value := evaluate("1 / (2 - 2)"); value != nil {
+	if value := formula.Evaluate("1 / (2 - 2)"); value != nil {
 		t.Errorf("a division by zero gave %s", value)
 	}
 }
@@ -119,17 +120,17 @@ func TestIntegerDivisionIsExact(t *testing.T) {
 
 func TestLogicRefusesUnfairPremises(t *testing.T) {
 	p, q := variable("P", 0), variable("Q", 1)
-	for name, premises := range map[string][]formula{
+	for name, premises := range map[string][]proposition{
 		"a contradiction":       {p, p.not()},
 		"nothing follows":       {p.join("or", q)},
 		"only a premise":        {p, q.join("implies", p)},
 		"one premise tells all": {p, q.join("and", p)},
 	} {
-		if problem, ok := inferenceProblem([]formula{p, q}, premises); ok {
+		if problem, ok := inferenceProblem([]proposition{p, q}, premises); ok {
 			t.Errorf("%s: %q was asked", name, problem.Text)
 		}
 	}
-	problem, _ := inferenceProblem([]formula{p, q}, []formula{p.join("implies", q), q.not()})
+	problem, _ := inferenceProblem([]proposition{p, q}, []proposition{p.join("implies", q), q.not()})
 	for answer, want := range map[string]bool{"not P": true, "¬P": true, "~P": true, "P": false, "not Q": false, "P or not P": false} {
 		if problem.Verifier(answer) != want {
 			t.Errorf("%q: accepted is not %v", answer, want)

@@ -32,7 +32,7 @@ func (p *parser) product() *node {
 			product = divide(product, p.signed())
 		case p.accept("mod"):
 			product = apply("mod", product, p.signed())
-		case p.seesFactor():
+		case !p.plain && p.seesFactor():
 			product = multiply(product, p.power())
 		default:
 			return product
@@ -336,7 +336,7 @@ func (p *parser) number() *node {
 		p.accept(".")
 		p.next()
 		return p.repeating(text, p.label())
-	case whole:
+	case whole && !p.plain:
 		if fraction := p.properFraction(); fraction != nil {
 			n = literal(fraction.Add(fraction, n.value))
 		}

@@ -3,7 +3,8 @@
 //
 // Text becomes tokens (lexer.go) and then a tree (parser.go, expression.go). Trees
 // are compared by their shape (compare.go) down to expressions, and those by their
-// values (evaluate.go). Nothing is run as code. The length of a text, its nesting,
+// values (evaluate.go). The same parser reads plain arithmetic (arithmetic.go), and
+// the solutions of Countdown (arrangement.go). Nothing is run as code. The length of a text, its nesting,
 // the size of a number and the steps of a comparison are all bounded.
 package formula
 

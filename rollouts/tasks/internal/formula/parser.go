@@ -23,6 +23,7 @@ type parser struct {
 	depth  int
 	bars   int // open |…|
 	failed bool
+	plain  bool // every operator is written out: "2(3)" and "2 1/3" are not read
 }
 
 // parse returns the tree of the tokens, or nil.

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"starling/rollouts/tasks/internal/formula"
 )
 
 func TestCountdownWritesEachSolutionOneWay(t *testing.T) {
@@ -47,11 +49,11 @@ func TestCountdownRefuses(t *testing.T) {
 }
 
 func checkArrangement(t *testing.T, numbers []int64, text string) {
-	canonical, value := Arrangement(numbers, text)
+	canonical, value := formula.Arrangement(numbers, text)
 	if value == nil {
 		return
 	}
-	if again, same := Arrangement(numbers, canonical); again != canonical || same.Cmp(value) != 0 {
+	if again, same := formula.Arrangement(numbers, canonical); again != canonical || same.Cmp(value) != 0 {
 		t.Fatalf("%q = %v became %q, and then %q = %v", text, value, canonical, again, same)
 	}
 }
