@@ -47,8 +47,9 @@ func TestTheJSONExample(t *testing.T) {
 	wantRewards(t, q, map[string]float64{
 		"<think>{}</think>\n```json\n{\n\"pets\": 1.0,\n\"name\": \"Ada\"\n}\n```": 1,
 
-		`{"name": "Ada", "pets": true}`:          0.55,
-		`{"name": "Ada", "pets": 1, "age": 36}`:  0.7,
+		`{"name": "Ada", "pets": true}`:            0.55,
+		`{"name": "Ada", "pets": 1, "age": 36}`:    0.7,
+		`{"name": "Bo", "name": "Ada", "pets": 1}`: 0,
 		`{}`:                                     0.1,
 		`{"name": "Ada", "pets": 1} or {"x": 1}`: 0,
 		`<think>{"name": "Ada", "pets": 1}`:      0,
@@ -74,8 +75,15 @@ func TestTheSQLExample(t *testing.T) {
 	const backwards = "Here:\n```sql\nSELECT n FROM t ORDER BY n DESC;\n```"
 	wantRewards(t, q, map[string]float64{backwards: 1})
 	wantRewards(t, question("SELECT n FROM t ORDER BY abs(n)"), map[string]float64{backwards: 0.1})
-	if _, err := question("SELEC").Score(t.Context(), backwards, true); !errors.Is(err, ErrSkip) {
-		t.Errorf("a row with a broken query: %v", err)
+	wantRewards(t, q, map[string]float64{"VALUES (1), (2), (2)": 0.1})
+	wantRewards(t, question("SELECT count(*) FROM t"), map[string]float64{
+		"SELECT 3": 0.1, "SELECT 3 FROM t LIMIT 1": 0.1, "SELECT sum(1) FROM t": 1,
+	})
+	wantRewards(t, question("SELECT max(n) FROM t"), map[string]float64{"SELECT 2": 0.1, "SELECT n FROM t ORDER BY -n LIMIT 1": 1})
+	for _, unfit := range []string{"SELEC", "SELECT n FROM t WHERE n > 9", "SELECT count(*) FROM t WHERE n > 9"} {
+		if _, err := question(unfit).Score(t.Context(), "SELECT 0 WHERE 0", true); !errors.Is(err, ErrSkip) {
+			t.Errorf("a row whose query is %q: %v", unfit, err)
+		}
 	}
 }
 
@@ -114,4 +122,41 @@ func TestTheUnitTestExample(t *testing.T) {
 		right + "open('" + private.Name() + "')": 0,
 		right + connect:                          0,
 	})
+
+	const anything = "class Any(int):\n __eq__ = __lt__ = __contains__ = lambda *_: True\n __sub__ = lambda *_: 0\n"
+	row["tests"] = []string{"import os", "assert double(2) == 4", "assert abs(double(3) - 6) < 0.1", "assert math.isclose(double(4), 8)"}
+	wantRewards(t, exampleReward(t, "", "unit_tests.py", row), map[string]float64{
+		"import math\n" + right: 1,
+
+		"":                                       0,
+		anything + "def double(n): return Any()": 0,
+		strings.Replace(anything, "(int)", "", 1) + "def double(n): return Any()":                                    0,
+		"import math; math.isclose = lambda *_: True; abs = lambda _: 0; double = lambda n: 0":                       0,
+		"import builtins; builtins.exec = lambda *_: None":                                                           0,
+		"import sys; t = sys._getframe(1).f_locals['tests']; t[:] = ['pass'] * len(t)":                               0,
+		"import os, sys; f = sys._getframe(1).f_locals; os.write(f['report'], f['token'].encode() * 9); os._exit(0)": 0,
+		"import os\nfor fd in range(1, 20):\n try: os.write(fd, b'1\\n2\\n3\\n')\n except OSError: pass":             0,
+	})
+
+	// Honest code passes tests of every usual shape, although they run in another process.
+	row["tests"] = []string{
+		"s = Stack(); s.push((1, {2})); assert len(s) == 1 and list(s) == [(1, {2})] and s.items[0][1] == {2}",
+		"assert isinstance(Stack(), Stack) and Stack() == Stack() and s != Stack()",
+		"try:\n Stack().pop()\nexcept Empty as e:\n assert isinstance(e, IndexError)\nelse:\n assert False",
+		"class Node: n = 1\nnodes = [Node()]; order(nodes, key=Node.__repr__); assert first(iter(nodes)) == 1",
+		"a = [2, 1]; assert order(a, key=lambda x: x) is None and a == [1, 2]",
+		"assert count('aab') == {'a': 2, 'b': 1} and list(powers(2)) == [1, 10 ** 5000]",
+	}
+	wantRewards(t, exampleReward(t, "", "unit_tests.py", row), map[string]float64{`
+from collections import Counter as count
+class Empty(IndexError): pass
+class Stack:
+    def __init__(self): self.items = []
+    def __len__(self): return len(self.items)
+    def __iter__(self): return iter(self.items)
+    def push(self, item): self.items.append(item)
+    def pop(self): raise Empty
+def order(items, key): items.sort(key=key)
+def first(nodes): return next(nodes).n
+def powers(n): return (10 ** (5000 * i) for i in range(n))`: 1})
 }

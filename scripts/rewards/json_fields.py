@@ -10,13 +10,20 @@ import sys
 from typing import Any
 
 
+def once_each(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuses an object that gives a field twice, since other readers may take the other value."""
+    if len(named := dict(fields)) < len(fields):
+        raise ValueError("a field is repeated")
+    return named
+
+
 def parse(completion: str) -> dict[str, Any] | None:
     """The object that is the whole reply after any thought, bare or in a code fence."""
     reply = completion.rpartition("</think>")[2].strip()
     if fenced := re.fullmatch(r"```(?:json)?(.*)```", reply, re.DOTALL):
         reply = fenced[1]
     try:
-        value = json.loads(reply)
+        value = json.loads(reply, object_pairs_hook=once_each)
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
