@@ -86,10 +86,10 @@ func Compare(model, baseline []model.Outcome) Difference {
 			n, sum, squares = n+1, sum+d, squares+d*d
 		}
 	}
-	if n < 2 {
-		return Difference{sum, [2]float64{-1, 1}}
-	}
-	mean := sum / n
-	spread := z * math.Sqrt(max(0, squares/n-mean*mean)/(n-1))
-	return Difference{mean, [2]float64{max(-1, mean-spread), min(1, mean+spread)}}
+	// A few questions may all give the same difference, as when both models fail them, and yet the next may not.
+	// So, as in Agresti and Coull's interval, the sample is padded: each model wins z²/2 further questions.
+	padded := n + z*z
+	mean, centre := sum/max(n, 1), sum/padded
+	spread := z * math.Sqrt(((squares+z*z)/padded-centre*centre)/padded)
+	return Difference{mean, [2]float64{max(-1, min(mean, centre)-spread), min(1, max(mean, centre)+spread)}}
 }

@@ -2,6 +2,7 @@ package accuracy
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -39,8 +40,40 @@ func TestCompareCancelsSharedDifficulty(t *testing.T) {
 	better := slices.Repeat([]model.Outcome{{Samples: 4, Correct: 1}, {Samples: 4, Correct: 4}}, 10)
 	d := Compare(better, baseline)
 	near(t, "mean", d.Mean, 0.25)
-	near(t, "width", d.Interval[1]-d.Interval[0], 0)
+	// Unpaired, the interval on these 200 questions would be 0.25 ± 0.07.
+	if d = Compare(slices.Repeat(better, 10), slices.Repeat(baseline, 10)); d.Interval[0] < 0.22 || d.Interval[1] > 0.28 {
+		t.Errorf("the interval is %v", d.Interval)
+	}
+}
 
-	better[0].Correct, better[2].Correct = 0, 2
-	near(t, "high end", Compare(better, baseline).Interval[1], 0.25+z*math.Sqrt(2*0.0625/19/20))
+func TestTwoModelsThatFailAFewQuestionsMayStillDiffer(t *testing.T) {
+	failed := slices.Repeat([]model.Outcome{{Samples: 4}}, 16)
+	d := Compare(failed, failed)
+	near(t, "low end", d.Interval[0], -wilson(0, 16)[1])
+	near(t, "high end", d.Interval[1], wilson(0, 16)[1])
+	near(t, "high end with no questions", Compare(nil, nil).Interval[1], 1)
+}
+
+func TestTheIntervalHoldsTheTrueDifference(t *testing.T) {
+	const trials = 2000
+	random := rand.New(rand.NewPCG(1, 1))
+	sample := func(n int, p float64) (outcomes []model.Outcome) {
+		for range n {
+			outcomes = append(outcomes, model.Outcome{Samples: 1, Correct: int(random.Float64() + p)})
+		}
+		return outcomes
+	}
+	for _, n := range []int{4, 16, 100} {
+		for _, p := range [][2]float64{{0.05, 0}, {0.15, 0.01}, {0.6, 0.4}, {0.9, 0.1}} {
+			held := 0
+			for range trials {
+				if d := Compare(sample(n, p[0]), sample(n, p[1])); d.Interval[0] <= p[0]-p[1] && p[0]-p[1] <= d.Interval[1] {
+					held++
+				}
+			}
+			if held < trials*93/100 {
+				t.Errorf("with accuracies %v on %d questions, %d of %d intervals hold the difference", p, n, held, trials)
+			}
+		}
+	}
 }
