@@ -117,7 +117,7 @@ func (q Question) Grade(ctx context.Context, completion string, ended bool) (Gra
 // even if it was cut off. Set beside Score, it tells learning a task from
 // learning its format. It is never a reward, and never runs a reward command.
 func (q Question) Lenient(completion string) bool {
-	return q.check.accepts != nil && verify.Lenient(q.check.accepts, completion)
+	return q.check.accepts != nil && verify.Grader{Accepts: q.check.accepts}.Lenient(completion)
 }
 
 // RunsCommand reports whether Score hands completions to the user's program,

@@ -155,23 +155,44 @@ func (c *comparison) equalScalars(want, got *node) bool {
 // standsFor reports whether a decimal is long enough to stand for another
 // value, such as 0.333333 for 1/3, and is right to its last place.
 func standsFor(decimal, other *node, approximate, actual value) bool {
-	const minPlaces, minDigits, floatDigits = 6, 4, 15
+	const minDigits = 4
 	if decimal = decimal.unsigned(); decimal.kind != number {
 		return false
 	}
-	digits := len(strings.TrimLeft(strings.Replace(decimal.name, ".", "", 1), "0"))
-	gap := math.Abs(approximate.real() - actual.real())
-	if digits > floatDigits && decimal.places() >= minPlaces { // a printed float: 0.30000000000000004
-		return gap <= 1e-15*math.Abs(actual.real())
+	gap, lastPlace := math.Abs(approximate.real()-actual.real()), math.Pow10(-decimal.places())
+	if decimal.isPrintedFloat() {
+		return gap <= floatNoise(approximate.real())
 	}
-	if actual.exact != nil {
+	if other.unsigned().isPrintedFloat() { // so that 3.299999 and 3.300001 do not pass for 3.3000000000000003
+		lastPlace *= 0.95
+	} else if actual.exact != nil {
 		if _, terminates := actual.exact.FloatPrec(); terminates {
 			return false
 		}
 	}
-	return !other.hasVariables() && decimal.places() >= minPlaces && digits >= minDigits &&
-		gap < math.Pow10(-decimal.places())
+	return !other.hasVariables() && decimal.places() >= minPlaces && decimal.digits() >= minDigits && gap < lastPlace
 }
+
+// minPlaces is the fewest decimal places that can stand for a longer value.
+const minPlaces = 6
+
+// isPrintedFloat reports whether n has all the digits of a float that nobody rounded, as 0.30000000000000004 has.
+// A program prints up to 17 of them, and a spreadsheet 15, less any last zero.
+func (n *node) isPrintedFloat() bool {
+	digits := n.digits()
+	return n.kind == number && (digits > 15 && n.places() >= minPlaces || digits >= 14 && n.places() >= 2*minPlaces)
+}
+
+// floatNoise is how far a computed float may lie from the value that was meant.
+func floatNoise(x float64) float64 {
+	if float64(float32(x)) == x {
+		return 1.2e-7 * math.Abs(x)
+	}
+	return 1e-13 * math.Abs(x)
+}
+
+// digits counts a decimal's significant digits, as it was written.
+func (n *node) digits() int { return len(strings.TrimLeft(strings.Replace(n.name, ".", "", 1), "0")) }
 
 // places counts the digits after a number's decimal point, as it was written.
 func (n *node) places() int {

@@ -89,9 +89,15 @@ func (f Formula) Accepts(answer Formula) bool {
 	return false
 }
 
-// Spells reports whether f is the wanted number written out: as a decimal, a
-// fraction, a percentage or with a power of ten, but not as a sum still to be done.
-func (f Formula) Spells(want *big.Rat) bool {
+// Number returns the formula of a value.
+func Number(value *big.Rat) Formula { return Formula{readings: []*node{literal(value)}} }
+
+// IsNumeral reports whether f is one number written out, with any unit.
+func (f Formula) IsNumeral() bool { return len(f.readings) > 0 && f.readings[0].isNumeral() }
+
+// Spells reports whether f is the wanted numeral written out: as a decimal, a fraction, a percentage
+// or with a power of ten, but not as a sum still to be done. Only a printed float may be rounded.
+func (f Formula) Spells(want Formula) bool {
 	if len(f.readings) == 0 {
 		return false
 	}
@@ -99,8 +105,9 @@ func (f Formula) Spells(want *big.Rat) bool {
 	if got.isDefinition() {
 		got = got.args[1]
 	}
-	c := comparison{exactOnly: true}
-	return got.isNumeral() && c.equal(literal(want), got)
+	_, amount := splitUnit(want.readings[0])
+	c := comparison{exactOnly: !amount.unsigned().isPrintedFloat()}
+	return got.isNumeral() && c.equal(want.readings[0], got)
 }
 
 // IsMathematics reports whether f is understood, and is more than one written-out

@@ -182,7 +182,7 @@ func FuzzParse(f *testing.F) {
 		want, got := Parse(reference), Parse(answer)
 		want.Accepts(got)
 		got.IsMathematics()
-		if got.Spells(big.NewRat(7, 1)) && !Parse("7").Accepts(got) {
+		if got.Spells(Number(big.NewRat(7, 1))) && !Parse("7").Accepts(got) {
 			t.Errorf("%q spells 7, but does not equal it", answer)
 		}
 		if got.spelling != "" && !got.Accepts(Parse(answer)) {

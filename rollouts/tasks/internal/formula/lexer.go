@@ -120,8 +120,15 @@ func (l *lexer) number() {
 
 var runTogether = regexp.MustCompile(`^(?:([a-z])(sqrt|pi)|(sin|cos|tan|cot|sec|csc|ln|log)(x)|(pi)(r))$`)
 
+// hyphenated matches the rest of a word such as "t-shirts", which is no difference.
+var hyphenated = regexp.MustCompile(`^-[a-z]{3,}\b`)
+
 func (l *lexer) word() {
 	word := l.take(span(l.rest, isLetter))
+	if tail := hyphenated.FindString(l.rest); len(word) == 1 && l.spaced && tail != "" && isWord(tail[1:]) &&
+		aliases[tail[1:]] == "" && !isFunction(`\`+tail[1:]) {
+		word += l.take(len(tail))
+	}
 	parts := []string{word}
 	if m := runTogether.FindStringSubmatch(word); m != nil {
 		parts = slices.DeleteFunc(m[1:], func(part string) bool { return part == "" })

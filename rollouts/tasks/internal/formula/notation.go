@@ -68,6 +68,7 @@ var rewrites = []struct {
 	{`\mathbb`, regexp.MustCompile(`\\mathbb\s*(?:\{\s*R\s*\}|R)`), "ℝ"},
 	{"eal", regexp.MustCompile(`(?i)\b(?:all )?real numbers\b|\ball reals\b`), "ℝ"},
 	{"solution", regexp.MustCompile(`(?i)\bno (?:real )?solutions?\b`), "∅"},
+	{")", regexp.MustCompile(`(\d) \(((?:\pL-)?\pL{3,}(?:[- /]\pL{2,})*)\)$`), "$1 $2"}, // 5 (cats)
 	{`\color`, regexp.MustCompile(`\\color\{\w+\}`), ""},
 	{"^", regexp.MustCompile(`(\d)\^\{?(?:\\\w+\{)?(st|nd|rd|th)\}*`), "$1$2"},
 	{",", regexp.MustCompile(`(\d)(?:,\\!\s*|\{,\})(\d)`), "$1" + groupMark + "$2"},

@@ -62,6 +62,9 @@ func startsUnit(t token) bool {
 	if t.prose && len(t.text) > 1 || span(t.text, isLatin) == 0 {
 		return true
 	}
+	if apart && len(t.text) > 2 && strings.Trim(t.text, "abcxyz") != "" { // "apps" and "DVDs" look like no word, nor any product
+		return true
+	}
 	return t.prose && strings.Contains("CFHKT", t.text) || isWord(t.text) && (apart || len(t.text) > 4)
 }
 

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -42,7 +43,9 @@ func Choice(letter, question string) Verifier {
 			return true
 		}
 		if m := letterFirst.FindStringSubmatch(answer); m != nil {
-			return strings.EqualFold(m[1], letter) && agrees(answer[len(m[0]):], letter, question)
+			rest := answer[len(m[0]):]
+			isPart := m[1] != letter && partLabel.MatchString(answer) && !strings.HasPrefix(fold(rest), cmp.Or(option, "\n"))
+			return strings.EqualFold(m[1], letter) && !isPart && agrees(rest, letter, question)
 		}
 		if m := letterLast.FindStringSubmatch(answer); m != nil {
 			return m[2] == letter && fold(m[1]) == option
@@ -52,6 +55,12 @@ func Choice(letter, question string) Verifier {
 }
 
 const optionLetters = "ABCDEFGHIJ"
+
+var (
+	// A small letter ahead of a sentence numbers a part of the working: "(a) To begin, …".
+	partLabel    = regexp.MustCompile(`^\(?[a-z][.)] (?:\S+ ){2}`)
+	joinedOption = regexp.MustCompile(`(?:\b(?:or|and)|[/&]) \(?[A-Z][.)] `)
+)
 
 // agrees reports whether what follows a chosen letter keeps to that option.
 func agrees(rest, letter, question string) bool {
@@ -64,7 +73,7 @@ func agrees(rest, letter, question string) bool {
 		}
 	}
 	after := strings.TrimLeft(rest[min(length, len(rest)):], " ,.")
-	return named == letter && (fold(rest) == fold(optionText(letter, question)) || !secondLetter.MatchString(after))
+	return named == letter && (fold(rest) == fold(optionText(letter, question)) || !secondLetter.MatchString(after) && !joinedOption.MatchString(after))
 }
 
 // span measures the letters and digits that a text starts with.

@@ -16,17 +16,35 @@ const maxAnswer = 16 << 10
 // A Verifier reports whether an extracted answer is right.
 type Verifier func(answer string) bool
 
-// Strict reports whether the completion's one final answer is right.
+// A Grader finds a completion's final answer, and has a verifier judge it.
+type Grader struct {
+	Accepts Verifier
+	// Question, if it is set, tells the numbers that a closing sentence only repeats from the one that it claims.
+	Question string
+	// Whole says that the reference may be a whole reply, of any length, with no mark around it.
+	Whole bool
+}
+
+// Strict is [Grader.Strict] with nothing but a verifier.
 func Strict(accepts Verifier, completion string) bool {
-	answer, whole := findAnswer(AfterThought(completion))
-	right := func(text string) bool { return text != "" && len(text) <= maxAnswer && accepts(text) }
-	if right(answer) || whole != answer && right(whole) {
+	return Grader{Accepts: accepts}.Strict(completion)
+}
+
+// Strict reports whether the completion's one final answer is right.
+func (g Grader) Strict(completion string) bool {
+	reply := AfterThought(completion)
+	answer, line := findAnswer(reply)
+	right := func(text string) bool { return text != "" && len(text) <= maxAnswer && g.Accepts(text) }
+	if right(answer) || line != answer && right(line) || g.Whole && right(strings.TrimSpace(reply)) {
 		return true
 	}
-	if len(completion) <= maxTerse || len(answer) > maxAnswer {
+	if len(completion) <= maxTerse && !strings.Contains(completion, ": ") || len(answer) > maxAnswer {
 		return false
 	}
-	claim := gist(answer)
+	if answer != "" && strings.HasSuffix(line, answer+".") { // a stated answer has lost the full stop that shows a sentence
+		answer += "."
+	}
+	claim := gist(answer, g.Question)
 	return right(claim) || right(resultOf(claim)) || right(article.ReplaceAllString(claim, ""))
 }
 

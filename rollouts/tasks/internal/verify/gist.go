@@ -11,13 +11,15 @@ var (
 	// A field is a word or a number, or a formula between its delimiters.
 	field       = regexp.MustCompile(`(?:\\\(.*?\\\)|\\\[.*?\\\]|\$ ?[^$\s](?:[^$]*[^$\s])?\$\B|\S)+`)
 	sentenceEnd = regexp.MustCompile(`[.!?]\** +[A-Z]`)
-	chosen      = regexp.MustCompile(`\b(?:choose|pick|select|go with|[Ii]t's|is|be|so),? ((?:option )?\(?[A-J](?:\.?$|\).*))`)
-	endorsed    = regexp.MustCompile(`\b(?:[Oo]ption|[Cc]hoice) \(?([A-J])\)? is (?:the )?(?:correct|right|best)\b[a-z ]*\.?$`)
-	labelled    = regexp.MustCompile(`^(?:>|(?i:\**(?:final )?(?:answer\** [-–—]|result\**:\**))) (.+)$|^\{ ?"answer": ?"?([^"]*)"? ?\}$`)
-	workedOut   = regexp.MustCompile(`^(?:[-+*/×÷−·^(){}\d.,$% ]|\\(?:times|cdot|div|d?frac|\$))+=([^=]+)$`)
-	givenThat   = regexp.MustCompile(`^(?:(?:So|Thus|Therefore),? )?(?:[Ii]f|[Ss]ince|[Aa]s|[Bb]ecause|[Ww]hen|[Aa]fter) ([^,]*\d[^,]*), (\pL.*)`)
-	article     = regexp.MustCompile(`^(?:the|an?) `)
-	word        = regexp.MustCompile(`^[("*]*(?:\pL[\pL'’-]+|[aAI])[)"*,.:;!]*$`)
+	chosen      = regexp.MustCompile(`\b(?:choose|pick|select|go with|[Ii]t's|is|be|so|(?:corresponds?|corresponding) to|matches),? ` +
+		`((?:option |choice )?\(?[A-Z](?:\.?$|\).*))`)
+	endorsed  = regexp.MustCompile(`\b(?:[Oo]ption|[Cc]hoice) \(?([A-Z])\)? is (?:the )?(?:correct|right|best)\b[a-z ]*\.?$`)
+	labelled  = regexp.MustCompile(`^(?i:\**(?:final )?(?:answer\** [-–—]|result\**:\**)) (.+)$|^\{ ?"answer": ?"?([^"]*)"? ?\}$`)
+	anyLabel  = regexp.MustCompile(`^\**([\pL\pM][\pL\pM ]{0,30})\**[:：]\** *(\S+)$`) // in any language: "Vastaus: C", "A: 12"
+	workedOut = regexp.MustCompile(`^(?:[-+*/×÷−·^(){}\d.,$% ]|\\(?:times|cdot|div|d?frac|\$))+=([^=]+)$`)
+	givenThat = regexp.MustCompile(`^(?:(?:So|Thus|Therefore),? )?(?:[Ii]f|[Ss]ince|[Aa]s|[Bb]ecause|[Ww]hen|[Aa]fter) ([^,]*\d[^,]*), (\pL.*)`)
+	article   = regexp.MustCompile(`^(?:the|an?) `)
+	word      = regexp.MustCompile(`^[("*]*(?:\pL[\pL'’-]+|[aAI])[)"*,.:;!]*$`)
 
 	copulas = []string{"is", "are", "was", "were", "be", "equals", "approximately", "exactly"}
 	// Words that make a value in a sentence something other than its claim.
@@ -26,13 +28,14 @@ var (
 	twists = []string{"not", "no", "never", "cannot", "isn't", "can't", "doesn't",
 		"minus", "negative", "plus", "root", "half", "twice",
 		"squared", "cubed", "factorial", "between", "least", "most", "except", "rather", "instead"}
+	prepositions = []string{"in", "after", "for", "over", "during", "within", "every", "each", "per"}
 	// Words that belong to the number before them.
 	scales = []string{"dozen", "hundred", "thousand", "million", "billion", "trillion", "bn", "percent", "pi", "thirds", "quarters"}
 )
 
 // gist returns the one thing that a closing sentence claims: what it sets in
 // bold, the option that it picks, its only value, or what follows its "is". Otherwise it returns "".
-func gist(passage string) string {
+func gist(passage, question string) string {
 	if strings.Contains(passage, "\n") || strings.HasSuffix(passage, "?") {
 		return ""
 	}
@@ -41,6 +44,11 @@ func gist(passage string) string {
 	}
 	if stated, _, ok := lastStatement(passage); ok {
 		passage = stated
+	} else if m := anyLabel.FindStringSubmatch(passage); m != nil {
+		if label := strings.Fields(m[1]); hasAny(label, doubts) || hasAny(label, twists) {
+			return ""
+		}
+		return m[2]
 	}
 	sentence := lastSentence(passage)
 	// "If she sells 9 eggs, …" restates the question, unless it is one of several cases.
@@ -68,6 +76,9 @@ func gist(passage string) string {
 	if len(values) == 0 {
 		return predicate(fields)
 	}
+	if question != "" {
+		values = withoutContext(values, fields, question)
+	}
 	last := values[len(values)-1]
 	before, after := fields[:last.start], fields[last.end:]
 	claimed := len(before) > 0 && hasAny(before[len(before)-1:], copulas)
@@ -77,6 +88,35 @@ func gist(passage string) string {
 		return ""
 	}
 	return strings.TrimRight(strings.Join(fields[last.start:last.end], " "), ".,!*")
+}
+
+// withoutContext returns the 360 of "So he picks 360 peaches in 3 hours.": the only value that the question does not
+// give, or else the only one that follows no preposition. If there is no such value it returns them all.
+func withoutContext(values []stretch, fields []string, question string) []stretch {
+	given := numbersOf(question)
+	rest := slices.DeleteFunc(slices.Clone(values), func(v stretch) bool {
+		numbers := numbersOf(strings.Join(fields[v.start:v.end], " "))
+		return len(numbers) == 1 && slices.Contains(given, numbers[0])
+	})
+	if len(rest) == 0 {
+		rest = slices.Clone(values)
+	}
+	if len(rest) > 1 {
+		rest = slices.DeleteFunc(rest, func(v stretch) bool { return hasAny(fields[max(0, v.start-1):v.start], prepositions) })
+	}
+	if len(rest) != 1 || hasAny(outside(fields, values), []string{"but", "while", "whereas"}) {
+		return values
+	}
+	return rest
+}
+
+// numbersOf returns the numerals in a text, without their commas.
+func numbersOf(text string) []string {
+	numbers := numeral.FindAllString(text, -1)
+	for i, number := range numbers {
+		numbers[i] = strings.ReplaceAll(number, ",", "")
+	}
+	return numbers
 }
 
 func lastSentence(passage string) string {

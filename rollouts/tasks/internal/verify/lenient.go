@@ -2,29 +2,47 @@ package verify
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
 
-var numeral = regexp.MustCompile(`-?\d+(?:,\d{3})*(?:\.\d+)?(?:/\d+)?`)
+var (
+	numeral   = regexp.MustCompile(`-?\d+(?:,\d{3})*(?:\.\d+)?(?:/\d+)?`)
+	concludes = regexp.MustCompile(`(?:\n|\. )\**(?:So|Therefore|Thus|Hence|Finally)\b[^\n]*\s*$`)
+)
 
-// Lenient reports whether the completion gives the right answer in any format:
-// marked, or as the last words or the last number of its first sentence, its
-// first line or its last line. It is for measuring; as a reward it could be gamed.
-func Lenient(accepts Verifier, completion string) bool {
-	if Strict(accepts, completion) {
+// Lenient reports whether the completion gives the right answer in any format: as the last words or the
+// last number of its conclusion or, if it has none, of its first sentence, its first line or its last line.
+// It is for measuring; as a reward it could be gamed.
+func (g Grader) Lenient(completion string) bool {
+	if g.Strict(completion) {
 		return true
 	}
-	completion = AfterThought(completion)
-	firstLine, _, _ := strings.Cut(strings.TrimSpace(completion), "\n")
-	firstSentence, _, _ := strings.Cut(firstLine, ". ")
-	marked, _ := Marked(completion)
-	for _, passage := range []string{marked, firstSentence, firstLine, Extract(completion), lastLine(completion)} {
-		if len(passage) <= maxAnswer && endsWithAnswer(accepts, passage) {
-			return true
+	reply := listItem.ReplaceAllString(AfterThought(completion), "") // the number of a step is no answer
+	marked, isMarked := Marked(reply)
+	passages := []string{marked, Extract(reply)}
+	if _, _, isStated := lastStatement(reply); !isMarked && !isStated {
+		passages = append(passages, lastLine(reply))
+		// A base model answers at once and runs on. Where steps lead to a conclusion, the first is only a step.
+		if !concludes.MatchString(reply) {
+			firstLine, _, _ := strings.Cut(strings.TrimSpace(reply), "\n")
+			firstSentence, _, _ := strings.Cut(firstLine, ". ")
+			passages = append(passages, firstSentence, firstLine)
 		}
 	}
-	return false
+	given := numbersOf(g.Question)
+	accepts := func(text string) bool { // not a number that is only repeated from the question
+		numbers := numbersOf(text)
+		return g.Accepts(text) && (len(numbers) != 1 || !slices.Contains(given, numbers[0]))
+	}
+	return slices.ContainsFunc(passages, func(passage string) bool {
+		if len(passage) > maxAnswer {
+			return false
+		}
+		terse := countWords(passage) < 2 || passage == marked // it repeats nothing
+		return endsWithAnswer(accepts, passage) || terse && endsWithAnswer(g.Accepts, passage)
+	})
 }
 
 func endsWithAnswer(accepts Verifier, passage string) bool {

@@ -23,7 +23,7 @@ func Math(reference string) (Verifier, error) {
 	want := sync.OnceValue(func() formula.Formula { return formula.Parse(withoutLabel(keepingDollars(reference))) })
 	return func(answer string) bool {
 		answer = Plain(answer)
-		if answer == Plain(reference) || want().Accepts(formula.Parse(withoutLabel(answer))) {
+		if answer == Plain(reference) || want().Accepts(parseAnswer(answer)) {
 			return true
 		}
 		if letter, ok := ParseChoice(reference); ok && letter == strings.Trim(Plain(reference), "()") {

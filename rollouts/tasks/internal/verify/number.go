@@ -11,7 +11,25 @@ import (
 // Number accepts any spelling of the wanted value, with any unit. The comparison
 // is exact, and arithmetic that is still to be done earns nothing.
 func Number(want *big.Rat) Verifier {
-	return func(answer string) bool { return formula.Parse(withoutLabel(Plain(answer))).Spells(want) }
+	return func(answer string) bool { return parseAnswer(answer).Spells(formula.Number(want)) }
+}
+
+func parseAnswer(answer string) formula.Formula { return formula.Parse(withoutLabel(Plain(answer))) }
+
+// decimalComma matches a number whose comma cannot stand between thousands.
+var decimalComma = regexp.MustCompile(`^(\D*\d+)(?:,|\{,\})(\d\d?|\d{4,})(\D*)$|^(\D*0),(\d+)(\D*)$`)
+
+// Amount is Number for a reference as someone wrote it, whose value ParseNumber gave. If the reference has a unit,
+// the answer may leave it out but not give another. The answer may have a decimal comma.
+func Amount(reference string, value *big.Rat) Verifier {
+	return func(answer string) bool {
+		want := parseAnswer(reference)
+		if !want.IsNumeral() {
+			want = formula.Number(value)
+		}
+		return Plain(answer) == Plain(reference) || parseAnswer(answer).Spells(want) ||
+			!value.IsInt() && parseAnswer(decimalComma.ReplaceAllString(answer, "$1$4.$2$5$3$6")).Spells(want)
+	}
 }
 
 // Fraction accepts numerator/denominator in exactly those terms.

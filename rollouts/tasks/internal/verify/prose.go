@@ -25,20 +25,22 @@ func unmarkedAnswer(reply string) (answer, whole string) {
 
 // uncheckedAnswer reads the body of a reply, which is all but its farewell.
 func uncheckedAnswer(body, reply string) (answer, whole string) {
-	last := lastPassage(body)
+	last, inList := conclusion(body)
 	stated, end, isStated := lastStatement(body)
 	switch inLast := isStated && end > len(body)-len(last); {
 	case inLast && stated == "":
 		return "", ""
 	case inLast:
 		return stated, lastLine(reply)
-	case isBare(last) && !optionLine.MatchString(last):
+	case !inList && isBare(last) && !optionLine.MatchString(last):
 		return last, lastLine(reply)
 	case isStated && (countWords(stated) < 4 || optionLine.MatchString(stated) || startsWithValue.MatchString(stated)):
 		return stated, ""
 	}
 	if option, decided := leadingOption(body); decided {
 		return option, ""
+	} else if inList {
+		return "", ""
 	}
 	return last, lastLine(reply)
 }
@@ -57,7 +59,7 @@ func confirmed(body string) string {
 	answer, _ := uncheckedAnswer(strings.TrimSpace(body[:from+at[3]]), body)
 	check := body[from+at[4] : from+at[5]]
 	words := strings.FieldsFunc(lastSentence(lastLine(check)), func(r rune) bool { return strings.ContainsRune(" $=/*:,…", r) })
-	claim, _, _ := strings.Cut(Plain(cmp.Or(gist(answer), answer)), " ")
+	claim, _, _ := strings.Cut(Plain(cmp.Or(gist(answer, ""), answer)), " ")
 	repeats := slices.ContainsFunc(words, func(word string) bool { return Plain(word) == strings.TrimPrefix(claim, "$") })
 	if strings.ContainsFunc(check, isAlphanumeric) && !repeats || hasAny(words, doubts) || hasAny(words, twists) {
 		return ""
@@ -103,6 +105,27 @@ func lastPassage(text string) string {
 	return line
 }
 
+var (
+	listItem   = regexp.MustCompile(`(?m)^[ \t*#]*(?:(?:Step )?\d{1,2}[.):]|[-•*])\**[ \t]+`)
+	concluding = regexp.MustCompile(`(?i)\b(?:so|therefore|thus|hence|finally|total|altogether|in all)\b|=`)
+	blockQuote = regexp.MustCompile(`^> +([*$\\"(-]*[\pL\d])`)
+)
+
+// conclusion returns the passage that a text ends on, without the mark of a list item or a quotation.
+// It is inList if it is merely the last of several items, with no sign that it sums them up.
+func conclusion(text string) (last string, inList bool) {
+	last = lastPassage(text)
+	mark := listItem.FindStringIndex(last)
+	if mark == nil || mark[0] > 0 {
+		return blockQuote.ReplaceAllString(last, "$1"), false
+	}
+	if !listItem.MatchString(strings.TrimSuffix(text, last)) && countWords(last) == 0 { // "- 5" may be a number
+		return last, false
+	}
+	item := last[mark[1]:]
+	return item, !concluding.MatchString(item)
+}
+
 // isBare reports whether a line is an answer by itself, and not a sentence or a check.
 func isBare(line string) bool {
 	if strings.Contains(line, "=") || !strings.ContainsFunc(line, isAlphanumeric) {
@@ -116,9 +139,9 @@ var (
 	statement = regexp.MustCompile(`(?i)((?:\b(?:if|whether|unless|suppose|assume)|n't \w+) ` +
 		`(?:the|my|our|your) (?:\w+ )?|\b(?:wrong|incorrect) )?` +
 		`(?:\b(?:answers?|(?:correct|right|best) (?:option|choice|letter)|final result)(?: to [^.:\n]{1,60}?)?\** ?` +
-		`(?:\b(?:is|are|(?:would|should|must|will) be)\b\**:?|:)|^[#* ]*(?:final )?answer[* ]*$|答案[是为:：]+)`)
+		`(?:\b(?:is|are|(?:would|should|must|will) be)\b\**:?|:)|^[#* ]*(?:final )?answer[* ]*$|` + statedAbroad + `)`)
 	jsonAnswer    = regexp.MustCompile(`^\s*"(?:final_)?answer": ?"?(.*?)"?,?\s*$`)
-	statementCues = []string{"answer", "option", "choice", "letter", "result", "答案"}
+	statementCues = append([]string{"answer", "option", "choice", "letter", "result", "选"}, answerWords...)
 	alternative   = regexp.MustCompile(`(?i)\b(?:or|maybe|perhaps),? (?:the |my )?(?:\w+ )?$`)
 	doubt         = regexp.MustCompile(`(?i)(?:^|[.!?\n])[\s*,(]*(?:or|but maybe|maybe|perhaps|possibly|alternatively|` +
 		`wait|correction|\S+ is also (?:correct|right|possible)|actually,? (?:no|it)|no,|` +
@@ -153,11 +176,13 @@ func lastStatement(text string) (answer string, end int, ok bool) {
 }
 
 var (
-	filler    = regexp.MustCompile(`(?i)^(?:[\s:,]|\*\*(?:\s|$)|(?:therefore|thus|indeed|simply|exactly|approximately|equal to)\b)*`)
-	clauseEnd = regexp.MustCompile(`\.\**(?:\s|$)|[\n。]|!\**(?:\s+[A-Z]|\s*$)|` +
+	filler    = regexp.MustCompile(`(?i)^(?:\n> |[\s:,]|\*\*(?:\s|$)|(?:therefore|thus|indeed|simply|exactly|approximately|equal to)\b)*`)
+	clauseEnd = regexp.MustCompile(`\.\**(?:\s|$)|[\n。]|` + closingCopula + `|!\**(?:\s+[A-Z]|\s*$)|` +
 		`,? (?:because|since|which|as (?:it|the|this|shown))\b|, (?:not|so|as|the)\b|` +
 		`(?:;| [–—]) [a-z]{2,} | \([^()]*\b[a-z]{3,} [^()]*\)`)
 	inlineMath = regexp.MustCompile(`^(?:\$[^$\n]*[^$\s]\$\B|\\\(.*?\\\))`)
+	// "A. tin or B. wax" has full stops that end no clause.
+	twoOptions = regexp.MustCompile(`^\**\(?[A-Z]\. [^.\n]{1,80}(?:\b(?:or|and)|[,/&]) \**\(?[A-Z][.)]`)
 	bold       = regexp.MustCompile(`(^|[\s(])\*\*([^*\n]+)\*\*`)
 )
 
@@ -172,7 +197,7 @@ func firstClause(text string) (clause, rest string) {
 		}
 	}
 	clause = text
-	from := len(inlineMath.FindString(text))
+	from := max(len(inlineMath.FindString(text)), len(twoOptions.FindString(text)))
 	if end := clauseEnd.FindStringIndex(text[from:]); end != nil {
 		clause, rest = text[:from+end[0]], text[from+end[0]:]
 	}

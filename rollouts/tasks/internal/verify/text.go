@@ -12,6 +12,40 @@ func Text(want string) Verifier {
 	return func(answer string) bool { return fold(answer) == fold(want) }
 }
 
+// Exact accepts the wanted text as it is written. The answer may be decorated, but no part of the reference is taken for that.
+func Exact(want string) Verifier {
+	return func(answer string) bool {
+		answer = strings.TrimSpace(norm.NFC.String(answer))
+		for range maxLayers {
+			if answer == want || answer[len(leadIn.FindString(answer)):] == want {
+				return true
+			}
+			answer = strings.TrimSpace(unwrap(answer))
+		}
+		return false
+	}
+}
+
+var (
+	plainWords     = regexp.MustCompile(`^[\pL\pM\d][\pL\pM\d .,'’!?-]*$`)
+	leadingArticle = regexp.MustCompile(`^(?:the|an?) (\S\S)`)
+	initials       = regexp.MustCompile(`\b(\pL)\.(\pL)\b`)
+	punctuation    = regexp.MustCompile(`(\pL)[.,!?](?: |$)|(\pL\pL)-\b`)
+)
+
+// Phrase is Text for the answer to a question in words. As in the usual exact match of
+// question answering, an article in front and the punctuation between words do not count.
+func Phrase(want string) Verifier {
+	bare := func(text string) string {
+		if text = fold(text); !plainWords.MatchString(text) { // it may be code, where every mark counts
+			return text
+		}
+		text = initials.ReplaceAllString(leadingArticle.ReplaceAllString(text, "$1"), "$1$2")
+		return strings.TrimSpace(strings.ReplaceAll(punctuation.ReplaceAllString(text, "$1$2 "), "’", "'"))
+	}
+	return func(answer string) bool { return bare(answer) == bare(want) }
+}
+
 // Regexp accepts an answer that the pattern matches as a whole.
 func Regexp(pattern string) (Verifier, error) {
 	if _, err := regexp.Compile(pattern); err != nil {
@@ -30,6 +64,9 @@ func fold(text string) string {
 
 var leadIn = regexp.MustCompile(`(?i)^\**(?:so,? |thus,? |therefore,? )?(?:the |my )?(?:final |correct )?answer(?: is\b:?|\**:\**)\s*`)
 
+// maxLayers bounds the wrappers that are taken off an answer.
+const maxLayers = 8
+
 var wrappers = [][2]string{
 	{"**", "**"}, {"`", "`"}, {`"`, `"`}, {"'", "'"}, {"“", "”"}, {"$", "$"}, {`\(`, `\)`}, {`\[`, `\]`},
 	{`\boxed{`, "}"}, {`\text{`, "}"}, {`\textbf{`, "}"}, {`\mathrm{`, "}"},
@@ -38,7 +75,6 @@ var wrappers = [][2]string{
 // Plain strips what decorates an answer: "The answer is", a full stop, quotes,
 // Markdown and LaTeX wrappers. Rows' references depend on it, so it must not change.
 func Plain(answer string) string {
-	const maxLayers = 8
 	answer = strings.TrimSpace(norm.NFC.String(answer))
 	for range maxLayers {
 		inner := strings.TrimSpace(unwrap(answer))

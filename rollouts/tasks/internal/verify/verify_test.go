@@ -21,6 +21,10 @@ func check(t *testing.T, judge func(Verifier, string) bool, v Verifier, right, w
 	}
 }
 
+func Lenient(accepts Verifier, completion string) bool {
+	return Grader{Accepts: accepts}.Lenient(completion)
+}
+
 func TestExtract(t *testing.T) {
 	for completion, want := range map[string]string{
 		"":                                   "",

@@ -1,0 +1,147 @@
+package formula
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Rewriting is a problem whose reference has the same value as an expression in its question, as in
+// "compute 2^10" or "factor x^2 - 1". The value alone is then no answer, for the question gives it away.
+type Rewriting struct {
+	want  *node
+	given []*node // the question's expressions that equal want
+}
+
+// Rewrites finds which of a question's expressions f, its reference, writes in another form.
+func (f Formula) Rewrites(expressions []Formula) Rewriting {
+	if len(f.readings) == 0 {
+		return Rewriting{}
+	}
+	var all []*node
+	for _, e := range expressions {
+		if len(e.readings) > 0 {
+			all = append(all, e.readings[0])
+		}
+	}
+	r := Rewriting{want: f.readings[0]}
+	for _, expression := range all {
+		if r.want.isNumeral() && expression.isNumeral() && !isSubject(expression, all) {
+			continue
+		}
+		for _, part := range expression.withSides() {
+			if f.Accepts(Formula{readings: []*node{part}}) && !r.want.holds(part) && !part.isDefinitionOf(r.want) {
+				r.given = append(r.given, part)
+			}
+		}
+	}
+	return r
+}
+
+// isSubject reports whether a written-out number is what a question asks about, as in "write 3/4 as a decimal".
+// In "which is more, 3/4 or 2/3?" it is one of several, and may well be the answer.
+func isSubject(numeral *node, all []*node) bool {
+	isWhole := func(n *node) bool { return n.kind == number && n.value.IsInt() }
+	return !slices.ContainsFunc(all, func(other *node) bool {
+		return !other.identical(numeral) && (isWhole(numeral) || !isWhole(other))
+	})
+}
+
+// Undone reports whether an answer of the right value has left the question's work undone.
+func (r Rewriting) Undone(answer Formula) bool {
+	if len(r.given) == 0 || len(answer.readings) == 0 {
+		return false
+	}
+	got := answer.readings[0]
+	if isEquation(got) && (!isEquation(r.want) || r.want.isDefinition()) { // "2^10 = 1024" ends on its result
+		got = got.args[len(got.args)-1]
+	}
+	want := r.want
+	if want.isDefinition() && got.kind != relation {
+		want = want.args[1]
+	}
+	return slices.ContainsFunc(r.given, func(given *node) bool {
+		switch {
+		case got.holds(given):
+			return true
+		case want.isNumeral():
+			return !got.isNumeral() || got.isReducible() && !want.isReducible()
+		case want.kind == list && given.kind == list: // the items were to be put in order
+			return !new(comparison).inOrder(want.args, got.args)
+		}
+		return got.shape() == given.shape() && got.shape() != want.shape()
+	})
+}
+
+// withSides returns n and, if it is an equation such as "f(x) = x^2 - 1", each of its sides.
+func (n *node) withSides() []*node {
+	if isEquation(n) {
+		return append([]*node{n}, n.args...)
+	}
+	return []*node{n}
+}
+
+func (n *node) isDefinitionOf(value *node) bool { return n.isDefinition() && value.holds(n.args[1]) }
+
+// holds reports whether a part of n is written as the other is.
+func (n *node) holds(other *node) bool {
+	form := other.form()
+	return n.contains(func(part *node) bool { return part.size() >= other.size()/2 && part.form() == form })
+}
+
+// form spells a tree without its units, and whatever the order of terms and factors.
+func (n *node) form() string {
+	switch {
+	case n.kind == number:
+		return n.value.RatString()
+	case n.kind == quantity:
+		return n.args[0].form()
+	}
+	var parts []string
+	for _, operand := range n.operands() {
+		parts = append(parts, operand.form())
+	}
+	if n.is(operation, "+") || n.is(operation, "*") {
+		slices.Sort(parts)
+	}
+	if n.kind == list || n.kind == set {
+		return "{" + strings.Join(parts, ",") + "}"
+	}
+	return n.name + "(" + strings.Join(parts, ",") + ")"
+}
+
+// operands returns all the terms of a sum, all the factors of a product, or else n's arguments.
+func (n *node) operands() (all []*node) {
+	for _, arg := range n.args {
+		if (n.is(operation, "+") || n.is(operation, "*")) && arg.is(operation, n.name) {
+			all = append(all, arg.operands()...)
+		} else {
+			all = append(all, arg)
+		}
+	}
+	return all
+}
+
+// A shape is what is outermost in an expression. It tells a factored one from an expanded one.
+type shape struct {
+	kind kind
+	name string
+}
+
+func (n *node) shape() shape {
+	if n = n.unsigned(); n.is(operation, "^") && n.args[1].kind == number { // (x+1)^2 is (x+1)(x+1)
+		return shape{operation, "*"}
+	} else if n.kind == relation {
+		return shape{kind: relation}
+	}
+	return shape{n.kind, n.name}
+}
+
+// isReducible reports whether n is a fraction that is not in its lowest terms.
+func (n *node) isReducible() bool {
+	if n = n.unsigned(); !n.is(operation, "/") || !n.isNumeral() {
+		return false
+	}
+	below := n.args[1].unsigned().value
+	value := new(evaluator).evaluate(n, point{}).exact
+	return value != nil && (value.IsInt() || !below.IsInt() || value.Denom().Cmp(below.Num()) != 0)
+}
