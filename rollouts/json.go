@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -73,7 +74,9 @@ func ReadJSONLines(r io.Reader) iter.Seq2[*Signed, error] {
 				return
 			}
 		}
-		if err := lines.Err(); err != nil {
+		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield(nil, fmt.Errorf("reading stopped at line %d, which is past the limit of %d MiB: %w", n, maxLine>>20, ErrTooLarge))
+		} else if err != nil {
 			yield(nil, fmt.Errorf("reading stopped at line %d: %w", n, err))
 		}
 	}
