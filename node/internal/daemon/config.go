@@ -123,8 +123,8 @@ func Rules() []string { return rule.Names() }
 // ErrConfig matches errors about a value that no node could accept.
 var ErrConfig = spec.ErrInvalid
 
-func (c Config) start() spec.Start {
-	return spec.Start{Given: c.spec(), Forget: c.Forget, Rejoin: c.Rejoin, Home: c.Home}
+func (c Config) start(invited bool) spec.Start {
+	return spec.Start{Given: c.spec(), Forget: c.Forget, Rejoin: c.Rejoin, Home: c.Home, Invited: invited}
 }
 
 // spec returns the settings that c gives.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"starling/identity"
 	"starling/node/internal/home"
 	"starling/node/internal/invite"
 	"starling/node/internal/setup"
@@ -60,8 +59,9 @@ func (c Config) accept(trains bool) (_ Config, _ *arrival, err error) {
 	if a.Invitation, err = s.takeInvitation(past, c.Rejoin, !trains && noPeers == nil); err != nil {
 		return c, nil, err
 	}
-	j := invite.Joiner{Given: c.Questions, Forget: slices.Clone(c.Forget), Trains: trains, Dir: s.dataDir(c.Home)}
-	returning := s.isThatOf(past)
+	dir, _ := filepath.Abs(c.Home) // as the home stores paths
+	j := invite.Joiner{Given: c.Questions, Forget: slices.Clone(c.Forget), Trains: trains, Dir: filepath.Join(dir, fetchedFolder((*spec.Swarm)(&s)))}
+	returning := past.WasIn(s.Name, s.Key)
 	if returning {
 		j.Remembered = past.Settings.Questions
 	}
@@ -70,13 +70,6 @@ func (c Config) accept(trains bool) (_ Config, _ *arrival, err error) {
 	}
 	if a.downloads, err = a.Questions.Adopt(&j); err != nil {
 		return c, nil, err
-	}
-	if !returning {
-		if trains && len(past.Settings.Data) > 0 && len(j.Given.Data) == 0 && !slices.Contains(j.Forget, "data") {
-			return c, nil, spec.Invalidf("%s trains on your own files, which this swarm might see: "+
-				"give them again with --data, or add --forget data", c.Home)
-		}
-		j.Forget = append(j.Forget, grantedToOneSwarm...)
 	}
 	if len(a.downloads) > 0 && c.Home == "" {
 		return c, nil, spec.Invalidf("the invitation has data files to fetch, so the node needs a home to keep them in")
@@ -87,27 +80,7 @@ func (c Config) accept(trains bool) (_ Config, _ *arrival, err error) {
 	return c, a, nil
 }
 
-// grantedToOneSwarm are the flags that a home does not take along to another swarm. Whoever
-// wrote the invitation must not get the user's files, reward command or trust without being given them.
-var grantedToOneSwarm = []string{
-	"eval-data", "valid-data", "reward-command", "env", "share-data", "reward-peers", "peer-questions",
-	"trust", "no-filter", "public", "bootstrap", "lan", "list",
-}
-
 func trustsNobody(trust []string) bool { return slices.Equal(trust, []string{"none"}) }
-
-// isThatOf reports whether a home was last in this very swarm: of this name, and with the same key file or none.
-func (s *SwarmConfig) isThatOf(past spec.Record) bool {
-	before := past.Settings.Swarm
-	if before == nil || before.Name != s.Name {
-		return false
-	}
-	if s.Key == nil {
-		return past.PrivateSwarm == ""
-	}
-	key, err := identity.LoadSwarmKey(before.KeyFile)
-	return err == nil && key.Fingerprint() == s.Key.Fingerprint()
-}
 
 // The swarm that --public joins has a purpose of its own, so that its members train on the same questions.
 const (
@@ -156,16 +129,6 @@ func (s *SwarmConfig) takeInvitation(past spec.Record, rejoin, oldSeed bool) (v 
 			"ask a member for the current key and invitation", v.Fingerprint, s.Key.Fingerprint())
 	}
 	return v, err
-}
-
-// dataDir is where a home keeps the files that it fetched. An open swarm's have a folder of their
-// own, since they may be shared there unasked, and must not be anywhere else.
-func (s *SwarmConfig) dataDir(dir string) string {
-	dir, _ = filepath.Abs(dir) // as the home stores paths
-	if s.Key != nil {
-		return filepath.Join(dir, "data", "private")
-	}
-	return filepath.Join(dir, "data", swarm.ID(s.Name, nil))
 }
 
 // passOn returns the questions for a seed to hand out as it got them, since it has no command and may lack files.

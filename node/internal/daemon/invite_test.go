@@ -64,7 +64,7 @@ func TestInvitationIsAllThatAJoinerNeeds(t *testing.T) {
 
 	// The home remembers it all. What it fetched is shared unasked, and the user's own files are not.
 	again, stop := startNode(t, Config{Home: first.Home, Rejoin: true})
-	if !again.swarm.sharesData || !slices.Equal(again.spec.Data, a.spec.Data) {
+	if !again.sharing.Rows() || !slices.Equal(again.spec.Data, a.spec.Data) {
 		t.Errorf("after a restart it runs %v", again.Status().Settings)
 	}
 	stop()
@@ -73,7 +73,7 @@ func TestInvitationIsAllThatAJoinerNeeds(t *testing.T) {
 	moved, friend := filepath.Join(t.TempDir(), "moved"), []string{identity.Generate().ID().String()}
 	noError(t, os.Rename(first.Home, moved))
 	again = openNode(t, Config{Home: moved, Rejoin: true, Swarm: &SwarmConfig{Trust: friend}})
-	if noError(t, again.Close()); !again.swarm.sharesData || !strings.HasPrefix(again.spec.Data[0], moved) {
+	if noError(t, again.Close()); !again.sharing.Rows() || !strings.HasPrefix(again.spec.Data[0], moved) {
 		t.Errorf("after a move it reads %v", again.spec.Data)
 	}
 	first.Home = moved

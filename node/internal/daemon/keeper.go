@@ -49,9 +49,6 @@ func (k *keeper) claim() (err error) {
 	if k.home == "" {
 		return nil
 	}
-	if err := spec.Approve(k.record.Settings.Questions); err != nil {
-		k.log.Warn("the next start will need --reward-command or --env again", "error", err)
-	}
 	if k.settle != nil {
 		if err := k.settle(); err != nil {
 			return err

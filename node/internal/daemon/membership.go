@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"starling/node/internal/exchange"
 	"starling/node/internal/health"
 	"starling/node/internal/invite"
+	"starling/node/internal/share"
 	"starling/node/internal/spec"
 	"starling/swarm"
 )
@@ -25,13 +24,13 @@ const keyCheckInterval = 2 * time.Second
 // A membership is a node's place in its swarm, and the invitation that it gives out. When the
 // key file changes it moves to the new key, while training goes on.
 type membership struct {
-	spec       spec.Spec
-	network    swarm.Config
-	sharesData bool
-	passOn     *invite.Questions // in place of the spec's, if not nil
-	exchange   *exchange.Exchange
-	health     *health.Monitor
-	log        *slog.Logger
+	spec     spec.Spec
+	network  swarm.Config
+	sharing  share.Policy
+	passOn   *invite.Questions // in place of the spec's, if not nil
+	exchange *exchange.Exchange
+	health   *health.Monitor
+	log      *slog.Logger
 
 	current  atomic.Pointer[joined]
 	stop     context.CancelFunc
@@ -42,16 +41,6 @@ type membership struct {
 type joined struct {
 	*swarm.Swarm
 	invitation invite.Invitation // without its addresses, which change
-}
-
-// sharesData reports whether a run's files, and groups on them, may go to its swarm.
-func sharesData(s spec.Spec, home string) bool {
-	if s.Swarm == nil {
-		return false
-	}
-	files, fetched := slices.Concat(s.Data, s.EvalData, s.ValidData), (*SwarmConfig)(s.Swarm).dataDir(home)+string(filepath.Separator)
-	ownFile := func(path string) bool { return !strings.HasPrefix(path, fetched) }
-	return s.Key != nil || s.ShareData || len(files) > 0 && !slices.ContainsFunc(files, ownFile)
 }
 
 func (m *membership) open() error {
@@ -88,7 +77,7 @@ func (m *membership) join() error {
 		}
 	}
 	v.Questions = invite.Describe(m.spec.Questions, func(path string) (swarm.File, bool) {
-		if !m.sharesData {
+		if !m.sharing.Rows() {
 			return swarm.File{}, false
 		}
 		file, err := s.ShareFile(path)

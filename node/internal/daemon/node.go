@@ -14,11 +14,13 @@ import (
 	"starling/node/internal/report"
 
 	"starling/identity"
+	"starling/node/internal/approval"
 	"starling/node/internal/exchange"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/invite"
 	"starling/node/internal/setup"
+	"starling/node/internal/share"
 	"starling/node/internal/spec"
 )
 
@@ -26,15 +28,17 @@ import (
 // other methods are safe to call at any time, from any goroutine.
 type Node struct {
 	// These do not change after Open.
-	log      *slog.Logger
-	home     home.Dir // empty if the node keeps nothing
-	key      *identity.Key
-	spec     spec.Spec
-	exchange *exchange.Exchange
-	swarm    *membership       // nil when alone
-	passOn   *invite.Questions // those of the invitation that a seed took
-	started  time.Time
-	closers  []func() error
+	log       *slog.Logger
+	home      home.Dir // empty if the node keeps nothing
+	key       *identity.Key
+	spec      spec.Spec
+	sharing   share.Policy
+	agreement approval.Approval // to that sharing, for the next start to find
+	exchange  *exchange.Exchange
+	swarm     *membership       // nil when alone
+	passOn    *invite.Questions // those of the invitation that a seed took
+	started   time.Time
+	closers   []func() error
 
 	trainer *trainer // Run's alone; nil for a seed
 
@@ -51,7 +55,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 		return nil, err
 	}
 	if !home.Dir(c.Home).Used() { // a mistake must leave no new home behind
-		if _, err := (spec.Record{}).Resolve(c.start(), 0); err != nil {
+		if _, err := (spec.Record{}).Resolve(c.start(arrival != nil), 0); err != nil {
 			return nil, err
 		}
 	}
@@ -59,7 +63,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 		if err := arrival.prepare(ctx, n, &c); err != nil {
 			return err
 		}
-		if n.trainer, err = openTrainer(ctx, n, c); err == nil {
+		if n.trainer, err = openTrainer(ctx, n, c, arrival != nil); err == nil {
 			n.spec, n.closers = n.trainer.Spec, append(n.closers, n.trainer.Close)
 		}
 		return err
@@ -81,7 +85,9 @@ func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 	return open(ctx, c, func(n *Node) error {
 		n.spec, n.passOn = s, arrival.passOn()
 		n.progress.enter(report.Seeding)
-		return arrival.prepare(ctx, n, &c)
+		err := arrival.prepare(ctx, n, &c)
+		n.sharing, _ = sharing(s, s, spec.Spec{}, c.Home) // a seed remembers no flags, so all are given
+		return err
 	})
 }
 
@@ -98,6 +104,7 @@ func open(ctx context.Context, c Config, configure func(*Node) error) (*Node, er
 		err = n.connect()
 	}
 	if err == nil && n.trainer != nil { // last, so that a start that fails leaves the run as it was
+		n.approve()
 		err = n.trainer.keeper.claim()
 	}
 	if err != nil {
@@ -106,6 +113,16 @@ func open(ctx context.Context, c Config, configure func(*Node) error) (*Node, er
 	}
 	n.logWarnings()
 	return n, nil
+}
+
+// approve notes what the user has agreed to by this start, so that the next need not be told again.
+func (n *Node) approve() {
+	if n.home == "" {
+		return
+	}
+	if err := errors.Join(approval.Approve(n.spec.Questions), n.agreement.Give()); err != nil {
+		n.log.Warn("the next start will need any --reward-command, --env or --share-data again", "error", err)
+	}
 }
 
 func (n *Node) openHome(ctx context.Context) error {
@@ -129,7 +146,7 @@ func (n *Node) openHome(ctx context.Context) error {
 // connect opens the exchange, which stores even a lone node's groups, and joins the swarm.
 func (n *Node) connect() (err error) {
 	c := setup.Exchange(n.spec, n.key)
-	c.Health, c.ShareData = &n.health, sharesData(n.spec, string(n.home))
+	c.Health, c.Policy = &n.health, n.sharing
 	if n.home != "" {
 		c.Dir = n.home.Groups()
 	}
@@ -146,6 +163,10 @@ func (n *Node) connect() (err error) {
 	if n.spec.Swarm == nil {
 		return nil
 	}
+	if own := ownSources(n.spec, string(n.home)); n.sharing.Unconfirmed && len(own) > 0 {
+		n.health.Raise(health.Unconfirmed, "%s would share %q with the swarm %q, which you have not agreed to on this account, "+
+			"so they stay here: to share them, start once with --share-data", n.home, own, n.spec.Swarm.Name)
+	}
 
 	network := n.spec.Network()
 	network.Key, network.Seed, network.Logger, network.QuietWarnings = n.key, n.trainer == nil, n.log, true
@@ -154,7 +175,7 @@ func (n *Node) connect() (err error) {
 		network.PeersFile = n.home.Peers()
 	}
 	m := &membership{
-		spec: n.spec, network: network, sharesData: c.ShareData, passOn: n.passOn,
+		spec: n.spec, network: network, sharing: n.sharing, passOn: n.passOn,
 		exchange: n.exchange, health: &n.health, log: n.log,
 	}
 	if err = m.open(); err == nil {

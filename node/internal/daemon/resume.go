@@ -9,14 +9,13 @@ import (
 
 	"starling/node/internal/health"
 	"starling/node/internal/home"
-	"starling/node/internal/rule"
 	"starling/node/internal/setup"
 	"starling/node/internal/spec"
 )
 
 // openTrainer readies a node for its next round. Nothing in the home is changed
 // until the settings, the model and the checkpoint have proved to belong together.
-func openTrainer(ctx context.Context, n *Node, c Config) (_ *trainer, err error) {
+func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *trainer, err error) {
 	found, err := readHome(n.home, n.log)
 	if err != nil {
 		return nil, err
@@ -29,10 +28,11 @@ func openTrainer(ctx context.Context, n *Node, c Config) (_ *trainer, err error)
 		return nil, fmt.Errorf("%s has no home.json, and its checkpoint is too old to know its run: "+
 			"give --model, --tasks or --data, and the other flags that it was trained with", n.home)
 	}
-	s, err := found.record.Resolve(c.start(), found.state.Round)
+	s, err := found.record.Resolve(c.start(invited), found.state.Round)
 	if err != nil {
 		return nil, err
 	}
+	n.sharing, n.agreement = sharing(s, c.spec(), found.record.Settings, c.Home)
 	origin := setup.Origin{Home: n.home, Past: found.record, Trained: found.trained, Log: n.log}
 	run, err := setup.Open(ctx, s, n.key.ID(), origin)
 	if err != nil {
@@ -48,10 +48,6 @@ func openTrainer(ctx context.Context, n *Node, c Config) (_ *trainer, err error)
 		Run: run, gate: &n.gate, progress: &n.progress, log: n.log, onRound: c.OnRound,
 		health: health.Training{Monitor: &n.health},
 		keeper: &keeper{home: n.home, record: record, learner: run.Learner, health: &n.health, log: n.log},
-	}
-	if s.TrustsUnasked() {
-		n.health.Raise(health.TrustsStrangers, "under --rule %s this node imitates the words of anyone in an open swarm, "+
-			"who can plant text in its answers: use --rule %s, or say whom to believe with --trust", s.Rule, rule.Default)
 	}
 	if n.home == "" {
 		return t, nil

@@ -59,16 +59,6 @@ func wantedSources(set *tasks.Set) (sources map[string]bool, hasData bool) {
 	return sources, hasData
 }
 
-// withholds reports whether sending a group would show the user's data to strangers.
-func (c *checker) withholds(s group.Summary) bool {
-	return s.Source == rowSource && c.hasData && !c.Private && !c.ShareData
-}
-
-// withholdsEpisodes reports whether sending a group would show strangers what the user's environment says.
-func (c *checker) withholdsEpisodes(q tasks.Question) bool {
-	return q.Interactive() && q.RunsCommand() && !c.Private && !c.ShareData
-}
-
 // screen judges a group by its summary alone.
 func (c *checker) screen(s group.Summary) group.Cause {
 	wanted, known := c.sources[s.Source]

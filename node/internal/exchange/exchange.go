@@ -17,18 +17,18 @@ import (
 	"starling/identity"
 	"starling/node/internal/group"
 	"starling/node/internal/health"
+	"starling/node/internal/share"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 )
 
 // Config says who the node is, and what it trusts and shares.
 type Config struct {
-	Key     *identity.Key
-	Swarm   string     // the swarm's ID; empty for a lone node
-	Private bool       // the swarm has a key
-	Tasks   *tasks.Set // nil for a seed, which forwards groups without scoring them
-	Model   string     // the name that peers see
-	Health  *health.Monitor
+	Key    *identity.Key
+	Swarm  string     // the swarm's ID; empty for a lone node
+	Tasks  *tasks.Set // nil for a seed, which forwards groups without scoring them
+	Model  string     // the name that peers see
+	Health *health.Monitor
 
 	Dir      string // for the store and the set of repeats; if empty, nothing is kept on disk
 	MaxStore int64  // bytes; zero means rollouts.StoreSize
@@ -37,7 +37,8 @@ type Config struct {
 	Allow, Block []identity.ID
 	Trust        Trust
 
-	ShareData     bool // publish groups on the user's data even if the swarm has no key
+	share.Policy // what may be published
+
 	PeerQuestions bool // train on peers' rows that this node lacks; counts only if Private
 	RewardPeers   bool // show peers' text to the reward command even if the swarm has no key
 

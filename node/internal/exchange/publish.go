@@ -43,7 +43,7 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 		return
 	case x.config.Swarm == "":
 		return
-	case x.checker.withholds(summary), x.checker.withholdsEpisodes(g.Question):
+	case !x.config.Policy.Group(g.Question):
 		x.Count(ownDataWithheld)
 		return
 	case summary.Useful():

@@ -32,8 +32,6 @@ func (x *Exchange) Check(ctx context.Context, block swarm.Block) swarm.Verdict {
 		return verdictOn(cause)
 	}
 	signal(x.arrived)
-	// Passing on a group would confirm, to a stranger who guessed its row, that we hold it.
-	// An episode would confirm what our environment says.
 	if private {
 		return swarm.Ignore
 	}
@@ -76,5 +74,5 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 	if !x.archive.add(signed) {
 		x.Count(unstored)
 	}
-	return x.checker.withholds(summary) || e.Value != nil && x.checker.withholdsEpisodes(e.Value.Question), none
+	return e.Value != nil && !x.config.Policy.Group(e.Value.Question), none
 }

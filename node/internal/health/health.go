@@ -32,7 +32,7 @@ const (
 	MetricsFailed     Code = "metrics-failed"
 	PeersHarm         Code = "peers-harm"
 	NewIdentity       Code = "new-identity"
-	TrustsStrangers   Code = "trusts-strangers"
+	Unconfirmed       Code = "sharing-unconfirmed"
 	KeyChange         Code = "key-change"
 	GroupsDisk        Code = "groups_disk"
 	AuthorClock       Code = "author_clock"

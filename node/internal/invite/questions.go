@@ -157,6 +157,9 @@ func (q Questions) Adopt(j *Joiner) (downloads []Download, err error) {
 	if takes("tasks", len(c.Tasks) > 0) {
 		c.Tasks = q.Tasks
 	}
+	if !q.OwnEnv {
+		takes("env", c.Env != "")
+	}
 	if takes("max-turns", c.MaxTurns > 0) {
 		c.MaxTurns = int(q.MaxTurns)
 	}

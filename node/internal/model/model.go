@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"starling/engine"
+	"starling/node/internal/approval"
 	"starling/node/internal/frame"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
@@ -126,7 +127,7 @@ func (m *Model) Questions(c tasks.Config) tasks.Config {
 
 // OpenQuestions opens what Questions returns, but refuses where that would leave something out.
 func (m *Model) OpenQuestions(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
-	_ = spec.Approve(c) // if this fails, the user is only asked again
+	_ = approval.Approve(c) // if this fails, the user is only asked again
 	c, err := m.questions(c)
 	if err != nil {
 		return nil, err

@@ -9,13 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 
 	"starling/engine"
 	"starling/identity"
 	"starling/node/internal/exchange"
 	"starling/node/internal/learner"
 	"starling/node/internal/rule"
+	"starling/node/internal/share"
 	"starling/node/internal/spec"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
@@ -228,10 +228,7 @@ func Encoder(policy *engine.Policy, defaults spec.Profile) learner.Encoder {
 
 // Exchange returns the part of an exchange's configuration that a Spec decides.
 func Exchange(s spec.Spec, key *identity.Key) exchange.Config {
-	c := exchange.Config{Key: key, MaxStore: s.MaxStore, Model: s.Model.Name}
-	if filepath.IsAbs(c.Model) {
-		c.Model = filepath.Base(c.Model) // peers need not know the user's folders
-	}
+	c := exchange.Config{Key: key, MaxStore: s.MaxStore, Model: share.ModelName(s.Model.Name)}
 	if s.Swarm != nil {
 		c.Swarm, c.Private = swarm.ID(s.Swarm.Name, s.Key), s.Key != nil
 		c.Allow, c.Block = s.Allow, s.Block

@@ -29,6 +29,8 @@ type Record struct {
 	InForce map[string]string `json:"in_force,omitempty"`
 	// PrivateSwarm names the last swarm if that had a key, lest the node join its open namesake.
 	PrivateSwarm string `json:"private_swarm,omitzero"`
+	// KeyFingerprint is of that key.
+	KeyFingerprint string `json:"key_fingerprint,omitzero"`
 
 	// How questions were put, and how long answers could be: what is needed to ask the model without its data.
 	Frames       []tasks.Frame `json:"frames,omitempty"`
@@ -47,7 +49,7 @@ type Record struct {
 // Next returns the record of a run that has loaded its model, given its settings without and with their defaults.
 func (r Record) Next(s, inForce Spec, defaults Profile, info engine.Info) Record {
 	next := Record{
-		Settings: s.stored(), InForce: inForce.Shown(), Profile: defaults.Name, FirstLimits: defaults.firstLimits,
+		Settings: s.Stored(), InForce: inForce.Shown(), Profile: defaults.Name, FirstLimits: defaults.firstLimits,
 		Sized: defaults.sized, Sequences: defaults.sequences,
 		Fingerprint: info.Fingerprint, LoRARank: info.Plan.LoRARank, BaseBits: info.Plan.BaseBits,
 		Arithmetic: fmt.Sprintf("%s on %s, pieces of %d tokens, 8-bit moments %t",
@@ -59,7 +61,7 @@ func (r Record) Next(s, inForce Spec, defaults Profile, info engine.Info) Record
 	if s.Swarm == nil {
 		next.PrivateSwarm = r.PrivateSwarm
 	} else if s.Key != nil {
-		next.PrivateSwarm = s.Swarm.Name
+		next.PrivateSwarm, next.KeyFingerprint = s.Swarm.Name, s.Key.Fingerprint()
 	}
 	return next
 }
@@ -120,8 +122,8 @@ func (r *Record) MoveTo(home string) {
 	}
 }
 
-// stored returns s with paths that mean the same from any folder.
-func (s Spec) stored() Spec {
+// Stored returns s with paths that mean the same from any folder.
+func (s Spec) Stored() Spec {
 	for _, files := range []*[]string{&s.Data, &s.EvalData, &s.ValidData} {
 		*files = slices.Clone(*files)
 		for i, file := range *files {

@@ -10,6 +10,7 @@ import (
 
 	"starling/engine"
 	"starling/identity"
+	"starling/node/internal/approval"
 	"starling/swarm"
 )
 
@@ -19,6 +20,8 @@ type Start struct {
 	Forget []string // flags that go back to their defaults, unless they are given
 	Rejoin bool     // the remembered swarm counts; if not, the given one is the whole of it
 	Home   string
+
+	Invited bool // the swarm comes from an invitation
 }
 
 // Resolve returns the run to go on with: the record's, as the start changes it.
@@ -32,13 +35,6 @@ func (r Record) Resolve(start Start, roundsDone int) (s Spec, err error) {
 	if s, err = r.inherited(start); err != nil {
 		return s, err
 	}
-	if s.Model.Name, err = r.modelName(start.Given.Model, start.Home); err != nil {
-		return s, err
-	}
-	if s.Seed == nil {
-		s.Seed = new(rand.Uint64())
-	}
-
 	if s.Swarm != nil && start.Rejoin && !s.leadsToSwarm() {
 		s.Swarm = nil
 	}
@@ -49,6 +45,17 @@ func (r Record) Resolve(start Start, roundsDone int) (s Spec, err error) {
 	if keyless && r.PrivateSwarm != "" && (r.Settings.Swarm != nil || s.Swarm.Name == r.PrivateSwarm) {
 		return s, fmt.Errorf("%s was in the private swarm %q, and does not know where its key is: "+
 			"give --swarm-key or --alone, or --forget swarm-key for an open swarm", start.Home, r.PrivateSwarm)
+	}
+	if r.changesAudience(s.Swarm, start.Invited) {
+		if s, err = r.enter(start); err != nil {
+			return s, err
+		}
+	}
+	if s.Model.Name, err = r.modelName(start.Given.Model, start.Home); err != nil {
+		return s, err
+	}
+	if s.Seed == nil {
+		s.Seed = new(rand.Uint64())
 	}
 	return s, s.Validate()
 }
@@ -63,12 +70,15 @@ func (r Record) Questions(given Questions, home string) (Questions, error) {
 func (r Record) inherited(start Start) (Spec, error) {
 	given, past, forget := start.Given, r.Settings, start.forgotten()
 	if given.RewardCommand != "" {
-		given.RewardDir = rewardDir(given.Questions)
+		given.RewardDir = approval.RewardDir(given.Questions)
 	}
 	if !start.Rejoin {
 		past.Swarm = nil
 	}
 	s := given
+	if given.Swarm != nil {
+		s.Swarm = new(*given.Swarm) // what is inherited must not come to look as if it had been given
+	}
 	if err := s.inherit(past, forget); err != nil {
 		return s, err
 	}
@@ -83,9 +93,9 @@ func (r Record) inherited(start Start) (Spec, error) {
 	case s.RewardCommand == "":
 		s.RewardDir = ""
 	case given.RewardCommand == "":
-		s.RewardDir = rewardDir(s.Questions) // the first release did not record it
+		s.RewardDir = approval.RewardDir(s.Questions) // the first release did not record it
 	}
-	return s, checkApproved(s.Questions, given.Questions, start.Home)
+	return s, approval.Check(s.Questions, given.Questions, start.Home)
 }
 
 // forgotten adds to Forget the settings that what is given has made void.

@@ -156,7 +156,7 @@ func (s Spec) InForce() map[string]any {
 // Shown returns the settings in force, as text.
 func (s Spec) Shown() map[string]string {
 	shown := map[string]string{}
-	for key, value := range s.stored().InForce() {
+	for key, value := range s.Stored().InForce() {
 		shown[key] = fmt.Sprint(value)
 	}
 	return shown

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"starling/node/internal/approval"
+
 	"starling/engine"
 )
 
@@ -25,7 +27,7 @@ func TestAStartChangesOnlyWhatItGives(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	here, _ := os.Getwd()
 	const command, lab = `"data": ["a.csv"], "reward_command": "r", "reward_dir": "/"`, `"swarm": "lab", "share_data": true`
-	if err := Approve(run(t, "{"+command+"}").Questions); err != nil {
+	if err := approval.Approve(run(t, "{"+command+"}").Questions); err != nil {
 		t.Fatal(err)
 	}
 	for name, c := range map[string]struct {
@@ -48,6 +50,11 @@ func TestAStartChangesOnlyWhatItGives(t *testing.T) {
 		"no swarm to tune":   {`"lr": 1`, `"no_filter": true`, Start{Rejoin: true}, "[]"},
 		"an edited record":   {`"completions": 99`, ``, Start{}, "holds 64 at most"},
 
+		"another swarm":        {lab + `, "trust": ["all"], "lan": true`, `"swarm": "b"`, Start{Rejoin: true}, "[{--lan true unset} {--share-data true unset} {--swarm lab b} {--trust [all] unset}]"},
+		"distrust goes along":  {lab + `, "trust": ["none"]`, `"swarm": "b", "share_data": true`, Start{Rejoin: true}, "[{--swarm lab b}]"},
+		"files stay behind":    {command + "," + lab, `"swarm": "b"`, Start{Rejoin: true}, "give --data and --reward-command again, or add --forget data,reward-command"},
+		"files given again":    {`"data": ["a.csv"], ` + lab, `"swarm": "b", "data": ["a.csv"]`, Start{Rejoin: true}, "[{--share-data true unset} {--swarm lab b}]"},
+		"a first, open swarm":  {command, `"swarm": "b"`, Start{Rejoin: true}, "[{--swarm unset b}]"},
 		"a stranger's command": {`"data": ["a.csv"], "reward_command": "rm", "reward_dir": "/"`, ``, Start{}, "have not given"},
 		"a stranger's folder":  {`"data": ["a.csv"], "reward_command": "r", "reward_dir": "/tmp"`, ``, Start{}, "have not given"},
 	} {

@@ -1,9 +1,6 @@
 package spec
 
-import (
-	"starling/identity"
-	"starling/node/internal/rule"
-)
+import "starling/identity"
 
 // The words that --trust takes beside IDs.
 const (
@@ -28,7 +25,7 @@ func (s *Swarm) checkTrust() error {
 // member of a private swarm, and else the authors in --allow.
 func (s Spec) Trusted() (all bool, authors []identity.ID) {
 	if len(s.Trust) == 0 {
-		return s.Key != nil || s.TrustsUnasked(), s.Allow
+		return s.Key != nil, s.Allow
 	}
 	for _, who := range s.Trust {
 		if id, err := identity.ParseID(who); err == nil {
@@ -36,11 +33,4 @@ func (s Spec) Trusted() (all bool, authors []identity.ID) {
 		}
 	}
 	return s.Trust[0] == trustAll, authors
-}
-
-// TrustsUnasked reports whether the node imitates strangers only because it names an
-// older rule, which has always done so.
-func (s Spec) TrustsUnasked() bool {
-	_, named := rule.Named(s.Rule)
-	return s.Swarm != nil && s.Key == nil && len(s.Trust)+len(s.Allow) == 0 && named && s.Rule != rule.Default
 }

@@ -13,7 +13,6 @@ func TestWhoIsTrusted(t *testing.T) {
 		rule    string
 		all     bool
 		authors int
-		warns   bool
 	}{
 		"an open swarm":           {},
 		"a private one":           {swarm: Swarm{Key: key}, all: true},
@@ -21,12 +20,11 @@ func TestWhoIsTrusted(t *testing.T) {
 		"nobody, despite the key": {swarm: Swarm{Key: key, Trust: []string{"none"}}},
 		"one member":              {swarm: Swarm{Key: key, Trust: []string{friend.String()}}, authors: 1},
 		"all":                     {swarm: Swarm{Trust: []string{"all"}}, all: true},
-		"an older rule":           {rule: "sapo", all: true, warns: true},
-		"an older rule, guarded":  {swarm: Swarm{Trust: []string{"none"}}, rule: "sapo"},
+		"a rule confers none":     {rule: "sapo"},
 	} {
 		s := Spec{Swarm: &c.swarm, Training: Training{Rule: c.rule}}
-		if all, authors := s.Trusted(); all != c.all || len(authors) != c.authors || s.TrustsUnasked() != c.warns || s.checkTrust() != nil {
-			t.Errorf("%s: all %v, authors %v, warns %v, %v", name, all, authors, s.TrustsUnasked(), s.checkTrust())
+		if all, authors := s.Trusted(); all != c.all || len(authors) != c.authors || s.checkTrust() != nil {
+			t.Errorf("%s: all %v, authors %v, %v", name, all, authors, s.checkTrust())
 		}
 	}
 	for _, wrong := range [][]string{{"everyone"}, {"none", "all"}, {"none", friend.String()}} {

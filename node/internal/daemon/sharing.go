@@ -1,0 +1,87 @@
+package daemon
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"starling/node/internal/approval"
+	"starling/node/internal/share"
+	"starling/node/internal/spec"
+	"starling/swarm"
+)
+
+// sharing returns what a run may send to its swarm, and the approval that a later start will look for.
+// given is what this start asked for, and past is what the home remembered.
+func sharing(run, given, past spec.Spec, home string) (share.Policy, approval.Approval) {
+	if run.Swarm == nil {
+		return share.Policy{}, approval.Approval{}
+	}
+	files, own := slices.Concat(run.Data, run.EvalData, run.ValidData), ownSources(run, home)
+	p := share.Policy{Private: run.Key != nil, ShareData: run.ShareData}
+	p.Fetched = len(files) > 0 && !slices.ContainsFunc(files, func(path string) bool { return !isFetched(path, run.Swarm, home) })
+	if !p.Private && !p.ShareData {
+		return p, approval.Approval{}
+	}
+	needed := approval.Sharing(audience(run.Swarm, home), own)
+	givesKey := given.Swarm != nil && (given.Key != nil || given.KeyFile != "")
+	switch {
+	case needed.Given():
+	case given.Swarm != nil && given.ShareData:
+	case givesKey && slices.Equal(own, ownSources(spec.Spec{Questions: given.Questions, Swarm: run.Swarm}, home)):
+	case past.Swarm != nil && approval.Sharing(audience(run.Swarm, home), ownSources(past, home)).Given():
+		// The home was as this user left it, so what has changed is their doing.
+	default:
+		p.Unconfirmed, needed = true, approval.Approval{}
+	}
+	return p, needed
+}
+
+// audience names those who would see what a node shares. A key file of the user's stands for whatever
+// key it holds, so that the swarm can change it. One inside the home is no more to be believed than the home.
+func audience(s *spec.Swarm, home string) string {
+	key := ""
+	if s.KeyFile != "" && !isWithin(s.KeyFile, home, ".") {
+		key, _ = filepath.Abs(s.KeyFile)
+	} else if s.Key != nil {
+		key = s.Key.Fingerprint()
+	}
+	return fmt.Sprintf("swarm %q, key %q, public %t", s.Name, key, s.Public)
+}
+
+// ownSources lists a run's files, data sets and environment, but for those that came from its swarm.
+func ownSources(s spec.Spec, home string) (sources []string) {
+	stored := s.Stored()
+	for _, source := range slices.Concat(stored.Data, stored.EvalData, stored.ValidData, []string{s.Env}) {
+		if source != "" && !isFetched(source, s.Swarm, home) {
+			sources = append(sources, source)
+		}
+	}
+	return sources
+}
+
+// fetchedFolder is where, in a home, the files from a swarm are kept. An open swarm's have a
+// folder of their own, since they may be shared there unasked, and must not be anywhere else.
+func fetchedFolder(s *spec.Swarm) string {
+	if s.Key != nil || s.KeyFile != "" {
+		return filepath.Join("data", "private")
+	}
+	return filepath.Join("data", swarm.ID(s.Name, nil))
+}
+
+func isFetched(path string, s *spec.Swarm, home string) bool {
+	return isWithin(path, home, fetchedFolder(s))
+}
+
+// isWithin reports whether a file really lies in a folder of the home, wherever its links and dots lead.
+func isWithin(path, home, folder string) bool {
+	resolve := func(path string) string {
+		path, _ = filepath.EvalSymlinks(path) // empty if there is no such file
+		if path != "" {
+			path, _ = filepath.Abs(path)
+		}
+		return path
+	}
+	return home != "" && resolve(home) != "" && strings.HasPrefix(resolve(path), filepath.Join(resolve(home), folder)+string(filepath.Separator))
+}

@@ -1,0 +1,75 @@
+package spec
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"starling/identity"
+)
+
+// grantedToOneSwarm are the flags that a home drops when it enters another swarm: what the old one
+// was allowed, and how it was found and described.
+var grantedToOneSwarm = []string{
+	"share-data", "reward-peers", "peer-questions", "trust", "no-filter",
+	"join", "public", "bootstrap", "lan", "list", "about", "suggest",
+}
+
+// WasIn reports whether the home was last in this very swarm: of this name, and with the same key or none.
+func (r Record) WasIn(name string, key *identity.SwarmKey) bool {
+	before := r.Settings.Swarm
+	switch {
+	case before == nil || before.Name != name:
+		return false
+	case key == nil:
+		return r.PrivateSwarm == ""
+	case key.Fingerprint() == r.KeyFingerprint:
+		return true
+	}
+	current, err := identity.LoadSwarmKey(before.KeyFile) // the swarm may have changed its key since
+	return err == nil && current.Fingerprint() == key.Fingerprint()
+}
+
+// changesAudience reports whether a start would show the home's run to people who have not been shown it.
+// From training alone, an open swarm that the user names is no such change: it is sent no rows without --share-data.
+func (r Record) changesAudience(s *Swarm, invited bool) bool {
+	if s == nil || r.WasIn(s.Name, s.Key) {
+		return false
+	}
+	return r.Settings.Swarm != nil || s.Key != nil || invited
+}
+
+// enter returns the run in a swarm that is new to the home. That swarm gets nothing that was granted to the
+// last one. The user's own files and programs are not simply dropped, since the run would become another.
+func (r Record) enter(start Start) (Spec, error) {
+	dropped := slices.Clone(grantedToOneSwarm)
+	if before := r.Settings.Swarm; before != nil && slices.Equal(before.Trust, []string{trustNone}) {
+		dropped = slices.DeleteFunc(dropped, func(flag string) bool { return flag == "trust" })
+	}
+	start.Forget = slices.Concat(start.Forget, dropped)
+	s, err := r.inherited(start)
+	if err != nil {
+		return s, err
+	}
+	s.Swarm = cmp.Or(s.Swarm, &Swarm{})
+	if err := s.Complete(); err != nil {
+		return s, err
+	}
+	unasked := ownWork(s.Questions)
+	given := ownWork(start.Given.Questions)
+	maps.DeleteFunc(unasked, func(flag string, set bool) bool { return !set || given[flag] })
+	if flags := slices.Sorted(maps.Keys(unasked)); len(flags) > 0 {
+		return s, Invalidf("%s has your own files or instructions, which the swarm %q has not been shown: "+
+			"give --%s again, or add --forget %s", start.Home, s.Swarm.Name, strings.Join(flags, " and --"), strings.Join(flags, ","))
+	}
+	return s, nil
+}
+
+// ownWork says, by flag, which of the things that a swarm could see or reach the questions have.
+func ownWork(q Questions) map[string]bool {
+	return map[string]bool{
+		"data": len(q.Data) > 0, "eval-data": len(q.EvalData) > 0, "valid-data": len(q.ValidData) > 0,
+		"reward-command": q.RewardCommand != "", "env": q.Env != "", "system": q.System != "",
+	}
+}
