@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"starling/engine/internal/jsonfile"
@@ -96,8 +97,14 @@ func readAdapter(dir string) (*adapter, error) {
 	return a, nil
 }
 
+// visionPart matches the tensors of Gemma 3 and Qwen3.5 that only images pass through.
+var visionPart = regexp.MustCompile(`\.(vision_tower|multi_modal_projector|visual)\.`)
+
 func (a *adapter) read(weights *safetensors.Reader, file adapterFile) (err error) {
 	for _, name := range weights.Names() {
+		if visionPart.MatchString(name) {
+			continue
+		}
 		module, isA := strings.CutSuffix(name, ".lora_A.weight")
 		if !isA {
 			module = strings.TrimSuffix(name, ".lora_B.weight")

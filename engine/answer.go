@@ -159,6 +159,9 @@ func (j *job) take(completion int, token int32, logProb float32) (over bool) {
 			piece.Likeliest[i].Bytes = bytesOf(other.ID)
 		}
 	}
+	if piece.Last {
+		j.sampler.seen[completion] = distribution{} // a row of logits, which a slow reader must not keep alive
+	}
 	j.send(func() { j.pieces = append(j.pieces, piece) })
 	return piece.Last
 }

@@ -39,6 +39,7 @@ type Info struct {
 	Fingerprint string // identifies the starting weights, wherever they were read from
 	Family      string
 	Parameters  int64
+	Vocabulary  int
 	Context     int  // the most tokens in a prompt and its completion: the model's context, if memory allows
 	Chat        bool // whether it has a chat template
 	Device      string

@@ -137,7 +137,7 @@ func Inspect(ctx context.Context, o Options) (Info, error) {
 func (s source) info(name string, plan model.Plan, d device.Info) Info {
 	return Info{
 		Model: name, Fingerprint: s.fingerprint, Family: s.config.Family,
-		Parameters: plan.Parameters, Context: plan.Longest, Chat: s.template != nil,
+		Parameters: plan.Parameters, Vocabulary: s.config.Vocabulary, Context: plan.Longest, Chat: s.template != nil,
 		Device: d.Name, Hardware: d.Hardware, Precision: precisionNames[d.Operand], Plan: publicPlan(plan, d),
 	}
 }

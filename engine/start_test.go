@@ -118,6 +118,9 @@ func TestForeignAdapterAddsItsScaledProducts(t *testing.T) {
 			"config.json":               string(must(os.ReadFile(filepath.Join(base, "config.json")))),
 		})
 	}
+	draw("model.vision_tower.encoder.layers.0.self_attn.q_proj.lora_A.weight", rank, 5)
+	draw("model.vision_tower.encoder.layers.0.self_attn.q_proj.lora_B.weight", 5, rank)
+	draw("model.visual.merger.linear_fc1.weight", 5, 5)
 	want := onCPU(t, Options{Model: fixture.Folder(t, base, map[string]string{safetensors.SingleFile: encodeTensors(merged, shapes)})})
 	got := onCPU(t, Options{Model: folder("")})
 	wantClose(t, "scores", flatScores(t, got), flatScores(t, want), 1e-4)
@@ -188,6 +191,15 @@ func TestTextPartOfAModelThatReadsImages(t *testing.T) {
 		want := flatScores(t, onCPU(t, Options{Model: part}))
 		wantClose(t, name, flatScores(t, p), want, 0)
 		wantClose(t, name+"'s export", flatScores(t, onCPU(t, Options{Model: mustExport(t, p, "hf")})), want, 1e-5)
+
+		p = trainedForExport(t, Options{Model: p.Info().Model, Device: "cpu", Precision: "f32", LoRARank: 2}, 0.01)
+		adapter := mustExport(t, p, "peft")
+		wantClose(t, name+"'s adapter", flatScores(t, onCPU(t, Options{Model: adapter})), flatScores(t, p), 1e-5)
+		tensors := must(os.ReadFile(filepath.Join(adapter, "adapter_model.safetensors")))
+		if !bytes.Contains(tensors, []byte("model.model.language_model.layers.0.mlp")) ||
+			bytes.Contains(tensors, []byte("model.model.layers.0.mlp")) != (name == "qwen3.5") {
+			t.Errorf("%s: the adapter lacks its names under one of the classes that load its base", name)
+		}
 	}
 }
 

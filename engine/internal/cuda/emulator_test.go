@@ -105,3 +105,13 @@ func TestEmulatorPoisonsFreshMemory(t *testing.T) {
 		t.Errorf("got %x, %v", got, err)
 	}
 }
+
+func TestACardWithUnifiedMemoryHasWhatTheSystemHas(t *testing.T) {
+	const driversFigure = 64 << 20
+	emulator.SetMemory(t, driversFigure)
+	t.Setenv("EMULATED_INTEGRATED", "1")
+	emulator.Install(t, 121)
+	if info := open(t, Options{}).Info(); info.Free <= driversFigure {
+		t.Errorf("got %+v", info)
+	}
+}

@@ -21,7 +21,8 @@ type Card struct {
 	Architecture int // 86 for compute capability 8.6
 
 	multiprocessors int
-	sharedBytes     int // the most that a block may have
+	sharedBytes     int  // the most that a block may have
+	integrated      bool // it has no memory of its own, and uses the system's
 	handle          int
 }
 

@@ -180,6 +180,7 @@ func (d driver) card(ordinal int) (Card, error) {
 			attribute(C.NV_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
 		multiprocessors: attribute(C.NV_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
 		sharedBytes:     max(attribute(C.NV_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN), defaultSharedBytes),
+		integrated:      attribute(C.NV_CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0,
 		handle:          int(handle),
 	}
 	return card, err

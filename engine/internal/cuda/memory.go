@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"starling/engine/internal/cpu"
 	"starling/engine/internal/device"
 )
 
@@ -46,6 +47,9 @@ func (g *gpu) startMemory() {
 func (g *gpu) freeBytes() int64 {
 	var free, total C.size_t
 	g.check("cuMemGetInfo", C.cuMemGetInfo(g.driver.table, &free, &total))
+	if g.card.integrated { // the driver counts the system's file cache as used, though it gives way
+		free = C.size_t(cpu.FreeMemory())
+	}
 	return int64(free) - min(headroom, int64(free)/4)
 }
 

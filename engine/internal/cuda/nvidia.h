@@ -107,6 +107,7 @@ typedef struct {
   X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                                       \
   X(CUDA_ERROR_NO_DEVICE, 100)                                                                                         \
   X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                                      \
+  X(CU_DEVICE_ATTRIBUTE_INTEGRATED, 18)                                                                                \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                                                  \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                                                  \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                                         \

@@ -86,13 +86,12 @@ func (m Model) writeAdapter(dir, destination string) error {
 		}
 		module := strings.TrimSuffix(weight.Name, ".weight")
 		targets[module[strings.LastIndex(module, ".")+1:]] = true
-		if m.Config.Whole == "gemma3" { // transformers loads that base whole, even to generate text
-			module = strings.Replace(module, "model.", "model.language_model.", 1)
-		}
 		inputs, outputs := m.sides(weight)
-		tensors = append(tensors,
-			safetensors.Tensor{Name: "base_model.model." + module + ".lora_A.weight", Shape: []int{m.LoRA.Rank, inputs}, Values: adapter.In},
-			safetensors.Tensor{Name: "base_model.model." + module + ".lora_B.weight", Shape: []int{outputs, m.LoRA.Rank}, Values: adapter.Out})
+		for _, name := range m.peftNames(module) {
+			tensors = append(tensors,
+				safetensors.Tensor{Name: name + ".lora_A.weight", Shape: []int{m.LoRA.Rank, inputs}, Values: adapter.In},
+				safetensors.Tensor{Name: name + ".lora_B.weight", Shape: []int{outputs, m.LoRA.Rank}, Values: adapter.Out})
+		}
 	}
 	if err := m.writeTensors(filepath.Join(dir, "adapter_model.safetensors"), tensors); err != nil {
 		return err
@@ -126,6 +125,20 @@ func (m Model) writeAdapter(dir, destination string) error {
 		config["revision"] = revision
 	}
 	return jsonfile.Write(filepath.Join(dir, "adapter_config.json"), config)
+}
+
+// peftNames are a module's names under each class that transformers may load the base with. PEFT goes on
+// without a matrix that it does not find, so a missing name would silently leave the base untrained.
+func (m Model) peftNames(module string) []string {
+	const prefix = "base_model.model."
+	inWhole := prefix + strings.Replace(module, "model.", "model.language_model.", 1)
+	switch m.Config.Whole {
+	case "":
+		return []string{prefix + module}
+	case "gemma3": // which is loaded whole, even to generate text
+		return []string{inWhole}
+	}
+	return []string{prefix + module, inWhole}
 }
 
 // base says where PEFT finds the model under the adapters. A built-in model is nowhere else, so it is written too.

@@ -46,7 +46,9 @@ func (c Config) RankFor(adapters Adapters) (rank int, err error) {
 	unused := maps.Clone(adapters)
 	fit := func(layer string, p Projection, inputs int) {
 		rank = max(rank, adapters.stack(layer, p.Parts, func(name string, part Part, _, _ int) {
-			delete(unused, name)
+			for _, spelling := range Spellings(layer + strings.TrimSuffix(part.Name, ".weight")) {
+				delete(unused, spelling) // an export may hold one adapter under two names
+			}
 			if a := adapters[name]; len(a.In) != a.Rank*inputs || len(a.Out) != a.Rank*part.Outputs {
 				err = fmt.Errorf("its adapter for %s has another shape than the model's %d × %d", name, part.Outputs, inputs)
 			}

@@ -17,6 +17,7 @@ import (
 // and the second in Host.
 type Guard struct {
 	Token string   // if set, every request must carry it
+	Users []int    // if not nil, the only users of this machine who may connect; see [WithUser]
 	Hosts []string // names and addresses of this machine, besides loopback's
 	// AnyAddress admits every numeric Host, for a listener that may be behind a port mapping.
 	// A page cannot point a number at another machine.
@@ -39,6 +40,8 @@ func (g Guard) Protect(next http.Handler) http.Handler {
 			refuse(w, r, http.StatusForbidden, "the Host header does not name this machine; use its address, or add the name with --api-host")
 		case !sameOrigin(r):
 			refuse(w, r, http.StatusForbidden, "requests from other sites are refused")
+		case !g.knowsUser(r):
+			refuse(w, r, http.StatusForbidden, "another user runs this server; to let others in, start it with STARLING_API_TOKEN, and send that token")
 		case !g.hasToken(r):
 			w.Header().Set("WWW-Authenticate", `Basic realm="Starling: the password is the API token"`)
 			refuse(w, r, http.StatusUnauthorized, "send the node's --api-token as `Authorization: Bearer TOKEN`, or as the password")

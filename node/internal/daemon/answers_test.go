@@ -83,7 +83,7 @@ func TestANodeThatAnswersEndsWithTheBitsOfOneThatDoesNot(t *testing.T) {
 	clients.Wait()
 	wantSameTraining(t, busy, quiet)
 
-	if _, start := chatReply(t, api.URL(), "start", "sort 3142"); start != untrained || len(seen) < 10 {
+	if _, start := chatReply(t, api.URL(), engine.Starter, "sort 3142"); start != untrained || len(seen) < 10 {
 		t.Errorf("the starting model gives %v, and gave %v; 12 rounds answered from %d sets of weights", start, untrained, len(seen))
 	}
 }
@@ -166,6 +166,18 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 		if served, _ := chatReply(t, api.URL(), "trained", q.Text()); err != nil || served != asked {
 			t.Errorf("style %d: Ask gives %q, %v, and the API %q", style, asked, err, served)
 		}
+	}
+}
+
+func TestTheCardShowsAFilesNameAsText(t *testing.T) {
+	c, out := loneStarter(t.TempDir(), 1), t.TempDir()
+	c.Questions.Data = []string{filepath.Join(t.TempDir(), "a\x1b[2J\u202e`.csv")}
+	noError(t, os.WriteFile(c.Questions.Data[0], []byte("question,answer\n1+1,2\n1+2,3\n1+3,4\n"), 0o600))
+	runNode(t, c)
+	_, err := export.Write(openTestModel(t, model.Source{Home: c.Home}), export.Options{Format: "hf", Path: out})
+	noError(t, err)
+	if card := folderContents(t, out)[filepath.Join(out, "README.md")]; !strings.Contains(card, "`a\ufffd[2J\ufffd'.csv`") {
+		t.Errorf("the card is %q", card)
 	}
 }
 

@@ -3,6 +3,7 @@ package daemon
 import (
 	"starling/node/internal/frame"
 	"starling/node/internal/model"
+	"starling/node/internal/setup"
 )
 
 // Home is the node's folder. It is empty if the node keeps nothing.
@@ -14,7 +15,7 @@ func (n *Node) Served() *model.Served {
 	if t == nil {
 		return nil
 	}
-	s := &model.Served{Name: t.Spec.Model.Name, Start: t.Start}
+	s := &model.Served{Name: t.Spec.Model.Name, Start: t.Start, Buffers: setup.ServerBuffers(t.Spec.MaxMemory, t.Policy.Info().Plan)}
 	s.Model = frame.Model{Policy: t.Policy, Style: t.Learner.Style, MaxTokens: t.Spec.MaxTokens, Temperature: t.Spec.Temperature}
 	s.Frame, _ = frame.Choose(t.keeper.record.Frames, "", s.Style, logOrDiscard(nil)) // only a name can be wrong
 	if running := t.running.Load(); running != nil {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"text/template"
+	"unicode"
 
 	"starling/engine"
 	"starling/node/internal/frame"
@@ -63,9 +64,17 @@ func card(m *model.Model, framed frame.Model, o Options) (string, error) {
 	return card.String(), err
 }
 
-// inlineCode keeps a name from being read as Markdown.
+// inlineCode keeps a name from being read as Markdown, or as a command by a terminal that shows the card.
 func inlineCode(text string) string {
-	return "`" + strings.NewReplacer("`", "'", "\n", " ", "\r", " ").Replace(text) + "`"
+	return "`" + strings.Map(func(r rune) rune {
+		switch {
+		case r == '`':
+			return '\''
+		case !unicode.IsGraphic(r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text) + "`"
 }
 
 func percent(grade *learner.Grade) string { return fmt.Sprintf("%.1f%%", 100*grade.Accuracy) }

@@ -10,8 +10,9 @@ import (
 // Served is what a server answers with.
 type Served struct {
 	frame.Model
-	Name  string       // of the starting model
-	Start *setup.Start // the model before training; nil if there has been none
+	Name    string       // of the starting model
+	Start   *setup.Start // the model before training; nil if there has been none
+	Buffers int64        // bytes that the server may hold for requests
 	// Until, if set, ends requests, so that they cannot keep a node from saving as it stops.
 	Until context.Context
 }
@@ -21,6 +22,7 @@ func (m *Model) Served() (s Served, err error) {
 	if s.Model, err = m.framed(); err != nil {
 		return s, err
 	}
+	s.Buffers = setup.ServerBuffers(m.source.Model.MaxMemory, m.policy.Info().Plan)
 	if s.Name = m.name; m.origin.Past.Exists() {
 		start := m.source.Model
 		start.Name = m.name

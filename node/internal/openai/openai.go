@@ -6,9 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,34 +18,31 @@ import (
 	"starling/node/internal/frame"
 )
 
-const (
-	maxRequests = 256 // that are answered or waiting at once
-	// writeTimeout is how long a client may keep one write waiting. An answer as a whole has no limit.
-	writeTimeout = 30 * time.Second
-)
+// writeTimeout is how long a client may keep one write waiting. An answer as a whole has no limit.
+const writeTimeout = 30 * time.Second
 
 // A Model is one that requests can name.
 type Model struct {
-	ID string
+	ID      string
+	Aliases []string // further names, which are not listed
 	// Open returns it, loaded. The caller calls done after use.
 	Open func(context.Context) (m frame.Model, done func(), err error)
 	// Until, if set, ends its requests, so that they cannot keep a node from saving as it stops.
 	Until context.Context
 }
 
-// Models returns the models that a request chooses among, or why there are none. The first also stands for
-// any name that is not listed, since many programs send one of their own.
+// Models returns the models that a request chooses among, or why there are none.
 type Models func(*http.Request) ([]Model, error)
 
 type server struct {
 	models  Models
 	started int64
-	places  chan struct{}
+	*limits
 }
 
-// Handle adds the routes.
-func Handle(mux *http.ServeMux, models Models) {
-	s := &server{models, time.Now().Unix(), make(chan struct{}, maxRequests)}
+// Handle adds the routes. Requests and their answers take about so many bytes of buffers at most.
+func Handle(mux *http.ServeMux, models Models, buffers int64) {
+	s := &server{models, time.Now().Unix(), newLimits(buffers)}
 	mux.Handle("GET /v1/models", s.route(s.list))
 	mux.Handle("GET /v1/models/{id...}", s.route(s.describe))
 	for path, chat := range map[string]bool{"/v1/chat/completions": true, "/v1/completions": false} {
@@ -99,38 +97,42 @@ func (s *server) list(w http.ResponseWriter, _ *http.Request, models []Model) er
 }
 
 func (s *server) describe(w http.ResponseWriter, r *http.Request, models []Model) error {
-	i := slices.IndexFunc(models, func(m Model) bool { return m.ID == r.PathValue("id") })
-	if i < 0 {
-		return &api.Fault{
-			Status: http.StatusNotFound, Code: "model_not_found", Message: "there is no such model; GET /v1/models lists them",
-		}
+	m, err := find(models, r.PathValue("id"))
+	if err == nil {
+		send(w, http.StatusOK, s.entry(m))
 	}
-	send(w, http.StatusOK, s.entry(models[i]))
-	return nil
+	return err
+}
+
+// find returns the model of a name, or the first if there is no name.
+func find(models []Model, name string) (Model, error) {
+	var ids []string
+	for _, m := range models {
+		if name == "" || name == m.ID || slices.Contains(m.Aliases, name) {
+			return m, nil
+		}
+		ids = append(ids, strconv.Quote(m.ID))
+	}
+	return Model{}, &api.Fault{
+		Status: http.StatusNotFound, Code: "model_not_found", Param: "model",
+		Message: fmt.Sprintf("there is no model %.100q; ask for %s", name, strings.Join(ids, " or ")),
+	}
 }
 
 func (s *server) complete(w http.ResponseWriter, r *http.Request, models []Model, chat bool) error {
-	select {
-	case s.places <- struct{}{}:
-		defer func() { <-s.places }()
-	default:
-		w.Header().Set("Retry-After", "1")
-		return &api.Fault{
-			Status: http.StatusTooManyRequests, Code: "rate_limit_exceeded",
-			Message: fmt.Sprintf("%d requests are being answered or waiting; try again in a moment", maxRequests),
-		}
+	body, leave, err := s.admit(w, r)
+	if err != nil {
+		return err
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return &api.Fault{Status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("the body is over %d MiB", maxBody>>20)}
-	} else if err != nil {
-		return invalid("", "reading the body: %v", err)
-	}
+	defer leave()
 	asked, err := parse(body, chat)
 	if err != nil {
 		return err
 	}
-	chosen := models[max(slices.IndexFunc(models, func(m Model) bool { return m.ID == asked.Model }), 0)]
+	chosen, err := find(models, asked.Model)
+	if err != nil {
+		return err
+	}
 	model, done, err := chosen.Open(r.Context())
 	if err != nil {
 		return &api.Fault{Status: http.StatusServiceUnavailable, Message: err.Error()}
@@ -142,10 +144,10 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request, models []Model
 		stopping := &api.Fault{Status: http.StatusServiceUnavailable, Message: "the node is stopping"}
 		defer context.AfterFunc(chosen.Until, func() { cancel(stopping) })()
 	}
-	return answer(ctx, w, asked, chosen.ID, model)
+	return s.answer(ctx, w, asked, chosen.ID, model)
 }
 
-func answer(ctx context.Context, w http.ResponseWriter, r *request, id string, model frame.Model) error {
+func (s *server) answer(ctx context.Context, w http.ResponseWriter, r *request, id string, model frame.Model) error {
 	settings, err := r.settings(model)
 	if err != nil {
 		return err
@@ -154,13 +156,11 @@ func answer(ctx context.Context, w http.ResponseWriter, r *request, id string, m
 	if err != nil {
 		return err
 	}
-	choices, longest := len(prompts)*settings.Completions, min(settings.MaxTokens, model.Policy.Info().Context)
-	if choices > maxChoices || choices*longest > maxTotalTokens {
-		return invalid("n", "a request may ask for %d choices, and for %d tokens in all", maxChoices, maxTotalTokens)
+	release, err := s.reserve(ctx, r, prompts, settings, model.Policy.Info())
+	if err != nil {
+		return err
 	}
-	if !r.Stream && choices*longest*settings.Alternatives > maxTotalTokens {
-		return invalid("top_logprobs", "a reply may hold %d alternatives in all: ask for fewer tokens, or stream", maxTotalTokens)
-	}
+	defer release()
 	p := newReply(r, id, model.Policy, prompts, settings)
 	if r.Stream {
 		return p.stream(ctx, w, model.Policy, prompts, settings)

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"starling/engine"
 	"starling/node/internal/api"
@@ -22,6 +24,7 @@ import (
 const (
 	chatPath, textPath = "/v1/chat/completions", "/v1/completions"
 	hello              = `"messages": [{"role": "user", "content": "Hello"}]`
+	testBuffers        = 64 << 20
 	// letters keeps the random starter to "a" and "b".
 	letters = `"logit_bias": {"97": 50, "98": 50}`
 )
@@ -42,7 +45,9 @@ func serveModel(t *testing.T, guard api.Guard, opened, done func()) string {
 		opened()
 		return m, done, nil
 	}
-	Handle(mux, func(*http.Request) ([]Model, error) { return []Model{{ID: "a/b", Open: open}}, nil })
+	Handle(mux, func(*http.Request) ([]Model, error) {
+		return []Model{{ID: "a/b", Aliases: []string{"alias"}, Open: open}}, nil
+	}, testBuffers)
 	server := httptest.NewServer(guard.Protect(mux))
 	t.Cleanup(server.Close)
 	return server.URL
@@ -96,7 +101,7 @@ func post(t *testing.T, url, fields string) (status int, chunks []replied) {
 
 func TestAStreamAddsUpToTheWholeReply(t *testing.T) {
 	url := serveModel(t, api.Guard{}, nothing, nothing)
-	fields := hello + `, "model": "any", "n": 3, "seed": -5, "max_tokens": 12, "stop": ["bbb"], "logprobs": true, "top_logprobs": 2, ` + letters
+	fields := hello + `, "model": "alias", "n": 3, "seed": -5, "max_tokens": 12, "stop": ["bbb"], "logprobs": true, "top_logprobs": 2, ` + letters
 	_, whole := post(t, url+chatPath, fields)
 	_, chunks := post(t, url+chatPath, fields+`, "stream": true, "stream_options": {"include_usage": true}`)
 	reply, last, tokens := whole[0], chunks[len(chunks)-1], 0
@@ -168,6 +173,13 @@ func TestRefusalsHaveOpenAIsShapeAndNameTheCause(t *testing.T) {
 		{textPath, `"prompt": ""`, "400   the request is not valid"},
 		{textPath, `"stream": true, "prompt": "` + strings.Repeat("x", 1024) + `"`, "400  context_length_exceeded"},
 		{textPath, `"prompt": "` + strings.Repeat("x", maxBody) + `"`, "413 "},
+		{chatPath, hello + `, "model": "gpt-4o"`, `404 model model_not_found there is no model "gpt-4o"; ask for "a/b"`},
+		{textPath, `"prompt": ["x", "y"], "n": 65`, "400 n  a request may ask for 128 choices"},
+		{textPath, `"prompt": "x", "n": 7, "max_tokens": 937, "logprobs": 20`, "400 top_logprobs  a reply may hold 131072"},
+		{textPath, `"prompt": "x", "logprobs": 21`, "400 logprobs "},
+		{textPath, `"prompt": "x", "stop": [` + strings.Repeat(`"a", `, maxStops) + `"a"]`, "400 stop "},
+		{textPath, `"prompt": "x", "stop": "` + strings.Repeat("a", maxStopBytes+1) + `"`, "400 stop "},
+		{textPath, `"prompt": "x", "n": 128, "max_tokens": 1000, "logprobs": 20, "stream": true`, "400 max_tokens  the answer could take"},
 		{"/v1/embeddings", ``, "404   POST /v1/embeddings: not found"},
 		{"/v1/models", ``, "405 "},
 	} {
@@ -219,6 +231,33 @@ func TestAClientThatHangsUpFreesItsPlace(t *testing.T) {
 	}
 }
 
+func TestAnswersWaitForTheRoomThatOthersHold(t *testing.T) {
+	l, r := newLimits(testBuffers), &request{Stream: true}
+	s := engine.Request{Prompt: engine.Prompt{Completions: maxChoices}, MaxTokens: 1024, LogProbs: true}
+	reserve := func(ctx context.Context) (func(), error) {
+		return l.reserve(ctx, r, []prompt{{}}, s, engine.Info{Context: 4096, Vocabulary: 257})
+	}
+	synctest.Test(t, func(t *testing.T) {
+		release, err := reserve(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		hour, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		if _, err := reserve(hour); err == nil {
+			t.Fatal("a second unread answer got room beside the first")
+		}
+		release()
+		if _, err := reserve(t.Context()); err != nil {
+			t.Error(err)
+		}
+		s.MaxTokens++
+		if _, err := reserve(t.Context()); !strings.Contains(fmt.Sprint(err), "131072 tokens in all") {
+			t.Errorf("past the limit on tokens: %v", err)
+		}
+	})
+}
+
 func FuzzRequest(f *testing.F) {
 	m := randomModel(f)
 	f.Add(`{`+hello+`, "n": 2, "stop": "a", "logprobs": true, "top_k": 3, "top_p": 0.5, "temperature": 0.001, `+letters+`}`, true)
@@ -228,7 +267,7 @@ func FuzzRequest(f *testing.F) {
 		r, err := parse([]byte(body), chat)
 		if err == nil {
 			r.MaxCompletionTokens = new(2)
-			err = answer(t.Context(), httptest.NewRecorder(), r, "m", m)
+			err = (&server{limits: newLimits(testBuffers)}).answer(t.Context(), httptest.NewRecorder(), r, "m", m)
 		}
 		if err != nil && faultOf(err).Status != http.StatusBadRequest {
 			t.Errorf("%s: %v", body, err)

@@ -13,16 +13,6 @@ import (
 	"starling/rollouts/tasks"
 )
 
-// Limits on a request.
-const (
-	maxBody         = 1 << 20
-	maxChoices      = 128
-	maxTotalTokens  = 1 << 17 // that its choices may hold together
-	maxStops        = 16
-	maxStopBytes    = 256
-	maxAlternatives = 20
-)
-
 // Default limits on an answer. Each choice sets aside memory for its limit, so a chat's is not the whole context.
 const (
 	ChatTokens = 1024

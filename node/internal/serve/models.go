@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	"starling/engine"
 	"starling/node/internal/api"
@@ -30,7 +31,7 @@ func (s *Server) ServeModel(ctx context.Context, source model.Source) (names []s
 	}
 	models := modelsOf(served)
 	mux := http.NewServeMux()
-	openai.Handle(mux, func(*http.Request) ([]openai.Model, error) { return models, nil })
+	openai.Handle(mux, func(*http.Request) ([]openai.Model, error) { return models, nil }, served.Buffers)
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
 		api.Reply(w, http.StatusOK, map[string]bool{"ok": true})
 	})
@@ -44,13 +45,15 @@ func (s *Server) ServeModel(ctx context.Context, source model.Source) (names []s
 // modelsOf words a question alike for the trained model and its start, so that their answers differ by the training alone.
 func modelsOf(s model.Served) []openai.Model {
 	loaded := func(context.Context) (frame.Model, func(), error) { return s.Model, func() {}, nil }
+	name, _, _ := strings.Cut(s.Name, "@") // without its revision
+	names := []string{s.Name, name}
 	if s.Start == nil {
-		return []openai.Model{{ID: s.Name, Open: loaded}}
+		return []openai.Model{{ID: s.Name, Aliases: names, Open: loaded}}
 	}
 	start := func(ctx context.Context) (m frame.Model, done func(), err error) {
 		m = s.Model
 		m.Policy, done, err = s.Start.Use(ctx)
 		return m, done, err
 	}
-	return []openai.Model{{ID: "trained", Open: loaded, Until: s.Until}, {ID: "start", Open: start}}
+	return []openai.Model{{ID: "trained", Open: loaded, Until: s.Until}, {ID: "start", Aliases: names, Open: start}}
 }

@@ -39,7 +39,11 @@ func newHandler(url string, guard api.Guard, pages *dashboard.Pages, nodes ...No
 	mux.Handle("GET /health", h.choose(alive))
 	mux.Handle("GET /snapshots", pages.Hold(h.choose(h.snapshots)))
 	mux.Handle("GET /metrics", metricsHandler(nodes))
-	openai.Handle(mux, h.models)
+	var buffers int64 // a seed needs none
+	if served := nodes[0].Served(); served != nil {
+		buffers = served.Buffers
+	}
+	openai.Handle(mux, h.models, buffers)
 	mux.Handle("GET /{$}", dashboard.Handler())
 	mux.Handle("GET /assets/", dashboard.Handler())
 	return guard.Protect(mux)

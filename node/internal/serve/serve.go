@@ -49,6 +49,10 @@ func Listen(c Config) (*Server, error) {
 		return nil, spec.Invalidf("--api %q must be HOST:PORT, such as 127.0.0.1:7827", address)
 	}
 	guard := api.Guard{Token: c.Token, Hosts: c.Hosts}
+	if c.Token == "" { // the API shows the user's questions, which are no business of the machine's other users
+		const root = 0
+		guard.Users = []int{os.Geteuid(), root}
+	}
 	if !bind.IP.IsLoopback() {
 		if c.Token == "" {
 			return nil, spec.Invalidf("--api %s is open to other machines, so it needs a token: set STARLING_API_TOKEN or --api-token", address)
@@ -73,6 +77,7 @@ func Listen(c Config) (*Server, error) {
 	s := &Server{listener: listener, guard: guard, pages: dashboard.NewPages(), url: "http://" + local.String()}
 	s.server.ReadTimeout, s.server.WriteTimeout, s.server.IdleTimeout = 10*time.Second, time.Minute, time.Minute
 	s.log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	s.server.ConnContext = api.WithUser
 	s.server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
 	return s, nil
 }

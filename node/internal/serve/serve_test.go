@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -60,4 +61,29 @@ func TestARemoteFollowsANodeThroughItsLife(t *testing.T) {
 	expect("starting or stopping")
 	check(seed.Close())
 	expect("no node is running")
+}
+
+func TestWithoutATokenOtherUsersAreRefused(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux names a socket's user")
+	}
+	for others, want := range []int{http.StatusOK, http.StatusForbidden} {
+		s, err := Listen(Config{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i := range s.guard.Users {
+			s.guard.Users[i] += others * 12345 // as if someone else had started it
+		}
+		if err := s.Serve(newFakeNode(0, 1)); err != nil {
+			t.Fatal(err)
+		}
+		response, err := http.Get(s.URL() + "/snapshots")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := errors.Join(response.Body.Close(), s.Close()); err != nil || response.StatusCode != want {
+			t.Errorf("got %s, %v; want %d", response.Status, err, want)
+		}
+	}
 }

@@ -34,9 +34,19 @@ func (o Origin) Start(m spec.Model, policy *engine.Policy) *Start {
 	options.SamplingBits = 0
 	options.Workload = engine.Workload{Prompts: 4, Completions: 1, CompletionTokens: 1024}
 	if options.MaxMemory > 0 {
-		options.MaxMemory = max(options.MaxMemory-info.Plan.Bytes, 1)
+		options.MaxMemory = max(options.MaxMemory-info.Plan.Bytes-ServerBuffers(m.MaxMemory, info.Plan), 1)
 	}
 	return &Start{load: func(ctx context.Context) (*engine.Policy, error) { return o.Load(ctx, options) }}
+}
+
+// ServerBuffers is how many bytes a server may hold for its requests, beside a model with this plan. It is a small
+// share of what the plan leaves: Go's collector doubles it, and the starting model may be wanted too.
+func ServerBuffers(maxMemory int64, plan engine.Plan) int64 {
+	const least, most = 16 << 20, 400 << 20 // a plan's allowance for the process holds the least
+	if maxMemory == 0 {
+		return most
+	}
+	return min(max((maxMemory-plan.HostBytes)/4, least), most)
 }
 
 // Use returns the model, which it loads if need be. Call done after use.

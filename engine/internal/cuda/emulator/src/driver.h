@@ -50,6 +50,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int card) {
     else if (attribute == NV_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) *value = architecture % 10;
     else if (attribute == NV_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *value = multiprocessors();
     else if (attribute == NV_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) *value = cards[card].most_shared_bytes();
+    else if (attribute == NV_CU_DEVICE_ATTRIBUTE_INTEGRATED) *value = std::stoi(setting("EMULATED_INTEGRATED", "0"));
     else throw Failure{NV_CUDA_ERROR_INVALID_VALUE, "the attribute is not emulated"};
   });
 }
