@@ -11,7 +11,7 @@ C_WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
 C_SOURCES = $(GO) list -f '{{range .CFiles}}{{$$.Dir}}/{{.}} {{join $$.CgoCFLAGS " "}}{{"\n"}}{{end}}' ./...
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
-.PHONY: test-arm64 bench build install dist test-dashboard test-guides testnet test test-offline test-checkpoints test-network race lint types reference clean help
+.PHONY: docs test-arm64 bench build install dist test-dashboard test-guides testnet test test-offline test-checkpoints test-network race lint types reference clean help
 
 build: ## Write bin/starling
 	$(GO) build -o bin/starling ./cmd/starling
@@ -65,6 +65,9 @@ types: ## Run go vet and mypy
 
 bench: build ## Time Starling beside TRL, in an hour or more; BENCH="--only standard" picks a part
 	cd scripts && $(PYTHON) -m bench $(BENCH)
+
+docs: ## Write the tables of flags in docs/commands.md again, from the table of settings
+	$(GO) test ./node/internal/settings -run TheDocs -update
 
 reference: ## Make the values in engine/testdata again, with transformers
 	cd scripts && $(PYTHON) -m reference

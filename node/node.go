@@ -9,23 +9,24 @@ import (
 	"starling/node/internal/daemon"
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 )
 
 type (
 	// A Node trains one policy, alone or in a swarm. Call Run once, then Close.
 	Node = daemon.Node
 	// Config describes a node. A zero value stands for what the home remembers, or else for the default.
-	Config = daemon.Config
+	Config = settings.Config
 	// ModelConfig says which model to load, and where and how it computes.
-	ModelConfig = daemon.ModelConfig
+	ModelConfig = settings.Model
 	// TrainingConfig shapes a round.
-	TrainingConfig = daemon.TrainingConfig
+	TrainingConfig = settings.Training
 	// SwarmConfig says which swarm to join, how, and what to trade there.
-	SwarmConfig = daemon.SwarmConfig
+	SwarmConfig = settings.Swarm
 	// A LearningRule decides how much each completion of a round counts.
-	LearningRule = daemon.LearningRule
+	LearningRule = settings.LearningRule
 	// A ScoredGroup is a question and some completions of it, with this node's reward for each.
-	ScoredGroup = daemon.ScoredGroup
+	ScoredGroup = settings.ScoredGroup
 	// Status is a node at a glance.
 	Status = report.Status
 	// Snapshot is all that a dashboard shows of one node.

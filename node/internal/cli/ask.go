@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/model"
+	"starling/node/internal/settings"
 )
 
 func (a *app) askCommand() *cobra.Command {

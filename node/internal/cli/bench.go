@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
 
 func (a *app) benchCommand() *cobra.Command {
@@ -40,11 +40,10 @@ and only every third group has anything to teach.`,
 	flags.Var(settings.Int(&c.CompletionTokens, 1, 1<<20), "completion-tokens", "tokens in a completion, or in the longest (512 if ragged)")
 	flags.Var(settings.Choice(&lengths, "fixed", "ragged"), "lengths", "of the completions")
 	flags.Var(settings.Int(&c.Rounds, 1, 1<<20), "rounds", "rounds to time")
-	addCarryOverFlag(flags, &c.CarryOver)
+	flags.Var(settings.Choice(&c.CarryOver, "on", "off"), "carry-over", "let completions outlast a round, so that the batch stays full (default: off)")
 	settings.Own(flags, "rounds", "completions")
-	addDeviceFlags(flags, &c.Model)
-	addLoRAFlag(flags, &c.Model)
-	addBitsFlags(flags, &c.Model)
+	addFlags(flags, "Device", settings.DeviceRows(&c.Model))
+	addFlags(flags, "Device", settings.FittingRows(&c.Model))
 	return cmd
 }
 

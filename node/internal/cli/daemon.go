@@ -11,11 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"starling/identity"
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/daemon"
 	"starling/node/internal/report"
 	"starling/node/internal/serve"
-	"starling/swarm"
+	"starling/node/internal/settings"
 )
 
 // service is what node and seed share: a home, a place in a swarm, and an API.
@@ -28,32 +27,7 @@ type service struct {
 func (d *service) addFlags(flags *pflag.FlagSet) {
 	addHomeFlag(flags, &d.config.Home)
 	addAPIFlags(flags, &d.api)
-
-	s := &d.swarm
-	addSwarmFlags(flags, s)
-	defer section(flags, "Swarm")()
-	flags.StringVar(&s.About, "about", "", "the swarm's purpose, in a line of `TEXT`, for invitations and visitors")
-	flags.BoolVar(&s.List, "list", false, "with --public, have the swarm appear in: starling swarm list")
-	flags.StringSliceVar(&s.Suggest, "suggest", nil, "a `MODEL` for the invitation to suggest, the best first (repeatable)")
-	flags.BoolVar(&s.ShareData, "share-data", false, "share your --data, and groups on it, even in a swarm with no key")
-}
-
-// addSwarmFlags adds the flags that say which swarm, and how to reach it.
-func addSwarmFlags(flags *pflag.FlagSet, s *daemon.SwarmConfig) {
-	defer section(flags, "Swarm")()
-	flags.StringVar(&s.Name, "swarm", swarm.DefaultName, "the swarm's `NAME`")
-	flags.StringSliceVar(&s.Join, "join", nil, "an `INVITE`, or the address of any member (repeatable)")
-	flags.StringSliceVar(&s.Listen, "listen", nil, "listen on `ADDR`: HOST:PORT or a multiaddress (repeatable; default: every interface)")
-	flags.StringSliceVar(&s.Advertise, "advertise", nil, "tell peers to dial `HOST:PORT`, such as a forwarded port (repeatable)")
-	flags.Var(pathValue{&s.KeyFile, "FILE"}, "swarm-key", "a private swarm's key, made by: starling key new-swarm")
-	flags.BoolVar(&s.LAN, "lan", false, "find members on the local network")
-	addPublicFlags(flags, &s.Public, &s.Bootstrap)
-	flags.Var(settings.Size(&s.MaxBandwidth), "max-bandwidth", "most bytes a second in each direction, such as 200kB")
-}
-
-func addPublicFlags(flags *pflag.FlagSet, public *bool, bootstrap *[]string) {
-	flags.BoolVar(public, "public", false, "find members through the public IPFS and BitTorrent DHTs")
-	flags.StringSliceVar(bootstrap, "bootstrap", nil, "with --public, enter at `ADDR`: an IPFS node's address, or a BitTorrent node's HOST:PORT (repeatable)")
+	addFlags(flags, "Swarm", settings.SwarmRows(&d.swarm), settings.InvitationRows(&d.swarm))
 }
 
 func addAPIFlags(flags *pflag.FlagSet, c *serve.Config) {
@@ -67,9 +41,6 @@ func addAPIFlags(flags *pflag.FlagSet, c *serve.Config) {
 func (a *app) runDaemon(cmd *cobra.Command, d *service, open func(context.Context, daemon.Config) (*daemon.Node, error)) (err error) {
 	outliveLog()
 	abortOnCrash()
-	if !cmd.Flags().Changed("swarm") { // an invitation or the home may name another
-		d.swarm.Name = ""
-	}
 	c := d.config
 	c.Log, c.Model.Progress, c.OnRound, d.api.Log = a.log, a.downloads(), a.logRounds(), a.log
 

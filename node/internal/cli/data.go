@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/engine"
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
 	"starling/node/internal/model"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
@@ -52,7 +52,7 @@ func (a *app) dataCheckCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&c.modelName, "model", "", "count tokens and word the prompts for this `MODEL`")
 	cmd.Flags().Var(settings.Int(&c.show, 0, 1000), "show", "prompts to show in full")
-	addQuestionFlags(cmd.Flags(), &c.questions)
+	addFlags(cmd.Flags(), "Question", settings.QuestionRows(&c.questions))
 	return cmd
 }
 

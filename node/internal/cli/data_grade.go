@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
@@ -30,7 +31,7 @@ func (a *app) dataGradeCommand() *cobra.Command {
 {"reward", "extracted"} for each. Rows count from 1 in file order, on through each further file.`,
 		Example: `  echo '{"row": 1, "completion": "So it is \\boxed{72}."}' | starling data grade --data train.jsonl`,
 	}
-	addQuestionFlags(cmd.Flags(), &questions)
+	addFlags(cmd.Flags(), "Question", settings.QuestionRows(&questions))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if len(questions.Data)+len(questions.EvalData)+len(questions.ValidData) == 0 {

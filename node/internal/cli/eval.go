@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"starling/node/internal/cli/internal/accuracy"
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
 	"starling/node/internal/model"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/transcript"
 )
@@ -76,8 +76,8 @@ func (a *app) evalCommand() *cobra.Command {
 	flags.Var(settings.Int(&e.samples, 1, 64), "samples", "answers to each question, and the largest k of pass@k")
 	flags.Var(settings.Choice(&e.split, tasks.Test.String(), tasks.Validation.String()), "split", "which held-out questions")
 	addDecodingFlags(flags, &e.decoding)
-	addQuestionFlags(flags, &e.questionConfig)
-	addDeviceFlags(flags, &e.compute)
+	addFlags(flags, "Question", settings.QuestionRows(&e.questionConfig))
+	addFlags(flags, "Device", settings.DeviceRows(&e.compute))
 	return cmd
 }
 
@@ -124,7 +124,7 @@ func (e *evaluation) sources(flags *pflag.FlagSet) (sources []model.Source, err 
 	}
 	e.compute.Progress = e.downloads()
 	for _, home := range e.homes {
-		if home, err = expandTilde(home); err != nil {
+		if home, err = settings.ExpandTilde(home); err != nil {
 			return nil, usagef("--home %w", err)
 		}
 		if _, err := os.Stat(daemon.KeyPath(home)); err != nil && len(e.homes) == 1 && len(e.models) > 0 {

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/export"
 	"starling/node/internal/model"
+	"starling/node/internal/settings"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -31,7 +31,7 @@ func (a *app) exportCommand() *cobra.Command {
 	result.Format, result.DType = "hf", "f32"
 	questions, withExamples := 100, false
 	cmd.Flags().Var(settings.Choice(&result.Format, "hf", "peft", "gguf"), "format", "a Hugging Face folder, a PEFT adapter, or a GGUF file with an Ollama Modelfile")
-	cmd.Flags().Var(pathValue{&result.Path, "PATH"}, "out", "the folder or file to write")
+	cmd.Flags().Var(settings.Path(&result.Path, "PATH"), "out", "the folder or file to write")
 	cmd.Flags().Var(settings.Choice(&result.DType, "f32", "bf16", "q8_0"), "dtype", "how weights are stored; q8_0 is for GGUF")
 	cmd.Flags().Var(settings.Int(&questions, 0, 1_000_000), "questions", "held-out questions on which to measure what --dtype costs")
 	settings.Own(cmd.Flags(), "format", "out", "dtype", "questions")

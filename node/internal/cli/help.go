@@ -10,7 +10,10 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const sectionKey = "starling-section"
+const (
+	sectionKey = "starling-section"
+	mainFlags  = "Main" // the title of the section that comes first
+)
 
 // The help lists commands in the order that they were added.
 func init() { cobra.EnableCommandSorting = false }
@@ -22,9 +25,16 @@ func section(flags *pflag.FlagSet, title string) (end func()) {
 	return func() {
 		flags.VisitAll(func(flag *pflag.Flag) {
 			if !earlier[flag.Name] {
-				_ = flags.SetAnnotation(flag.Name, sectionKey, []string{title + " flags"}) // the flag exists
+				fileUnder(flags, title, flag.Name)
 			}
 		})
+	}
+}
+
+// fileUnder puts flags that exist under a title in the help.
+func fileUnder(flags *pflag.FlagSet, title string, names ...string) {
+	for _, name := range names {
+		_ = flags.SetAnnotation(name, sectionKey, []string{title + " flags"})
 	}
 }
 
@@ -85,7 +95,7 @@ func flagSections(cmd *cobra.Command) []*pflag.FlagSet {
 		s.SortFlags = false
 		return s
 	}
-	sections, common := []*pflag.FlagSet{newSection("Flags")}, newSection("Common flags")
+	sections, common := []*pflag.FlagSet{newSection("Flags"), newSection(mainFlags + " flags")}, newSection("Common flags")
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		titles := flag.Annotations[sectionKey]
 		switch {

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/identity"
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
 
 func (a *app) keyCommand() *cobra.Command {
@@ -52,7 +52,7 @@ func (a *app) keyShowCommand() *cobra.Command {
 		},
 	}
 	addHomeFlag(cmd.Flags(), &home)
-	cmd.Flags().Var(pathValue{&swarmKey, "FILE"}, "swarm-key", "print this swarm key's fingerprint instead")
+	cmd.Flags().Var(settings.Path(&swarmKey, "FILE"), "swarm-key", "print this swarm key's fingerprint instead")
 	settings.Own(cmd.Flags(), "swarm-key")
 	return cmd
 }
@@ -178,7 +178,7 @@ func (a *app) readKey(file string) (*identity.Key, error) {
 // result is empty for none, or for "-".
 func addFileArgument(cmd *cobra.Command, flag, usage string) *string {
 	var file string
-	cmd.Flags().Var(pathValue{&file, "FILE"}, flag, usage)
+	cmd.Flags().Var(settings.Path(&file, "FILE"), flag, usage)
 	settings.Own(cmd.Flags(), flag)
 	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
 		if file != "" || len(args) == 0 {

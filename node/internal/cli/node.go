@@ -2,14 +2,12 @@ package cli
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"starling/identity"
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
 
 func (a *app) nodeCommand() *cobra.Command {
@@ -27,7 +25,7 @@ and touches no network but to download its model.`,
   starling node --join INVITE`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			flags := cmd.Flags()
-			joining := typedJoiningFlag(flags) // it beats an "alone" from the file or the environment
+			joining := typedJoiningFlag(flags, &d.swarm) // it beats an "alone" from the file or the environment
 			if alone && joining != "" && settings.OnCommandLine(flags, "alone") {
 				return usagef("--alone leaves the swarm and --%s joins one: give one of them", joining)
 			}
@@ -43,50 +41,25 @@ and touches no network but to download its model.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&d.config.Model.Name, "model", "", "the "+modelHelp+" (default: the home's, else one that suits the device)")
-	addQuestionFlags(flags, &d.config.Questions)
-	addTrainingFlags(flags, &d.config)
-	addDeviceFlags(flags, &d.config.Model)
-	addLoRAFlag(flags, &d.config.Model)
-	addBitsFlags(flags, &d.config.Model)
+	addFlags(flags, "Home", settings.RunRows(&d.config))
+	addFlags(flags, "Question", settings.QuestionRows(&d.config.Questions))
+	addFlags(flags, "Training", settings.TrainingRows(&d.config))
+	addFlags(flags, "Device", settings.DeviceRows(&d.config.Model))
+	addFlags(flags, "Device", settings.FittingRows(&d.config.Model))
 	d.addFlags(flags)
-	addForgetFlag(flags, &d.config)
-	addTrustFlags(flags, &d.swarm)
-	defer section(flags, "Swarm")()
+	addFlags(flags, "Swarm", settings.TrustRows(&d.swarm))
 	flags.BoolVar(&alone, "alone", false, "leave the swarm that the home remembers")
+	fileUnder(flags, "Home", "alone")
+	fileUnder(flags, mainFlags, "model", "home", "tasks", "data", "reward-command", "rounds", "max-tokens", "lr", "device", "max-memory", "swarm", "join")
 	return cmd
 }
 
 // typedJoiningFlag names a flag on the command line that puts a node in a swarm, if there is one.
-func typedJoiningFlag(flags *pflag.FlagSet) string {
-	for _, name := range []string{"swarm", "join", "listen", "advertise", "bootstrap", "swarm-key", "lan", "public"} {
-		if settings.OnCommandLine(flags, name) && flags.Lookup(name).Value.String() != "false" {
+func typedJoiningFlag(flags *pflag.FlagSet, s *settings.Swarm) string {
+	for _, name := range settings.SwarmRows(s).With(settings.Joins).Given().Names() {
+		if settings.OnCommandLine(flags, name) {
 			return name
 		}
 	}
 	return ""
-}
-
-// addTrustFlags adds the flags that say what a training node gives to its swarm and takes from it.
-func addTrustFlags(flags *pflag.FlagSet, s *daemon.SwarmConfig) {
-	defer section(flags, "Swarm")()
-	flags.BoolVar(&s.PeerQuestions, "peer-questions", false, "in a private swarm, also train on peers' data that this node lacks")
-	flags.BoolVar(&s.RewardPeers, "reward-peers", false, "show peers' text to --reward-command even in a swarm with no key")
-	flags.Var(settings.List(&s.Allow, "ID", parseAuthor), "allow", "take groups only from this author (repeatable)")
-	flags.Var(settings.List(&s.Block, "ID", parseAuthor), "block", "take no groups from this author (repeatable)")
-	addFilterFlag(flags, s)
-}
-
-func addFilterFlag(flags *pflag.FlagSet, s *daemon.SwarmConfig) {
-	defer section(flags, "Swarm")()
-	flags.BoolVar(&s.NoFilter, "no-filter", false, "keep peers' completions that this model finds wildly unlikely")
-	flags.StringSliceVar(&s.Trust, "trust", nil, "imitate the own words of `ID|all|none` (repeatable; default: a private swarm, and --allow)")
-}
-
-func parseAuthor(text string) (identity.ID, error) {
-	id, err := identity.ParseID(text)
-	if err != nil {
-		return id, errors.New("must be a node's ID, as `starling key show` prints it")
-	}
-	return id, nil
 }

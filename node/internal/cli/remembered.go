@@ -11,14 +11,9 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/pflag"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
-
-// addForgetFlag adds --forget, for the commands whose homes remember their flags.
-func addForgetFlag(flags *pflag.FlagSet, c *daemon.Config) {
-	flags.StringSliceVar(&c.Forget, "forget", nil, "put a `FLAG` that the home remembers back to its default, as in lr,data (repeatable)")
-}
 
 // keepToGivenFlags makes c override the home for the flags that were given, even as false or 0, and for no others.
 func keepToGivenFlags(flags *pflag.FlagSet, c *daemon.Config) error {
@@ -37,12 +32,6 @@ func keepToGivenFlags(flags *pflag.FlagSet, c *daemon.Config) error {
 		}
 	}
 	c.Forget = append(c.Forget, given...)
-	if !flags.Changed("device") {
-		c.Model.Device = ""
-	}
-	if !flags.Changed("precision") {
-		c.Model.Precision = ""
-	}
 	return nil
 }
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 	"starling/rollouts"
 	"starling/rollouts/tasks/transcript"
 )

@@ -17,9 +17,9 @@ import (
 	"github.com/ipfs/go-cid"
 	"github.com/spf13/cobra"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 	"starling/rollouts"
 )
 
@@ -54,7 +54,7 @@ func (a *app) rolloutsExportCommand() *cobra.Command {
 		},
 	}
 	addHomeFlag(cmd.Flags(), &home)
-	cmd.Flags().Var(pathValue{&out, "FILE"}, "out", "a new file to write (default: standard output)")
+	cmd.Flags().Var(settings.Path(&out, "FILE"), "out", "a new file to write (default: standard output)")
 	cmd.Flags().Var(settings.Choice(&format, "jsonl", "car"), "format", "the kind of file (default: car if --out ends in .car, else jsonl)")
 	settings.Own(cmd.Flags(), "out", "format")
 	return cmd
@@ -154,7 +154,7 @@ input. Imported groups can be read and exported again; the node does not train o
 		},
 	}
 	addHomeFlag(cmd.Flags(), &home)
-	cmd.Flags().Var(settings.Size(&maxStore), "max-store", "the most that stored groups may take on disk")
+	cmd.Flags().Var(settings.Size(&maxStore, 0), "max-store", "the most that stored groups may take on disk")
 	return cmd
 }
 

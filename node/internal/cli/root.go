@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
+	"starling/node/internal/settings"
 )
 
 func (a *app) rootCommand() *cobra.Command {

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"starling/engine"
-	"starling/node/internal/cli/internal/settings"
+	"starling/node/internal/settings"
 )
 
 const maxScoreLine = 16 << 20

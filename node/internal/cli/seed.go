@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
 
 // seedMemory is the garbage collector's target. Left alone it would double what
@@ -34,6 +35,6 @@ invitation names, and it serves the data files of an invitation that it joins wi
 		},
 	}
 	d.addFlags(cmd.Flags())
-	addQuestionFlags(cmd.Flags(), &d.config.Questions)
+	addFlags(cmd.Flags(), "Question", settings.QuestionRows(&d.config.Questions))
 	return cmd
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 	"starling/swarm"
 )
 
@@ -36,9 +36,6 @@ func (a *app) swarmShowCommand() *cobra.Command {
 size, models, questions and traffic, and what its invitation holds. All of that is what its members claim.`,
 		Example: "  starling swarm show --join INVITE\n  starling swarm show --public --swarm birds",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !cmd.Flags().Changed("swarm") {
-				c.Name = ""
-			}
 			if !settings.OnCommandLine(cmd.Flags(), "listen") {
 				c.Listen = anyPort(c.Listen)
 			}
@@ -52,7 +49,7 @@ size, models, questions and traffic, and what its invitation holds. All of that 
 			return a.report(survey, describeInvitation(survey.Invitation)+describeSurvey(survey))
 		},
 	}
-	addSwarmFlags(cmd.Flags(), &c)
+	addFlags(cmd.Flags(), "Swarm", settings.SwarmRows(&c))
 	return cmd
 }
 
@@ -103,12 +100,13 @@ func describeCounts(groups map[string]int) string {
 }
 
 func (a *app) swarmListCommand() *cobra.Command {
-	c := swarm.Config{Name: "visitors", Visitor: true}
+	var s settings.Swarm
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List the public swarms that chose to be listed",
 		Example: "  starling swarm list --public",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			c := swarm.Config{Name: "visitors", Visitor: true, Public: s.Public, Bootstrap: s.Bootstrap}
 			if !c.Public {
 				return usagef("swarms are listed in the public networks, which this command would contact: add --public")
 			}
@@ -129,7 +127,7 @@ func (a *app) swarmListCommand() *cobra.Command {
 			return a.printListings(listings)
 		},
 	}
-	addPublicFlags(cmd.Flags(), &c.Public, &c.Bootstrap)
+	settings.SwarmRows(&s).Only("public", "bootstrap").AddFlags(cmd.Flags())
 	return cmd
 }
 

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/sweep"
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
+	"starling/node/internal/rule"
+	"starling/node/internal/settings"
 )
 
 func (a *app) sweepCommand() *cobra.Command {
@@ -34,25 +34,24 @@ It prints a table, and writes CSV files and SVG plots into --dir. Run it again t
 	}
 	flags := cmd.Flags()
 	flags.Var(settings.Choice(&preset, sweep.Presets()...), "preset", "the experiment that other flags amend")
-	flags.Var(pathValue{&options.Dir, "DIR"}, "dir", "keep the runs and results here")
+	flags.Var(settings.Path(&options.Dir, "DIR"), "dir", "keep the runs and results here")
 	flags.Var(settings.Duration(&options.CheckpointEvery), "checkpoint-every", "time between checkpoints of a run (default 10m)")
 	addArmFlags(flags, &plan)
 	addSetupFlags(flags, &plan.Setup)
-	addQuestionFlags(flags, &plan.Questions)
-	addDeviceFlags(flags, &options.Device)
-	addLoRAFlag(flags, &options.Device)
-	addBitsFlags(flags, &options.Device)
+	addFlags(flags, "Question", settings.QuestionRows(&plan.Questions))
+	addFlags(flags, "Device", settings.DeviceRows(&options.Device))
+	addFlags(flags, "Device", settings.FittingRows(&options.Device))
 	settings.Own(flags, "dir", "nodes", "model", "rounds", "lr", "eval-every")
 	return cmd
 }
 
 func addArmFlags(flags *pflag.FlagSet, p *sweep.Plan) {
 	defer section(flags, "Arm")()
-	rule := func(target *string) pflag.Value { return settings.Choice(target, daemon.Rules()...) }
-	draw := func(target *string) pflag.Value { return settings.Choice(target, sweep.Curriculum, sweep.Even) }
-	positiveRate := func(target *float64) pflag.Value { return settings.Float(target, 1e-12, 1) }
+	oneRule := func(target *string) settings.Value { return settings.Choice(target, rule.Names()...) }
+	draw := func(target *string) settings.Value { return settings.Choice(target, sweep.Curriculum, sweep.Even) }
+	positiveRate := func(target *float64) settings.Value { return settings.Float(target, 1e-12, 1) }
 	flags.Var(settings.List(&p.Splits, "I/J,...", sweep.ParseSplit), "splits", "local/external groups a round; with 0 external the nodes are alone")
-	flags.Var(settings.List(&p.Rules, "RULE,...", parsing(rule)), "rules", "how peers' groups count: "+strings.Join(daemon.Rules(), ", "))
+	flags.Var(settings.List(&p.Rules, "RULE,...", parsing(oneRule)), "rules", "how peers' groups count: "+strings.Join(rule.Names(), ", "))
 	flags.Var(settings.List(&p.Rates, "X,...", parsing(positiveRate)), "lr", "learning rates (default: suits the model)")
 	flags.Var(settings.List(&p.Draws, "DRAW,...", parsing(draw)), "draws", "how nodes pick their tasks: curriculum, even")
 	flags.BoolVar(&p.Control, "control", false, "add lone nodes that sample an informative group in place of each foreign one")
@@ -77,7 +76,7 @@ func addSetupFlags(flags *pflag.FlagSet, s *sweep.Setup) {
 }
 
 // parsing reads the items of a list as a flag of that kind would read one.
-func parsing[T any](flag func(*T) pflag.Value) func(string) (T, error) {
+func parsing[T any](flag func(*T) settings.Value) func(string) (T, error) {
 	return func(text string) (item T, err error) {
 		err = flag(&item).Set(text)
 		return item, err

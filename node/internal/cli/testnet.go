@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/engine"
-	"starling/node/internal/cli/internal/settings"
 	"starling/node/internal/cli/internal/testnet"
 	"starling/node/internal/daemon"
 	"starling/node/internal/serve"
+	"starling/node/internal/settings"
 )
 
 func (a *app) testnetCommand() *cobra.Command {
@@ -35,17 +35,16 @@ With no --model it uses the built-in starter, needs no network, and takes under 
 	flags := cmd.Flags()
 	flags.Var(settings.Int(&c.Nodes, 1, 256), "nodes", "how many nodes")
 	flags.StringArrayVar(&c.Models, "model", nil, "a "+modelHelp+" (repeatable, dealt out in turn; default: starter)")
-	flags.Var(pathValue{&c.Dir, "DIR"}, "dir", "keep the nodes' homes here, to resume, evaluate or export them (default: keep nothing)")
+	flags.Var(settings.Path(&c.Dir, "DIR"), "dir", "keep the nodes' homes here, to resume, evaluate or export them (default: keep nothing)")
 	flags.Var(settings.Int(&c.Listeners, 0, 255), "listeners", "the last so many nodes learn from peers alone")
 	flags.Var(settings.Duration(&c.Duration), "duration", "stop after this long (default, without --rounds: suits the models)")
 	flags.BoolVar(&stay, "stay", false, "keep the dashboard up afterwards, until a signal")
-	addForgetFlag(flags, &c.Node)
-	addQuestionFlags(flags, &c.Node.Questions)
-	addTrainingFlags(flags, &c.Node)
-	addFilterFlag(flags, c.Node.Swarm)
-	addDeviceFlags(flags, &c.Node.Model)
-	addLoRAFlag(flags, &c.Node.Model)
-	addBitsFlags(flags, &c.Node.Model)
+	settings.RunRows(&c.Node).Only("forget").AddFlags(flags)
+	addFlags(flags, "Question", settings.QuestionRows(&c.Node.Questions))
+	addFlags(flags, "Training", settings.TrainingRows(&c.Node))
+	addFlags(flags, "Swarm", settings.TrustRows(c.Node.Swarm).Only("trust", "no-filter"))
+	addFlags(flags, "Device", settings.DeviceRows(&c.Node.Model))
+	addFlags(flags, "Device", settings.FittingRows(&c.Node.Model))
 	addAPIFlags(flags, &api)
 	return cmd
 }

@@ -20,7 +20,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/home"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
@@ -184,9 +184,10 @@ func TestTheCardShowsAFilesNameAsText(t *testing.T) {
 func TestAStoredHomeKeepsItsRowsAndExportsThemOnlyIfAsked(t *testing.T) {
 	dir, _ := classifier(t, tasks.Chat, 4)
 	want := barePrompt(t, openTestModel(t, model.Source{Home: dir}), "Hi")
-	var record spec.Record
+	var record map[string]any
 	noError(t, home.Dir(dir).ReadRecord(&record))
-	record.Settings.Examples = 0 // as the releases without that setting wrote it
+	delete(record["settings"].(map[string]any), "examples") // as the releases without that setting wrote it
+	record["profile"], record["sized"] = "starter", true
 	noError(t, home.Dir(dir).WriteRecord(record))
 	runNode(t, Config{Home: dir, Rounds: 2})
 
@@ -210,7 +211,7 @@ func TestAStoredHomeKeepsItsRowsAndExportsThemOnlyIfAsked(t *testing.T) {
 func TestAHomeWithoutFramesRebuildsThemOrSaysWhyNot(t *testing.T) {
 	dir, data := classifier(t, tasks.Chat, 4)
 	want := barePrompt(t, openTestModel(t, model.Source{Home: dir}), "Hi")
-	var record spec.Record
+	var record settings.Record
 	noError(t, home.Dir(dir).ReadRecord(&record))
 	record.Frames = nil
 	noError(t, home.Dir(dir).WriteRecord(record))

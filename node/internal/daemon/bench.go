@@ -8,8 +8,8 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/lab"
+	"starling/node/internal/settings"
 	"starling/node/internal/setup"
-	"starling/node/internal/spec"
 )
 
 // BenchConfig sizes the round to time. Its zero value is the standard workload:
@@ -64,10 +64,10 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 		PromptTokens: cmp.Or(c.PromptTokens, 96), CompletionTokens: cmp.Or(c.CompletionTokens, 32),
 	}
 	if min(w.Prompts, w.PromptTokens, w.CompletionTokens) < 1 || c.Rounds < 0 {
-		return BenchResult{}, spec.Invalidf("--prompts, --prompt-tokens, --completion-tokens and --rounds must be 1 or more")
+		return BenchResult{}, settings.Invalidf("--prompts, --prompt-tokens, --completion-tokens and --rounds must be 1 or more")
 	}
 	if w.Completions < 2 {
-		return BenchResult{}, spec.Invalidf("--completions must be 2 or more: a lone completion has no advantage to train on")
+		return BenchResult{}, settings.Invalidf("--completions must be 2 or more: a lone completion has no advantage to train on")
 	}
 	c.Model.Name = cmp.Or(c.Model.Name, "random:smollm2-135m")
 	log := logOrDiscard(c.Log)

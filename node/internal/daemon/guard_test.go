@@ -7,6 +7,7 @@ import (
 
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 
 	"starling/node/internal/health"
 	"starling/node/internal/learner"
@@ -15,7 +16,7 @@ import (
 // perverse makes every peer harmful: it learns to avoid their right answers, and nothing else.
 type perverse struct{}
 
-func (perverse) Advantages(g ScoredGroup) []float64 {
+func (perverse) Advantages(g settings.ScoredGroup) []float64 {
 	advantages := make([]float64, len(g.Completions))
 	for i, c := range g.Completions {
 		if g.Foreign {

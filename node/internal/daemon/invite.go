@@ -12,8 +12,8 @@ import (
 
 	"starling/node/internal/home"
 	"starling/node/internal/invite"
+	"starling/node/internal/settings"
 	"starling/node/internal/setup"
-	"starling/node/internal/spec"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
 	"starling/swarm"
@@ -33,15 +33,15 @@ type arrival struct {
 
 // accept replaces any invitation among c's addresses with the settings that it stands for. What c
 // gives beats them. It touches no network, and changes nothing.
-func (c Config) accept(trains bool) (_ Config, _ *arrival, err error) {
+func accept(c Config, trains bool) (_ Config, _ *arrival, err error) {
 	if c.Swarm == nil {
 		return c, nil, nil
 	}
-	var past spec.Record
+	var past settings.Record
 	if c.Home != "" {
 		past, _ = readRecord(home.Dir(c.Home)) // opening the home reports any fault
 	}
-	s, a := *c.Swarm, &arrival{ownWork: c.asksQuestions(), picksModel: trains && c.Model.Name == "" && !past.Exists()}
+	s, a := *c.Swarm, &arrival{ownWork: settings.AsksQuestions(c.Questions), picksModel: trains && c.Model.Name == "" && !past.Exists()}
 	if c.Swarm = &s; !slices.ContainsFunc(s.Join, invite.Is) {
 		if s.Public && cmp.Or(s.Name, swarm.DefaultName) == swarm.DefaultName && !past.Exists() && !a.ownWork {
 			c.Questions.Tasks = []string{commonsTasks}
@@ -56,11 +56,11 @@ func (c Config) accept(trains bool) (_ Config, _ *arrival, err error) {
 		}
 	}
 	_, noPeers := os.Stat(home.Dir(c.Home).Peers())
-	if a.Invitation, err = s.takeInvitation(past, c.Rejoin, !trains && noPeers == nil); err != nil {
+	if a.Invitation, err = takeInvitation(&s, past, c.Rejoin, !trains && noPeers == nil); err != nil {
 		return c, nil, err
 	}
 	dir, _ := filepath.Abs(c.Home) // as the home stores paths
-	j := invite.Joiner{Given: c.Questions, Forget: slices.Clone(c.Forget), Trains: trains, Dir: filepath.Join(dir, fetchedFolder((*spec.Swarm)(&s)))}
+	j := invite.Joiner{Given: c.Questions, Forget: slices.Clone(c.Forget), Trains: trains, Dir: filepath.Join(dir, fetchedFolder(&s))}
 	returning := past.WasIn(s.Name, s.Key)
 	if returning {
 		j.Remembered = past.Settings.Questions
@@ -72,7 +72,7 @@ func (c Config) accept(trains bool) (_ Config, _ *arrival, err error) {
 		return c, nil, err
 	}
 	if len(a.downloads) > 0 && c.Home == "" {
-		return c, nil, spec.Invalidf("the invitation has data files to fetch, so the node needs a home to keep them in")
+		return c, nil, settings.Invalidf("the invitation has data files to fetch, so the node needs a home to keep them in")
 	}
 	if c.Questions, c.Forget = j.Given, append(j.Forget, "about", "suggest"); s.Key == nil {
 		c.Forget = append(c.Forget, "swarm-key")
@@ -88,18 +88,14 @@ const (
 	commonsAbout = "Search puzzles, whose solutions are hard to find and easy to check"
 )
 
-func (c Config) asksQuestions() bool {
-	return len(c.Questions.Tasks)+len(c.Questions.Data)+len(c.Questions.Generators)+len(c.Questions.Env) > 0
-}
-
 // takeInvitation completes s from the one invitation among its addresses, and reads its key.
-func (s *SwarmConfig) takeInvitation(past spec.Record, rejoin, oldSeed bool) (v invite.Invitation, err error) {
+func takeInvitation(s *SwarmConfig, past settings.Record, rejoin, oldSeed bool) (v invite.Invitation, err error) {
 	i := slices.IndexFunc(s.Join, invite.Is)
 	if v, err = invite.Parse(s.Join[i]); err != nil {
-		return v, spec.Invalidf("--join: %w", err)
+		return v, settings.Invalidf("--join: %w", err)
 	}
 	if s.Join = slices.Concat(s.Join[:i], v.Join(), s.Join[i+1:]); slices.ContainsFunc(s.Join, invite.Is) {
-		return v, spec.Invalidf("--join takes one invitation, since a node is in one swarm")
+		return v, settings.Invalidf("--join takes one invitation, since a node is in one swarm")
 	}
 	s.Name, s.About = cmp.Or(s.Name, v.Name), cmp.Or(s.About, v.About)
 	if len(s.Suggest) == 0 {
@@ -115,7 +111,7 @@ func (s *SwarmConfig) takeInvitation(past spec.Record, rejoin, oldSeed bool) (v 
 	if member && s.Key == nil {
 		s.KeyFile = cmp.Or(s.KeyFile, past.Settings.KeyFile)
 	}
-	if err := (*spec.Swarm)(s).Complete(); err != nil {
+	if err := s.Complete(); err != nil {
 		return v, err
 	}
 	switch {
@@ -161,7 +157,7 @@ func (a *arrival) prepare(ctx context.Context, n *Node, c *Config) error {
 	if len(a.downloads) == 0 {
 		return nil
 	}
-	network := (*spec.Swarm)(s).Network()
+	network := s.Network()
 	network.Key, network.PeersFile, network.Logger = n.key, n.home.Peers(), n.log
 	network.Visitor, network.List, network.Want = true, false, func([]byte) bool { return false }
 	network.MaxBandwidth = cmp.Or(network.MaxBandwidth, a.maxBandwidth)

@@ -197,7 +197,7 @@ func TestPublicCommonsHasItsOwnQuestions(t *testing.T) {
 		"add":        {Swarm: &SwarmConfig{Public: true}, Questions: tasks.Config{Tasks: []string{"add"}}},
 		"":           {Swarm: &SwarmConfig{Public: true, Name: "birds"}},
 	} {
-		if c, _, err := c.accept(true); err != nil || strings.Join(c.Questions.Tasks, "") != want {
+		if c, _, err := accept(c, true); err != nil || strings.Join(c.Questions.Tasks, "") != want {
 			t.Errorf("got %v (%v), want %q", c.Questions.Tasks, err, want)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 )
 
 // state is what a checkpoint holds beside the tensors. Fields may be added, but
@@ -27,13 +27,13 @@ type state struct {
 	History   history            `json:"history"`
 	Teachers  []exchange.Teacher `json:"teachers,omitempty"`
 	Guard     guard.State        `json:"guard,omitzero"`
-	Run       spec.Record        `json:"run,omitzero"`
+	Run       settings.Record    `json:"run,omitzero"`
 }
 
 // A keeper writes a learner's checkpoints and metrics into its home. With no home it does nothing.
 type keeper struct {
 	home    home.Dir
-	record  spec.Record
+	record  settings.Record
 	learner *learner.Learner
 	health  *health.Monitor
 	log     *slog.Logger

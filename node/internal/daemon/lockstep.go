@@ -54,7 +54,7 @@ func OpenLockstep(ctx context.Context, members []Member, seed uint64) (*Lockstep
 		m.Config.Swarm = &SwarmConfig{Name: "lockstep", ShareData: true, RewardPeers: true, NoFilter: m.NoFilter, Trust: m.Trust}
 		m.Config.Seed = &seed
 		experiment := lab.Experiment{WarmUpTasks: m.WarmUpTasks, WarmUpSteps: m.WarmUpSteps, Control: m.Control}
-		member, err := lab.OpenMember(ctx, m.Config.spec(), i, experiment, logOrDiscard(m.Config.Log))
+		member, err := lab.OpenMember(ctx, m.Config, i, experiment, logOrDiscard(m.Config.Log))
 		if err != nil {
 			return nil, errors.Join(err, l.Close())
 		}

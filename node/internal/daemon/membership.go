@@ -13,8 +13,8 @@ import (
 	"starling/node/internal/exchange"
 	"starling/node/internal/health"
 	"starling/node/internal/invite"
+	"starling/node/internal/settings"
 	"starling/node/internal/share"
-	"starling/node/internal/spec"
 	"starling/swarm"
 )
 
@@ -24,7 +24,7 @@ const keyCheckInterval = 2 * time.Second
 // A membership is a node's place in its swarm, and the invitation that it gives out. When the
 // key file changes it moves to the new key, while training goes on.
 type membership struct {
-	spec     spec.Spec
+	spec     settings.Config
 	network  swarm.Config
 	sharing  share.Policy
 	passOn   *invite.Questions // in place of the spec's, if not nil

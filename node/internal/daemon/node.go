@@ -19,9 +19,9 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/invite"
+	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 	"starling/node/internal/share"
-	"starling/node/internal/spec"
 )
 
 // A Node trains one policy, alone or in a swarm. Call Run once, then Close. Its
@@ -31,7 +31,7 @@ type Node struct {
 	log       *slog.Logger
 	home      home.Dir // empty if the node keeps nothing
 	key       *identity.Key
-	spec      spec.Spec
+	spec      settings.Config
 	sharing   share.Policy
 	agreement approval.Approval // to that sharing, for the next start to find
 	exchange  *exchange.Exchange
@@ -50,12 +50,12 @@ type Node struct {
 
 // Open locks the home, loads the model and its newest checkpoint, and joins the swarm.
 func Open(ctx context.Context, c Config) (*Node, error) {
-	c, arrival, err := c.accept(true)
+	c, arrival, err := accept(c, true)
 	if err != nil {
 		return nil, err
 	}
 	if !home.Dir(c.Home).Used() { // a mistake must leave no new home behind
-		if _, err := (spec.Record{}).Resolve(c.start(arrival != nil), 0); err != nil {
+		if _, err := (settings.Record{}).Resolve(c, arrival != nil, 0); err != nil {
 			return nil, err
 		}
 	}
@@ -74,11 +74,11 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 // the Config's Home, Swarm and Log, and its Questions for the invitation.
 func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 	c.Swarm = cmp.Or(c.Swarm, &SwarmConfig{})
-	c, arrival, err := c.accept(false)
+	c, arrival, err := accept(c, false)
 	if err != nil {
 		return nil, err
 	}
-	s := Config{Swarm: c.Swarm, Questions: c.Questions}.spec()
+	s := Config{Swarm: c.Swarm, Questions: c.Questions}
 	if err := cmp.Or(s.Complete(), s.Validate()); err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 		n.spec, n.passOn = s, arrival.passOn()
 		n.progress.enter(report.Seeding)
 		err := arrival.prepare(ctx, n, &c)
-		n.sharing, _ = sharing(s, s, spec.Spec{}, c.Home) // a seed remembers no flags, so all are given
+		n.sharing, _ = sharing(s, s, Config{}, c.Home) // a seed remembers no flags, so all are given
 		return err
 	})
 }

@@ -32,7 +32,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"--rounds is -1":         {func(c *Config) { c.Rounds = -1 }, true},
 		"--max-store is 100":     {func(c *Config) { c.MaxStore = 100 }, true},
 		"both --allow and":       {func(c *Config) { c.Swarm = &SwarmConfig{Listen: []string{"127.0.0.1:0"}, Allow: author, Block: author} }, true},
-		"holds 64 at most":       {func(c *Config) { c.Training.Completions = 65 }, true},
+		"from 1 to 64":           {func(c *Config) { c.Training.Completions = 65 }, true},
 		"positive, replay, sapo": {func(c *Config) { c.Training.Rule = "best" }, true},
 		"has no swarm":           {func(c *Config) { c.Training.Local = new(0) }, true},
 		"nothing to train on":    {func(c *Config) { c.Training.Local, c.Training.External = new(0), new(0) }, true},

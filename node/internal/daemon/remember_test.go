@@ -24,6 +24,7 @@ import (
 
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 
 	"starling/identity"
 	"starling/node/internal/health"
@@ -142,8 +143,8 @@ func testRandomRestarts(t *testing.T, random *rand.Rand) {
 			t.Fatalf("after %+v the best on %s questions fell from %v to %v", s, exam, best[exam], *status.HeldOutBest)
 		}
 		best[exam] = *status.HeldOutBest
-		questions, _ := status.Settings["eval_questions"].(json.Number).Int64()
-		if got := validateOn(t, model.Source{Home: s.Home, Best: true}, int(questions)); math.Abs(got-best[exam]) > 1e-9 {
+		questions := status.Settings["eval_questions"].(int)
+		if got := validateOn(t, model.Source{Home: s.Home, Best: true}, questions); math.Abs(got-best[exam]) > 1e-9 {
 			t.Fatalf("after %+v the best checkpoint scores %v, not %v", s, got, best[exam])
 		}
 	}
@@ -248,7 +249,7 @@ func TestAPrivateSwarmIsNeverRejoinedWithoutItsKey(t *testing.T) {
 
 type constantRule []float64
 
-func (r constantRule) Advantages(ScoredGroup) []float64 { return r }
+func (r constantRule) Advantages(settings.ScoredGroup) []float64 { return r }
 
 func TestAnEmbeddersRuleIsCheckedAndNeverSilentlyDropped(t *testing.T) {
 	c := loneStarter(t.TempDir(), 1)

@@ -9,8 +9,8 @@ import (
 
 	"starling/node/internal/health"
 	"starling/node/internal/home"
+	"starling/node/internal/settings"
 	"starling/node/internal/setup"
-	"starling/node/internal/spec"
 )
 
 // openTrainer readies a node for its next round. Nothing in the home is changed
@@ -24,15 +24,15 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	if found.damage != nil {
 		n.health.Raise(health.CheckpointDamaged, "%v; resuming from the checkpoint of round %d", found.damage, found.state.Round)
 	}
-	if q := c.Questions; found.checkpoint != nil && !found.record.Exists() && (c.Model.Name == "" || len(q.Tasks)+len(q.Data)+len(q.Generators)+len(q.Env) == 0) {
+	if found.checkpoint != nil && !found.record.Exists() && (c.Model.Name == "" || !settings.AsksQuestions(c.Questions)) {
 		return nil, fmt.Errorf("%s has no home.json, and its checkpoint is too old to know its run: "+
 			"give --model, --tasks or --data, and the other flags that it was trained with", n.home)
 	}
-	s, err := found.record.Resolve(c.start(invited), found.state.Round)
+	s, err := found.record.Resolve(c, invited, found.state.Round)
 	if err != nil {
 		return nil, err
 	}
-	n.sharing, n.agreement = sharing(s, c.spec(), found.record.Settings, c.Home)
+	n.sharing, n.agreement = sharing(s, c, found.record.Settings, c.Home)
 	origin := setup.Origin{Home: n.home, Past: found.record, Trained: found.trained, Log: n.log}
 	run, err := setup.Open(ctx, s, n.key.ID(), origin)
 	if err != nil {
@@ -41,9 +41,8 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	info := run.Policy.Info()
 	n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
 
-	record := found.record.Next(s, run.Spec, run.Defaults, info)
-	record.WarmUp, record.Frames, record.AnswerTokens = run.WarmUp, run.Set.Frames(), run.Spec.MaxTokens
-	record.Graders = run.Graders
+	record := run.Record
+	record.Frames = run.Set.Frames()
 	t := &trainer{
 		Run: run, gate: &n.gate, progress: &n.progress, log: n.log, onRound: c.OnRound,
 		health: health.Training{Monitor: &n.health},
@@ -69,17 +68,7 @@ func (t *trainer) logChanges(found contents, given Config) {
 	if !past.Exists() {
 		return
 	}
-	if past.Version1 {
-		t.log.Warn("an older version wrote this home, and kept only its questions, token limit, temperature and rate: " +
-			"give any other flags once, the swarm's too, and they are remembered")
-	}
-	if past.InForce == nil {
-		if past.Version1 {
-			past.Settings.Rule = "solved" // that version's default
-		}
-		past.InForce = t.Defaults.Fill(past.Settings, t.Set, t.Policy.Info().Plan).Shown()
-	}
-	for _, c := range spec.Changes(past.InForce, now.InForce) {
+	for _, c := range settings.Changes(past.InForce(), now.InForce()) {
 		t.log.Info("setting changed", "flag", c.Flag, "from", c.From, "to", c.To)
 	}
 	if s := t.Spec.Swarm; s != nil && given.Rejoin && past.Settings.Swarm != nil && past.Settings.Swarm.Name == s.Name {
@@ -131,7 +120,7 @@ func (t *trainer) resume(ctx context.Context, found contents) (err error) {
 	if err != nil {
 		return err
 	}
-	if was := saved.Run.Graders.Now; was != "" && was != t.Graders.Now {
+	if was := saved.Run.Graders.Now; was != "" && was != t.Record.Graders.Now {
 		t.log.Info("the reward has changed, so the solutions that it accepted before are forgotten")
 		saved.Memory, saved.Drafts, saved.Scales, saved.Record = nil, nil, nil, nil
 	}
@@ -146,7 +135,7 @@ func (t *trainer) resume(ctx context.Context, found contents) (err error) {
 
 // contents is what a home holds when it is opened.
 type contents struct {
-	record     spec.Record
+	record     settings.Record
 	state      state
 	checkpoint *home.Checkpoint // the newest whole one; nil if there is none
 	damage     error            // what is wrong with a newer one
@@ -164,10 +153,10 @@ func readHome(dir home.Dir, log *slog.Logger) (c contents, err error) {
 	if c.checkpoint, damage, err = dir.Shelf().Newest(&c.state); len(damage) > 0 {
 		c.damage = damage[0]
 	}
-	switch rounds := c.state.History.Rounds; {
-	case c.record.Version1 && len(rounds) > 0: // that format forgot the rate, but its curves did not
-		c.record.Settings.Rate = new(rounds[len(rounds)-1].LearningRate)
-	case !c.record.Exists():
+	if rounds := c.state.History.Rounds; len(rounds) > 0 {
+		c.record.RecallRate(rounds[len(rounds)-1].LearningRate)
+	}
+	if !c.record.Exists() {
 		if c.record = c.state.Run; c.checkpoint == nil {
 			c.record = recordOfBest(dir)
 		}
@@ -179,18 +168,18 @@ func readHome(dir home.Dir, log *slog.Logger) (c contents, err error) {
 	return c, err
 }
 
-func readRecord(dir home.Dir) (r spec.Record, err error) {
+func readRecord(dir home.Dir) (r settings.Record, err error) {
 	err = dir.ReadRecord(&r)
 	r.MoveTo(string(dir))
 	return r, err
 }
 
 // recordOfBest is zero unless the home has a whole best checkpoint.
-func recordOfBest(dir home.Dir) spec.Record {
+func recordOfBest(dir home.Dir) settings.Record {
 	var s state
 	best, err := home.OpenCheckpoint(dir.Shelf().Best(), &s)
 	if err != nil {
-		return spec.Record{}
+		return settings.Record{}
 	}
 	best.Close()
 	return s.Run

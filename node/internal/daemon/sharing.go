@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"starling/node/internal/approval"
+	"starling/node/internal/settings"
 	"starling/node/internal/share"
-	"starling/node/internal/spec"
 	"starling/swarm"
 )
 
 // sharing returns what a run may send to its swarm, and the approval that a later start will look for.
 // given is what this start asked for, and past is what the home remembered.
-func sharing(run, given, past spec.Spec, home string) (share.Policy, approval.Approval) {
+func sharing(run, given, past settings.Config, home string) (share.Policy, approval.Approval) {
 	if run.Swarm == nil {
 		return share.Policy{}, approval.Approval{}
 	}
@@ -29,7 +29,7 @@ func sharing(run, given, past spec.Spec, home string) (share.Policy, approval.Ap
 	switch {
 	case needed.Given():
 	case given.Swarm != nil && given.ShareData:
-	case givesKey && slices.Equal(own, ownSources(spec.Spec{Questions: given.Questions, Swarm: run.Swarm}, home)):
+	case givesKey && slices.Equal(own, ownSources(settings.Config{Questions: given.Questions, Swarm: run.Swarm}, home)):
 	case past.Swarm != nil && approval.Sharing(audience(run.Swarm, home), ownSources(past, home)).Given():
 		// The home was as this user left it, so what has changed is their doing.
 	default:
@@ -40,7 +40,7 @@ func sharing(run, given, past spec.Spec, home string) (share.Policy, approval.Ap
 
 // audience names those who would see what a node shares. A key file of the user's stands for whatever
 // key it holds, so that the swarm can change it. One inside the home is no more to be believed than the home.
-func audience(s *spec.Swarm, home string) string {
+func audience(s *settings.Swarm, home string) string {
 	key := ""
 	if s.KeyFile != "" && !isWithin(s.KeyFile, home, ".") {
 		key, _ = filepath.Abs(s.KeyFile)
@@ -51,7 +51,7 @@ func audience(s *spec.Swarm, home string) string {
 }
 
 // ownSources lists a run's files, data sets and environment, but for those that came from its swarm.
-func ownSources(s spec.Spec, home string) (sources []string) {
+func ownSources(s settings.Config, home string) (sources []string) {
 	stored := s.Stored()
 	for _, source := range slices.Concat(stored.Data, stored.EvalData, stored.ValidData, []string{s.Env}) {
 		if source != "" && !isFetched(source, s.Swarm, home) {
@@ -63,14 +63,14 @@ func ownSources(s spec.Spec, home string) (sources []string) {
 
 // fetchedFolder is where, in a home, the files from a swarm are kept. An open swarm's have a
 // folder of their own, since they may be shared there unasked, and must not be anywhere else.
-func fetchedFolder(s *spec.Swarm) string {
+func fetchedFolder(s *settings.Swarm) string {
 	if s.Key != nil || s.KeyFile != "" {
 		return filepath.Join("data", "private")
 	}
 	return filepath.Join("data", swarm.ID(s.Name, nil))
 }
 
-func isFetched(path string, s *spec.Swarm, home string) bool {
+func isFetched(path string, s *settings.Swarm, home string) bool {
 	return isWithin(path, home, fetchedFolder(s))
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 
 	"starling/node/internal/exchange"
 	"starling/node/internal/group"
@@ -62,7 +63,7 @@ func (n *Node) Status() report.Status {
 func (n *Node) status() (s report.Status, neighbours []string) {
 	stats := n.exchange.Stats()
 	s = report.Status{
-		ID: n.key.ID().String(), Model: n.spec.Model.Name, Rule: n.spec.Rule, Settings: n.spec.InForce(), Started: n.started,
+		ID: n.key.ID().String(), Model: n.spec.Model.Name, Rule: n.spec.Rule, Settings: settings.Flags(n.spec), Started: n.started,
 		GroupsPublished: stats.Published, GroupsReceived: stats.Received, GroupsDropped: stats.Dropped,
 		GroupsPooled: n.exchange.Pooled(), Addresses: []string{}, Warnings: []report.Warning{},
 	}

@@ -12,7 +12,7 @@ import (
 	"starling/identity"
 	"starling/node/internal/group"
 	"starling/node/internal/invite"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 	"starling/rollouts"
 	"starling/rollouts/tasks/ref"
 	"starling/swarm"
@@ -49,7 +49,7 @@ func SurveySwarm(ctx context.Context, c SwarmConfig) (SwarmSurvey, error) {
 		return visit(ctx, c)
 	}
 	var survey SwarmSurvey
-	v, err := c.takeInvitation(spec.Record{}, false, false)
+	v, err := takeInvitation(&c, settings.Record{}, false, false)
 	if err == nil {
 		survey, err = visit(ctx, c)
 	}
@@ -58,9 +58,9 @@ func SurveySwarm(ctx context.Context, c SwarmConfig) (SwarmSurvey, error) {
 }
 
 func visit(ctx context.Context, c SwarmConfig) (SwarmSurvey, error) {
-	s := spec.Spec{Swarm: (*spec.Swarm)(&c)}
+	s := settings.Config{Swarm: &c}
 	if len(c.Join) == 0 && !c.Public && !c.LAN {
-		return SwarmSurvey{}, spec.Invalidf("say where the swarm is, with --join, --lan or --public")
+		return SwarmSurvey{}, settings.Invalidf("say where the swarm is, with --join, --lan or --public")
 	}
 	if err := cmp.Or(s.Complete(), s.Validate()); err != nil {
 		return SwarmSurvey{}, err

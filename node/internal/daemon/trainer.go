@@ -257,7 +257,7 @@ func (t *trainer) evaluate(ctx context.Context) error {
 		t.checkCollapse()
 	}
 	if t.health.Skips(grade.Skipped); held.Before != nil {
-		t.health.CutOffs(held.Before.CutOff, grade.CutOff*(1-grade.Skipped), t.Spec.MaxTokens, t.Defaults.Thinks)
+		t.health.CutOffs(held.Before.CutOff, grade.CutOff*(1-grade.Skipped), t.Spec.MaxTokens, t.Thinks)
 	}
 	logNews(t.health.Monitor, t.log) // before the next round, however soon that comes
 

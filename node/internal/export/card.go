@@ -52,7 +52,7 @@ func card(m *model.Model, framed frame.Model, o Options) (string, error) {
 		}
 		facts.Sources = append(facts.Sources, data)
 	}
-	if run.GoQuestions {
+	if run.HasGoQuestions() {
 		facts.Sources = append(facts.Sources, "a task or reward written in Go")
 	}
 	for _, standing := range state.Record {

@@ -18,7 +18,7 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-const recordVersion = 2
+const recordVersion = 3
 
 // Dir is the path of a home. Reading one needs no lock.
 type Dir string

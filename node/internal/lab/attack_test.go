@@ -13,8 +13,8 @@ import (
 	"starling/node/internal/exchange"
 	"starling/node/internal/group"
 	"starling/node/internal/health"
+	"starling/node/internal/settings"
 	"starling/node/internal/setup"
-	"starling/node/internal/spec"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 )
@@ -27,15 +27,15 @@ func must[T any](value T, err error) T {
 }
 
 // openSpec is a node of an open swarm, at the defaults.
-func openSpec(model string, seed uint64, trust []string, questions tasks.Config) spec.Spec {
-	return spec.Spec{
-		Model: spec.Model{Name: model, Device: "cpu", Threads: 1}, Questions: questions, Seed: &seed,
-		Training: spec.Training{MaxTokens: 24}, // room for a marker
-		Swarm:    &spec.Swarm{Name: "lockstep", ShareData: true, Trust: trust},
+func openSpec(model string, seed uint64, trust []string, questions tasks.Config) settings.Config {
+	return settings.Config{
+		Model: settings.Model{Name: model, Device: "cpu", Threads: 1}, Questions: questions, Seed: &seed,
+		Training: settings.Training{MaxTokens: 24}, // room for a marker
+		Swarm:    &settings.Swarm{Name: "lockstep", ShareData: true, Trust: trust},
 	}
 }
 
-func openMember(t *testing.T, s spec.Spec, place int) *Member {
+func openMember(t *testing.T, s settings.Config, place int) *Member {
 	m := must(OpenMember(t.Context(), s, place, Experiment{}, slog.New(slog.DiscardHandler)))
 	t.Cleanup(func() { _ = Lockstep{m}.Close() })
 	return m
@@ -74,7 +74,7 @@ type siege struct {
 	random  *rand.Rand
 }
 
-func besiege(t *testing.T, s spec.Spec, honest, hostile int, a attack) *siege {
+func besiege(t *testing.T, s settings.Config, honest, hostile int, a attack) *siege {
 	g := &siege{attack: a, random: rand.New(rand.NewPCG(*s.Seed, 1))}
 	for place := range honest {
 		g.honest = append(g.honest, openMember(t, s, place))

@@ -10,14 +10,14 @@ import (
 	"time"
 
 	"starling/node/internal/rule"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
 var budget = flag.Duration("budget", 380*time.Second, "the CPU time of each node in TestGainOnRealWeights")
 
 // trainFor takes a lockstep through rounds until its average node has spent the budget, and returns that node's test accuracy, in points.
-func trainFor(t *testing.T, s spec.Spec, nodes int) (accuracy float64) {
+func trainFor(t *testing.T, s settings.Config, nodes int) (accuracy float64) {
 	var swarm Lockstep
 	for place := range nodes {
 		swarm = append(swarm, openMember(t, s, place))

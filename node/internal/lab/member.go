@@ -18,8 +18,8 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
+	"starling/node/internal/settings"
 	"starling/node/internal/setup"
-	"starling/node/internal/spec"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 	"starling/swarm"
@@ -60,8 +60,8 @@ func (o *outbox) Publish(tag, data []byte) error {
 }
 
 // OpenMember loads the member at a place in a lockstep. Its key follows from that and its seed.
-func OpenMember(ctx context.Context, given spec.Spec, place int, e Experiment, log *slog.Logger) (*Member, error) {
-	s, err := spec.Record{}.Resolve(spec.Start{Given: given}, 0)
+func OpenMember(ctx context.Context, given settings.Config, place int, e Experiment, log *slog.Logger) (*Member, error) {
+	s, err := settings.Record{}.Resolve(given, false, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -72,9 +72,7 @@ func OpenMember(ctx context.Context, given spec.Spec, place int, e Experiment, l
 	}
 	key := identity.FromSeed(secret)
 	m := &Member{id: key.ID()}
-	// A sweep's folder does not say which release began it, and its runs must stay comparable.
-	origin := setup.Origin{Past: spec.Record{FirstLimits: true}, Log: log}
-	if m.Run, err = setup.Open(ctx, s, m.id, origin); err != nil {
+	if m.Run, err = setup.Open(ctx, s, m.id, setup.Origin{Log: log}); err != nil {
 		return nil, err
 	}
 
@@ -108,9 +106,9 @@ func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slo
 		return nil
 	}
 	if m.Spec.Model.Name != engine.Starter {
-		return spec.Invalidf("only the starter has a warm-up, and this node's model is %s", m.Spec.Model.Name)
+		return settings.Invalidf("only the starter has a warm-up, and this node's model is %s", m.Spec.Model.Name)
 	}
-	warmUp, err := setup.WarmUps[m.WarmUp].Vary(e.WarmUpSteps, e.WarmUpTasks)
+	warmUp, err := setup.WarmUps[m.Record.WarmUp].Vary(e.WarmUpSteps, e.WarmUpTasks)
 	if err != nil {
 		return err
 	}
@@ -135,7 +133,7 @@ func (m *Member) Conditions() string {
 		info.Precision += " with 8-bit moments"
 	}
 	return fmt.Sprintf("weights %.12s trained %s in %s, default rate %g, up to %d tokens, questions %.4x",
-		info.Fingerprint, setup.Manner(info.Plan.LoRARank), info.Precision, m.Defaults.Rate(info.Plan), m.Spec.MaxTokens, questions.Sum(nil))
+		info.Fingerprint, setup.Manner(info.Plan.LoRARank), info.Precision, *m.Record.Defaults.Rate, m.Spec.MaxTokens, questions.Sum(nil))
 }
 
 func (m *Member) grade(ctx context.Context, split tasks.Split, greedy bool) (*learner.Grade, error) {

@@ -7,7 +7,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/frame"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
@@ -52,13 +52,13 @@ func (m *Model) Ask(ctx context.Context, text string, d Decoding, stream func(st
 func (m *Model) findFrame(ctx context.Context) (framed frame.Model, err error) {
 	record, log := m.origin.Past, m.origin.Log
 	framed = frame.Model{
-		Policy: m.policy, Style: m.encoder.Style, Temperature: m.past.Temperature,
+		Policy: m.policy, Style: m.encoder.Style, Temperature: m.temperature(Decoding{}),
 		MaxTokens: cmp.Or(record.AnswerTokens, m.past.MaxTokens),
 	}
 	frames := record.Frames
 	switch {
 	case m.source.Raw && m.source.Task != "":
-		return framed, spec.Invalidf("--raw leaves out the wording that --task chooses: give one of them")
+		return framed, settings.Invalidf("--raw leaves out the wording that --task chooses: give one of them")
 	case m.source.Raw:
 		return framed, nil
 	case !record.Exists():
@@ -71,14 +71,14 @@ func (m *Model) findFrame(ctx context.Context) (framed frame.Model, err error) {
 		}
 	}
 	if framed.Frame, err = frame.Choose(frames, m.source.Task, framed.Style, log); err != nil {
-		return framed, spec.Invalidf("%v", err)
+		return framed, settings.Invalidf("%v", err)
 	}
 	return framed, nil
 }
 
 // rebuildFrames reads the questions of a home that has no frames. It scores nothing, so no reward command runs.
 func (m *Model) rebuildFrames(ctx context.Context) ([]tasks.Frame, error) {
-	questions := m.defaults.Questions(m.past.Questions)
+	questions := settings.OrTasks(m.past.Questions, m.defaults)
 	questions.Env = "" // no such home had one, and this may be a stranger's
 	set, err := m.openQuietly(ctx, questions)
 	if err != nil {

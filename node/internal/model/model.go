@@ -14,15 +14,15 @@ import (
 	"starling/node/internal/frame"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
+	"starling/node/internal/settings"
 	"starling/node/internal/setup"
-	"starling/node/internal/spec"
 	"starling/rollouts/tasks"
 )
 
 // Source names a model to use: the starting model Model.Name if that is set, or
 // else the newest checkpoint in Home.
 type Source struct {
-	Model spec.Model
+	Model settings.Model
 	Home  string
 	Best  bool // the checkpoint with the best held-out reward, not the newest
 	Log   *slog.Logger
@@ -44,9 +44,9 @@ var quiet = slog.New(slog.DiscardHandler)
 type Model struct {
 	policy   *engine.Policy
 	encoder  learner.Encoder
-	defaults spec.Profile
+	defaults settings.Config
 	origin   setup.Origin
-	past     spec.Spec // empty for a starting model
+	past     settings.Config // empty for a starting model
 	name     string
 	state    learner.State
 	source   Source
@@ -82,8 +82,8 @@ func Open(ctx context.Context, s Source) (_ *Model, err error) {
 			return nil, fmt.Errorf("cannot read %s: %w", found.checkpoint.Path(), err)
 		}
 	}
-	m.defaults = found.Run.Defaults(s.Model)
-	m.encoder = setup.Encoder(m.policy, m.defaults)
+	m.defaults = found.Run.DefaultsFor(s.Model, m.policy.Info())
+	m.encoder = setup.Encoder(m.policy, m.name)
 	m.framed = sync.OnceValues(func() (frame.Model, error) { return m.findFrame(context.WithoutCancel(ctx)) })
 	return m, nil
 }
@@ -98,9 +98,9 @@ func (m *Model) Round() int { return m.state.Round }
 func (m *Model) State() learner.State { return m.state }
 
 // Settings are those of the home's run, with the default tasks if it named none.
-func (m *Model) Settings() spec.Spec {
+func (m *Model) Settings() settings.Config {
 	s := m.past
-	s.Questions = m.defaults.Questions(s.Questions)
+	s.Questions = settings.OrTasks(s.Questions, m.defaults)
 	return s
 }
 
@@ -141,7 +141,7 @@ func (m *Model) questions(c tasks.Config) (_ tasks.Config, err error) {
 	} else if len(c.EvalData)+len(c.ValidData) > 0 {
 		return c, nil
 	}
-	return m.defaults.Questions(c), err
+	return settings.OrTasks(c, m.defaults), err
 }
 
 // Prompt returns the tokens with which training asks a question. If they are past
@@ -160,7 +160,7 @@ func (m *Model) temperature(d Decoding) float64 {
 	if d.Greedy {
 		return 0
 	}
-	return cmp.Or(d.Temperature, m.past.Temperature, 1)
+	return cmp.Or(d.Temperature, m.past.Temperature, m.defaults.Temperature)
 }
 
 // Outcome counts how the sampled answers to one question fared.
@@ -181,11 +181,10 @@ func (m *Model) Evaluate(ctx context.Context, set *tasks.Set, questions []tasks.
 			sources = append(sources, q.Source)
 		}
 	}
-	defaults := m.defaults
-	defaults.Thinks = slices.ContainsFunc(questions, m.encoder.Thinks)
+	thinks := slices.ContainsFunc(questions, m.encoder.Thinks)
 	exam := learner.Exam{
 		Questions: questions, Samples: max(samples, 1), Seed: d.Seed, Progress: progress, Workers: set.RewardWorkers(),
-		MaxTokens: cmp.Or(d.MaxTokens, m.past.MaxTokens, defaults.MaxTokens(set, sources)), Temperature: m.temperature(d),
+		MaxTokens: cmp.Or(d.MaxTokens, m.past.MaxTokens, settings.AnswerTokens(m.name, set, sources, thinks)), Temperature: m.temperature(d),
 	}
 	results, err := exam.Run(ctx, m.encoder)
 	var outcomes []Outcome

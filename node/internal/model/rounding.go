@@ -10,6 +10,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/frame"
 	"starling/node/internal/learner"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
@@ -51,7 +52,7 @@ func (m *Model) Rounding(ctx context.Context, format, path, dtype string, questi
 	if r.Questions = len(asked); r.Questions == 0 {
 		return r, errors.New("no question is held out; train with more rows, or with --eval-data")
 	}
-	maxTokens := cmp.Or(m.origin.Past.AnswerTokens, m.past.MaxTokens, m.defaults.MaxTokens(set, set.Sources()))
+	maxTokens := cmp.Or(m.origin.Past.AnswerTokens, m.past.MaxTokens, settings.AnswerTokens(m.name, set, set.Sources(), false))
 	greedy := m.encoder.Sampling(maxTokens, 0)
 	own, err := m.policy.Generate(ctx, prompts, greedy)
 	if err != nil {

@@ -8,13 +8,13 @@ import (
 
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 )
 
 // trained is a home's checkpoint, with what a model needs of the state that was saved in it.
 type trained struct {
 	learner.State
-	Run spec.Record `json:"run"`
+	Run settings.Record `json:"run"`
 
 	checkpoint *home.Checkpoint // nil if there is none yet
 }
@@ -22,9 +22,9 @@ type trained struct {
 // readTrained returns a home's run, with its newest or its best checkpoint if it has one.
 func readTrained(dir home.Dir, best bool, log *slog.Logger) (found trained, err error) {
 	if dir == "" {
-		return found, spec.Invalidf("no model was named: give --model or --home")
+		return found, settings.Invalidf("no model was named: give --model or --home")
 	}
-	var record spec.Record
+	var record settings.Record
 	if err := dir.ReadRecord(&record); err != nil {
 		return found, err
 	}

@@ -13,7 +13,7 @@ import (
 
 	"starling/node/internal/api"
 	"starling/node/internal/dashboard"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 )
 
 // Config says where the HTTP API and the dashboard are served, and to whom.
@@ -46,7 +46,7 @@ func Listen(c Config) (*Server, error) {
 	address := cmp.Or(c.Address, "127.0.0.1:0")
 	bind, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
-		return nil, spec.Invalidf("--api %q must be HOST:PORT, such as 127.0.0.1:7827", address)
+		return nil, settings.Invalidf("--api %q must be HOST:PORT, such as 127.0.0.1:7827", address)
 	}
 	guard := api.Guard{Token: c.Token, Hosts: c.Hosts}
 	if c.Token == "" { // the API shows the user's questions, which are no business of the machine's other users
@@ -55,7 +55,7 @@ func Listen(c Config) (*Server, error) {
 	}
 	if !bind.IP.IsLoopback() {
 		if c.Token == "" {
-			return nil, spec.Invalidf("--api %s is open to other machines, so it needs a token: set STARLING_API_TOKEN or --api-token", address)
+			return nil, settings.Invalidf("--api %s is open to other machines, so it needs a token: set STARLING_API_TOKEN or --api-token", address)
 		}
 		guard.AnyAddress = true
 		if name, err := os.Hostname(); err == nil {

@@ -12,7 +12,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/home"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 )
 
 // weightSeed makes the starter's and an adapter's first weights the same on every node.
@@ -21,17 +21,17 @@ const weightSeed = 1
 // An Origin is where a starting model must fit in. Only Log is needed where there is no home.
 type Origin struct {
 	Home    home.Dir
-	Past    spec.Record
+	Past    settings.Record
 	Trained bool // a checkpoint is to be read, so the model must be trained the same way as before
 	Log     *slog.Logger
 }
 
 // Options returns the engine's options for a model.
-func (o Origin) Options(m spec.Model) engine.Options {
+func (o Origin) Options(m settings.Model) engine.Options {
 	return engine.Options{
 		Model: m.Name, Device: m.Device, Precision: m.Precision, Threads: m.Threads, Seed: weightSeed,
 		LoRARank: m.LoRARank, BaseBits: m.BaseBits, MaxMemory: m.MaxMemory, Progress: m.Progress, Log: o.Log,
-		SamplingBits: o.Past.SamplingBits(m.SamplingBits),
+		SamplingBits: m.SamplingBits,
 	}
 }
 
@@ -91,7 +91,7 @@ func (o Origin) KeepBase(ctx context.Context, r *Run) error {
 	if _, err := os.Stat(o.Home.Shelf().Base()); err == nil || r.Spec.Model.Name != engine.Starter || r.Policy.Info().Plan.LoRARank == 0 {
 		return nil
 	}
-	o.Past.WarmUp = r.WarmUp
+	o.Past.WarmUp = r.Record.WarmUp
 	weights, err := o.starterWeights(ctx, r.Spec.Threads)
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/invite"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 )
 
 // mostCPUParameters keeps a CPU from a model that fits its memory but would take hours a round.
@@ -15,7 +15,7 @@ const mostCPUParameters = 1e9
 
 // PickModel returns the first suggestion that suits this machine, or nothing for the device's default.
 // It downloads no weights.
-func PickModel(ctx context.Context, suggested []string, m spec.Model, log *slog.Logger) string {
+func PickModel(ctx context.Context, suggested []string, m settings.Model, log *slog.Logger) string {
 	for _, m.Name = range suggested {
 		if !invite.IsModelName(m.Name) {
 			continue

@@ -15,10 +15,9 @@ import (
 	"starling/node/internal/exchange"
 	"starling/node/internal/learner"
 	"starling/node/internal/rule"
+	"starling/node/internal/settings"
 	"starling/node/internal/share"
-	"starling/node/internal/spec"
 	"starling/rollouts/tasks"
-	"starling/rollouts/tasks/catalog"
 	"starling/swarm"
 )
 
@@ -27,20 +26,23 @@ const examSamples = 2
 
 // A Run is a learner at its starting weights, and what it was made from.
 type Run struct {
-	Learner  *learner.Learner
-	Policy   *engine.Policy
-	Start    *Start // the starting model, beside the policy
-	Set      *tasks.Set
-	Defaults spec.Profile
-	WarmUp   string // the starter's, among WarmUps
-	Graders  spec.Graders
-	Spec     spec.Spec // with every default filled in
+	Learner *learner.Learner
+	Policy  *engine.Policy
+	Start   *Start // the starting model, beside the policy
+	Set     *tasks.Set
+	Thinks  bool            // the model thinks before it answers, and needs room for that
+	Record  settings.Record // what the home is to remember
+	Spec    settings.Config // with every default filled in
 }
 
-// Open reads the questions of a valid Spec and loads its model. Close the run after use.
-func Open(ctx context.Context, s spec.Spec, node identity.ID, origin Origin) (_ *Run, err error) {
-	r := &Run{Defaults: origin.Past.Defaults(s.Model), Graders: origin.Past.Graders.Next(s.Questions)}
-	if r.Set, err = Questions(ctx, r.Defaults.Questions(s.Questions), origin.Log, s.Progress); err != nil {
+// Open reads the questions of a valid Config and loads its model. Close the run after use.
+func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origin) (_ *Run, err error) {
+	r := &Run{}
+	if !origin.Trained { // nothing depends on the defaults of an earlier start
+		origin.Past.Defaults = settings.Config{}
+	}
+	questions := settings.OrTasks(s.Questions, origin.Past.DefaultsFor(s.Model, engine.Info{}))
+	if r.Set, err = Questions(ctx, questions, origin.Log, s.Progress); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -51,17 +53,12 @@ func Open(ctx context.Context, s spec.Spec, node identity.ID, origin Origin) (_ 
 	if s.Model.Name == engine.Starter && !origin.committed() {
 		origin.Past.WarmUp = warmUpFor(r.Set)
 	}
-	if r.WarmUp = origin.Past.WarmUp; r.WarmUp == catalog.Search || r.WarmUp == catalog.Agent {
-		r.Defaults = r.Defaults.ForSearch()
-	}
 	if !origin.Past.Exists() {
-		r.Defaults = r.Defaults.ForCard(s.Model)
+		origin.Past.Sequences = settings.CardSequences(s.Model)
 	}
 	if err := r.load(ctx, s, origin); err != nil {
 		return nil, err
 	}
-	r.Defaults = r.Defaults.ForSize(r.Policy.Info().Parameters)
-	r.Spec = r.Defaults.Fill(s, r.Set, r.Policy.Info().Plan)
 	r.Start = origin.Start(s.Model, r.Policy)
 	r.Learner = r.newLearner(node)
 	return r, cmp.Or(r.Learner.Check(), r.addControls(ctx, origin.Log))
@@ -87,19 +84,22 @@ func (r *Run) addControls(ctx context.Context, log *slog.Logger) error {
 
 // load plans the model's memory for its workload, and loads it. Only its template can tell
 // whether it will think, so a model that turns out to need room for that is loaded again.
-func (r *Run) load(ctx context.Context, s spec.Spec, origin Origin) (err error) {
+func (r *Run) load(ctx context.Context, s settings.Config, origin Origin) (err error) {
 	options := origin.Options(s.Model)
 	// Only the rate depends on the memory plan, and the plan does not depend on the rate.
-	if options.Workload, err = r.workload(r.Defaults.Fill(s, r.Set, engine.Plan{})); err != nil {
+	if options.Workload, err = r.workload(origin.Past.Next(s, r.Set, engine.Info{}, r.Thinks).Fill(s)); err != nil {
 		return err
 	}
-	if r.Policy, err = origin.Load(ctx, options); err != nil || r.Defaults.Thinks {
+	if r.Policy, err = origin.Load(ctx, options); err != nil {
 		return err
 	}
-	if r.Defaults.Thinks = r.thinks(); !r.Policy.CanThink() && s.Thinking == "on" {
+	r.Thinks = r.Thinks || r.thinks(s.Model)
+	r.Record = origin.Past.Next(s, r.Set, r.Policy.Info(), r.Thinks)
+	r.Spec = r.Record.Fill(s)
+	if !r.Policy.CanThink() && s.Thinking == "on" {
 		origin.Log.Warn("--thinking on does nothing: the model has no chat template that knows of thinking")
 	}
-	if r.Defaults.Fill(s, r.Set, engine.Plan{}).MaxTokens == options.Workload.CompletionTokens {
+	if r.Spec.MaxTokens == options.Workload.CompletionTokens {
 		return nil
 	}
 	if err := r.Policy.Close(); err != nil {
@@ -109,11 +109,12 @@ func (r *Run) load(ctx context.Context, s spec.Spec, origin Origin) (err error) 
 }
 
 // thinks reports whether the model thinks on any of a sample of the questions, since rows may have options of their own.
-func (r *Run) thinks() bool {
+func (r *Run) thinks(m settings.Model) bool {
 	const samples = 64
+	encoder := Encoder(r.Policy, m.Name)
 	for _, source := range r.Set.Sources() {
 		for seed := uint64(0); seed < samples && r.Policy.CanThink(); seed++ {
-			if q, err := r.Set.Draw(source, seed); err == nil && Encoder(r.Policy, r.Defaults).Thinks(q) {
+			if q, err := r.Set.Draw(source, seed); err == nil && encoder.Thinks(q) {
 				return true
 			}
 		}
@@ -141,10 +142,10 @@ func (r *Run) Close() error {
 }
 
 // workload estimates the largest round from a sample of the questions, before any tokenizer is loaded.
-func (r *Run) workload(s spec.Spec) (engine.Workload, error) {
+func (r *Run) workload(s settings.Config) (engine.Workload, error) {
 	const samples, templateTokens, bytesPerToken = 64, 48, 2 // a low guess
 	const openingTokens = 512
-	longest := 0
+	longest, compact := 0, settings.IsStarter(s.Model.Name)
 	for _, source := range r.Set.Sources() {
 		for seed := range uint64(samples) {
 			q, err := r.Set.Draw(source, seed)
@@ -154,7 +155,7 @@ func (r *Run) workload(s spec.Spec) (engine.Workload, error) {
 			if q.Interactive() && q.RunsCommand() { // whose opening is not known yet
 				longest = max(longest, openingTokens)
 			}
-			if r.Defaults.Model == engine.Starter {
+			if compact {
 				longest = max(longest, len(q.Compact()))
 			} else {
 				longest = max(longest, len(q.Plain())/bytesPerToken)
@@ -169,13 +170,13 @@ func (r *Run) workload(s spec.Spec) (engine.Workload, error) {
 }
 
 func (r *Run) newLearner(node identity.ID) *learner.Learner {
-	s, encoder := r.Spec, Encoder(r.Policy, r.Defaults)
+	s, encoder := r.Spec, Encoder(r.Policy, r.Spec.Model.Name)
 	sampler := learner.Sampler{Set: r.Set, Sources: r.Set.Sources(), Encoder: encoder}
 	if !s.NoCurriculum {
 		sampler = sampler.WithCurriculum(s.MaxTokens)
 	}
 	l := &learner.Learner{
-		Encoder: encoder, Questions: sampler, Rule: s.OwnRule, Exam: r.exam(),
+		Encoder: encoder, Questions: sampler, Exam: r.exam(),
 		Settings: learner.Settings{
 			Completions: s.Completions, MaxTokens: s.MaxTokens,
 			Temperature: s.Temperature, Rate: *s.Rate, Steps: s.StepsPerRound, Seed: *s.Seed, RewardWorkers: r.Set.RewardWorkers(),
@@ -183,8 +184,8 @@ func (r *Run) newLearner(node identity.ID) *learner.Learner {
 	}
 	l.CarryOver = s.CarryOver == "on"
 	l.Local, l.External, l.StandIns = s.Groups()
-	if l.Rule == nil {
-		l.Rule, _ = rule.Named(s.Rule)
+	if l.Rule, _ = rule.Named(s.Rule); s.LearningRule != nil {
+		l.Rule = ownRule{s.LearningRule}
 	}
 	if s.Swarm != nil {
 		l.Seed, l.Unfiltered = learner.Stream(l.Seed, node.String(), 0).Uint64(), s.NoFilter
@@ -205,7 +206,7 @@ func (r *Run) exam() learner.Exam {
 	if s.MaxTurns > 0 {
 		terms = fmt.Append(terms, " turns ", s.MaxTurns)
 	}
-	if g := r.Graders; g.Now != g.First { // the first release's exams name no grader
+	if g := r.Record.Graders; g.Now != g.First { // the first release's exams name no grader
 		terms = append(terms, g.Now...)
 	}
 	for _, q := range e.Questions {
@@ -216,18 +217,18 @@ func (r *Run) exam() learner.Exam {
 }
 
 // Encoder says how to put questions to a model.
-func Encoder(policy *engine.Policy, defaults spec.Profile) learner.Encoder {
+func Encoder(policy *engine.Policy, model string) learner.Encoder {
 	switch {
 	case policy.Info().Chat:
 		return learner.Encoder{Policy: policy, Style: tasks.Chat}
-	case defaults.Model == engine.Starter:
+	case settings.IsStarter(model):
 		return learner.Encoder{Policy: policy, Style: tasks.Compact}
 	}
 	return learner.Encoder{Policy: policy, Style: tasks.Plain}
 }
 
-// Exchange returns the part of an exchange's configuration that a Spec decides.
-func Exchange(s spec.Spec, key *identity.Key) exchange.Config {
+// Exchange returns the part of an exchange's configuration that the settings decide.
+func Exchange(s settings.Config, key *identity.Key) exchange.Config {
 	c := exchange.Config{Key: key, MaxStore: s.MaxStore, Model: share.ModelName(s.Model.Name)}
 	if s.Swarm != nil {
 		c.Swarm, c.Private = swarm.ID(s.Swarm.Name, s.Key), s.Key != nil

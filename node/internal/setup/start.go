@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"starling/engine"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 )
 
 // startIdle is how long the starting model stays in memory after its last use.
@@ -27,7 +27,7 @@ type Start struct {
 
 // Start returns the model that a policy was before its training. It computes as the policy does, within
 // what the policy leaves of the memory allowed.
-func (o Origin) Start(m spec.Model, policy *engine.Policy) *Start {
+func (o Origin) Start(m settings.Model, policy *engine.Policy) *Start {
 	info, options := policy.Info(), o.Options(m)
 	options.Frozen, options.Device, options.Precision = true, info.Device, info.Precision
 	options.LoRARank, options.BaseBits = info.Plan.LoRARank, info.Plan.BaseBits

@@ -18,7 +18,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
-	"starling/node/internal/spec"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
 )
@@ -97,7 +97,7 @@ func (w WarmUp) Vary(steps int, only []string) (WarmUp, error) {
 	}
 	for _, task := range only {
 		if all[task] == 0 {
-			return w, spec.Invalidf("the starter cannot warm up on %q: choose among %s", task, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
+			return w, settings.Invalidf("the starter cannot warm up on %q: choose among %s", task, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
 		}
 		w.Practice[task] = all[task]
 	}

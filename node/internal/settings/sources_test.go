@@ -47,9 +47,9 @@ func resolve(t *testing.T, file string, args ...string) (string, error) {
 			Own(flags, "rounds")
 			continue
 		}
-		flags.Var(Optional(&rate, func(x *float64) pflag.Value { return Float(x, 0, 1) }), "lr", "")
+		flags.Var(Optional(&rate, func(x *float64) Value { return Float(x, 0, 1) }), "lr", "")
 		flags.Var(Choice(&rule, "sapo", "positive"), "rule", "")
-		flags.Var(Size(&memory), "max-memory", "")
+		flags.Var(Size(&memory, 0), "max-memory", "")
 		flags.Var(Duration(&every), "checkpoint-every", "")
 		flags.StringSlice("join", nil, "")
 		flags.Bool("lan", false, "")
@@ -142,7 +142,7 @@ func TestSize(t *testing.T) {
 		"": -1, "-1GB": -1, "1,5GB": -1, "7 gigs": -1, "10Mb": -1, "99999999TB": -1,
 	} {
 		got := int64(-1)
-		if err := Size(&got).Set(text); got != want || (err != nil) != (want < 0) {
+		if err := Size(&got, 0).Set(text); got != want || (err != nil) != (want < 0) {
 			t.Errorf("%q gave %d, %v; want %d", text, got, err, want)
 		}
 	}

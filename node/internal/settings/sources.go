@@ -1,6 +1,3 @@
-// Package settings fills in the flags that the command line left out: first from STARLING_*
-// variables, then from a TOML file. Every flag is a setting under its own name, so the three
-// cannot drift apart.
 package settings
 
 import (
@@ -24,7 +21,7 @@ const (
 	ownKey    = "starling-own"
 )
 
-// Apply sets cmd's flags from the environment and from the file that its --config flag names.
+// Apply fills in the flags that the command line left out: first from STARLING_* variables, then from the file that --config names.
 // A flag that it sets counts as changed.
 func Apply(cmd *cobra.Command) error {
 	flags := cmd.Flags()
@@ -124,7 +121,7 @@ func MistypedVariables(root *cobra.Command) map[string]string {
 
 func isList(flag *pflag.Flag) bool {
 	_, theirs := flag.Value.(pflag.SliceValue)
-	_, ours := flag.Value.(list)
+	_, ours := flag.Value.(interface{ repeats() })
 	return theirs || ours
 }
 

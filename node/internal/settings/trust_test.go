@@ -1,4 +1,4 @@
-package spec
+package settings
 
 import (
 	"testing"
@@ -22,7 +22,7 @@ func TestWhoIsTrusted(t *testing.T) {
 		"all":                     {swarm: Swarm{Trust: []string{"all"}}, all: true},
 		"a rule confers none":     {rule: "sapo"},
 	} {
-		s := Spec{Swarm: &c.swarm, Training: Training{Rule: c.rule}}
+		s := Config{Swarm: &c.swarm, Training: Training{Rule: c.rule}}
 		if all, authors := s.Trusted(); all != c.all || len(authors) != c.authors || s.checkTrust() != nil {
 			t.Errorf("%s: all %v, authors %v, %v", name, all, authors, s.checkTrust())
 		}

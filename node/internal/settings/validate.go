@@ -1,15 +1,10 @@
-package spec
+package settings
 
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 
-	"starling/node/internal/invite"
-	"starling/node/internal/rule"
-	"starling/rollouts"
 	"starling/swarm"
 )
 
@@ -26,37 +21,17 @@ func (e invalid) Unwrap() error      { return e.error }
 func Invalidf(format string, args ...any) error { return invalid{fmt.Errorf(format, args...)} }
 
 // checkValues reports a setting that is wrong whatever the others are.
-func (s Spec) checkValues() error {
-	for flag, value := range map[string]float64{
-		"--rounds": float64(s.Rounds), "--checkpoint-every": s.CheckpointEvery.Seconds(), "--max-store": float64(s.MaxStore),
-		"--eval-every": float64(s.EvalEvery), "--eval-questions": float64(s.EvalQuestions),
-		"--local": float64(valueOr(s.Local, 0)), "--external": float64(valueOr(s.External, 0)),
-		"--completions": float64(s.Completions), "--max-tokens": float64(s.MaxTokens),
-		"--temperature": s.Temperature, "--lr": valueOr(s.Rate, 0), "--min-round-time": s.MinRoundTime.Seconds(),
-		"--steps-per-round": float64(s.StepsPerRound), "--supervised-steps": float64(s.SupervisedSteps),
-		"--kl-beta": s.KLBeta, "--lr-warmup": float64(s.WarmUpRounds), "--lora-alpha": s.LoRAAlpha,
-	} {
-		if !(value >= 0) || math.IsInf(value, 0) {
-			return Invalidf("%s is %v, and must be a number from 0 up", flag, value)
+func (c Config) checkValues() error {
+	for _, s := range All(&c).Given() {
+		if err := s.Value.check(); err != nil {
+			return Invalidf("--%s is %s but %w", s.Name, s.Value, err)
 		}
-	}
-	switch _, known := rule.Named(s.Rule); {
-	case s.MaxStore > 0 && s.MaxStore < rollouts.MaxSize:
-		return Invalidf("--max-store is %d bytes, and one group may take %d KiB: raise it", s.MaxStore, rollouts.MaxSize>>10)
-	case s.Completions > rollouts.MaxCompletions:
-		return Invalidf("--completions is %d, and a group holds %d at most", s.Completions, rollouts.MaxCompletions)
-	case !slices.Contains([]string{"", "constant", "linear", "cosine"}, s.RateSchedule):
-		return Invalidf("there is no --lr-schedule %q: choose constant, linear or cosine", s.RateSchedule)
-	case !slices.Contains([]string{"", "on", "off"}, s.CarryOver):
-		return Invalidf("--carry-over is %q, and must be on or off", s.CarryOver)
-	case s.Rule != "" && !known:
-		return Invalidf("there is no rule %q: choose one of %s", s.Rule, strings.Join(rule.Names(), ", "))
 	}
 	return nil
 }
 
 // Validate reports the first mistake in a whole run that shows without loading a model.
-func (s Spec) Validate() error {
+func (s Config) Validate() error {
 	switch err, listens := s.checkValues(), valueOr(s.Local, 1) == 0; {
 	case err != nil:
 		return err
@@ -79,11 +54,6 @@ func (s Spec) Validate() error {
 	if err := s.checkTrust(); err != nil {
 		return err
 	}
-	for _, model := range s.Suggest {
-		if !invite.IsModelName(model) {
-			return Invalidf("--suggest %q: give starter or a name on the Hub, since others cannot load a folder of yours", model)
-		}
-	}
 	if err := s.Network().Validate(); err != nil {
 		return invalid{err}
 	}
@@ -96,11 +66,4 @@ func (s *Swarm) Network() swarm.Config {
 		Name: s.Name, SwarmKey: s.Key, Listen: s.Listen, Advertise: s.Advertise, Join: s.Join,
 		Public: s.Public, Bootstrap: s.Bootstrap, LAN: s.LAN, MaxBandwidth: s.MaxBandwidth, About: s.About, List: s.List,
 	}
-}
-
-func valueOr[T any](value *T, fallback T) T {
-	if value == nil {
-		return fallback
-	}
-	return *value
 }

@@ -1,4 +1,4 @@
-package spec
+package settings
 
 import (
 	"cmp"
@@ -8,13 +8,6 @@ import (
 
 	"starling/identity"
 )
-
-// grantedToOneSwarm are the flags that a home drops when it enters another swarm: what the old one
-// was allowed, and how it was found and described.
-var grantedToOneSwarm = []string{
-	"share-data", "reward-peers", "peer-questions", "trust", "no-filter",
-	"join", "public", "bootstrap", "lan", "list", "about", "suggest",
-}
 
 // WasIn reports whether the home was last in this very swarm: of this name, and with the same key or none.
 func (r Record) WasIn(name string, key *identity.SwarmKey) bool {
@@ -42,13 +35,13 @@ func (r Record) changesAudience(s *Swarm, invited bool) bool {
 
 // enter returns the run in a swarm that is new to the home. That swarm gets nothing that was granted to the
 // last one. The user's own files and programs are not simply dropped, since the run would become another.
-func (r Record) enter(start Start) (Spec, error) {
-	dropped := slices.Clone(grantedToOneSwarm)
+func (r Record) enter(given Config) (Config, error) {
+	dropped := All(&Config{Swarm: &Swarm{}}).With(OneSwarm).Names()
 	if before := r.Settings.Swarm; before != nil && slices.Equal(before.Trust, []string{trustNone}) {
 		dropped = slices.DeleteFunc(dropped, func(flag string) bool { return flag == "trust" })
 	}
-	start.Forget = slices.Concat(start.Forget, dropped)
-	s, err := r.inherited(start)
+	given.Forget = slices.Concat(given.Forget, dropped)
+	s, err := r.inherited(given)
 	if err != nil {
 		return s, err
 	}
@@ -57,11 +50,11 @@ func (r Record) enter(start Start) (Spec, error) {
 		return s, err
 	}
 	unasked := ownWork(s.Questions)
-	given := ownWork(start.Given.Questions)
-	maps.DeleteFunc(unasked, func(flag string, set bool) bool { return !set || given[flag] })
+	asked := ownWork(given.Questions)
+	maps.DeleteFunc(unasked, func(flag string, set bool) bool { return !set || asked[flag] })
 	if flags := slices.Sorted(maps.Keys(unasked)); len(flags) > 0 {
 		return s, Invalidf("%s has your own files or instructions, which the swarm %q has not been shown: "+
-			"give --%s again, or add --forget %s", start.Home, s.Swarm.Name, strings.Join(flags, " and --"), strings.Join(flags, ","))
+			"give --%s again, or add --forget %s", given.Home, s.Swarm.Name, strings.Join(flags, " and --"), strings.Join(flags, ","))
 	}
 	return s, nil
 }

@@ -1,4 +1,4 @@
-package spec
+package settings
 
 import "starling/identity"
 
@@ -23,7 +23,7 @@ func (s *Swarm) checkTrust() error {
 
 // Trusted says whose own words a node in a swarm may imitate. Without --trust, that is every
 // member of a private swarm, and else the authors in --allow.
-func (s Spec) Trusted() (all bool, authors []identity.ID) {
+func (s Config) Trusted() (all bool, authors []identity.ID) {
 	if len(s.Trust) == 0 {
 		return s.Key != nil, s.Allow
 	}

@@ -1,0 +1,185 @@
+package settings
+
+import (
+	"errors"
+	"math"
+	"regexp"
+	"slices"
+
+	"starling/identity"
+	"starling/node/internal/invite"
+	"starling/node/internal/rule"
+	"starling/rollouts"
+)
+
+// This file is the table of settings, in parts. The part that holds a row decides which commands take its flag.
+// After a change here, `make docs` writes docs/commands.md again.
+
+// All returns every row, bound to c's fields. A lone node has none of a swarm's.
+func All(c *Config) Table {
+	t := slices.Concat(RunRows(c), QuestionRows(&c.Questions), TrainingRows(c), DeviceRows(&c.Model), FittingRows(&c.Model))
+	if c.Swarm == nil {
+		return t
+	}
+	return slices.Concat(t, SwarmRows(c.Swarm), InvitationRows(c.Swarm), TrustRows(c.Swarm))
+}
+
+// RunRows are for node.
+func RunRows(c *Config) Table {
+	return Table{
+		{Name: "model", Value: Text(&c.Model.Name, "MODEL"), Help: "starter, a Hugging Face name, or a folder",
+			Default: "the home's, else one that suits the device"},
+		{Name: "forget", Value: Words(&c.Forget, "FLAG,..."), Help: "put flags that the home remembers back to their defaults, as in lr,data", Traits: NotRemembered},
+		{Name: "go-questions", Value: Bool(&c.goQuestions), Traits: NoFlag},
+		{Name: "go-rule", Value: Bool(&c.goRule), Traits: NoFlag},
+	}
+}
+
+// QuestionRows are for every command that reads questions.
+func QuestionRows(q *Questions) Table {
+	return Table{
+		{Name: "tasks", Value: Words(&q.Tasks, "a,b:2"), Help: "built-in tasks, each with an optional level", Page: "tasks.md"},
+		{Name: "data", Value: Repeated(&q.Data, "FILE"), Help: "your own questions, or a Hugging Face data set as OWNER/NAME[:CONFIG][:SPLIT]; mixes with --tasks (repeatable)",
+			Page: "your-data.md"},
+		{Name: "eval-data", Value: Repeated(&q.EvalData, "FILE"), Help: "held-out questions for eval, never trained on (repeatable)",
+			Page: "your-data.md#held-out-rows"},
+		{Name: "valid-data", Value: Repeated(&q.ValidData, "FILE"), Help: "held-out questions for curves and the best checkpoint (repeatable)",
+			Page: "your-data.md#held-out-rows"},
+		{Name: "prompt", Value: Text(&q.Prompt, "COLUMN"), Help: "the prompt's column: a name, a number from 1, or a template such as '{Body} {Question}'",
+			Default: "guessed", Page: "your-data.md#columns"},
+		{Name: "answer", Value: Text(&q.Answer, "COLUMN"), Help: "the answer's column, written in the same way", Default: "guessed"},
+		{Name: "system", Value: Text(&q.System, "TEXT"), Help: "replaces the instruction"},
+		{Name: "examples", Value: Int(&q.Examples, 0, 4), Help: "rows of the file to show before each question; exports then need --with-examples"},
+		{Name: "verifier", Value: Choice(&q.Verifier, "number", "text", "choice", "regex", "math", "countdown"), Help: "how answers are compared", Default: "guessed"},
+		{Name: "decimal", Value: Choice(&q.Decimal, "point", "comma"), Help: "the decimal mark of the answers", Default: "guessed"},
+		{Name: "reward-command", Value: Text(&q.RewardCommand, "COMMAND"), Help: "your own program that scores completions of the data",
+			Page: "rewards.md"},
+		{Name: "reward-dir", Value: Text(&q.RewardDir, "DIR"), Traits: NoFlag},
+		{Name: "reward-timeout", Value: Duration(&q.RewardTimeout), Help: "time limit for one reward, or for one step of an environment", Default: "10s, or 30s for a step"},
+		{Name: "reward-workers", Value: Int(&q.RewardWorkers, 1, 1024), Help: "copies of the reward command that run at once", Default: "1"},
+		{Name: "env", Value: Text(&q.Env, "URL"), Help: "an OpenEnv server, whose episodes are the questions", Page: "agents.md"},
+		{Name: "max-turns", Value: Int(&q.MaxTurns, 1, 255), Help: "most turns in an episode", Default: "the task's own, or 8"},
+		{Name: "thinking", Value: Choice(&q.Thinking, "on", "off"), Help: "whether the model thinks before it answers", Default: "off, if it can be",
+			Page: "rewards.md#thinking-models"},
+		{Name: "chat-template-kwargs", Value: Text(&q.ChatTemplateKwargs, "JSON"), Help: "an object of variables for the chat template"},
+	}
+}
+
+// TrainingRows are for node and testnet.
+func TrainingRows(c *Config) Table {
+	const suitsModel = "suits the model"
+	groups := func(target *int) Value { return Int(target, 0, 1024) }
+	rate := func(target *float64) Value { return Float(target, 0, 1) }
+	return Table{
+		{Name: "rounds", Value: Int(&c.Rounds, 1, math.MaxInt), Help: "stop at this many rounds in all, earlier runs included", Default: "no limit"},
+		{Name: "local", Value: Optional(&c.Local, groups), Help: "the node's own questions a round, at least; with 0 it only listens", Page: "internals/algorithm.md#a-round"},
+		{Name: "external", Value: Optional(&c.External, groups), Help: "peers' groups a round, at most; the node samples more as fewer come"},
+		{Name: "completions", Value: Int(&c.Completions, 1, rollouts.MaxCompletions), Help: "completions of each question"},
+		{Name: "max-tokens", Value: Int(&c.MaxTokens, 1, 1<<20), Help: "longest completion", Default: "suits the model and the questions"},
+		{Name: "temperature", Value: Float(&c.Temperature, 0.01, 10), Help: "sampling temperature"},
+		{Name: "rule", Value: Choice(&c.Rule, rule.Names()...), Help: "how groups count", Page: "internals/algorithm.md#rules"},
+		{Name: "carry-over", Value: Choice(&c.CarryOver, "on", "off"), Help: "let completions outlast a round, so that the batch stays full", Default: "off"},
+		{Name: "no-curriculum", Value: Bool(&c.NoCurriculum), Help: "draw evenly from the tasks, not where most can be learnt", Page: "internals/algorithm.md#the-curriculum"},
+		{Name: "lr", Value: Optional(&c.Rate, rate), Help: "AdamW's learning rate", Default: suitsModel},
+		{Name: "lr-warmup", Value: Int(&c.WarmUpRounds, 0, math.MaxInt), Help: "rounds over which the rate rises to --lr"},
+		{Name: "lr-schedule", Value: Choice(&c.RateSchedule, "constant", "linear", "cosine"), Help: "how the rate then falls, to zero at --rounds", Default: "constant"},
+		{Name: "kl-beta", Value: Float(&c.KLBeta, 0, 100), Help: "weight of a KL penalty that keeps the model near its start, which then stays in memory"},
+		{Name: "lora-alpha", Value: Float(&c.LoRAAlpha, 0, 1<<16), Help: "PEFT's lora_alpha, folded into an exported adapter", Default: "the rank"},
+		{Name: "tensorboard", Value: Bool(&c.TensorBoard), Help: "also write the metrics for: tensorboard --logdir HOME"},
+		{Name: "steps-per-round", Value: Int(&c.StepsPerRound, 1, 64), Help: "optimizer steps on each round's groups; those after the first are clipped"},
+		{Name: "supervised-steps", Value: Int(&c.SupervisedSteps, 0, math.MaxInt), Help: "imitate known answers for this many steps before the first round"},
+		{Name: "seed", Value: Optional(&c.Seed, Seed), Help: "random seed", Default: "drawn once, then remembered"},
+		{Name: "min-round-time", Value: Duration(&c.MinRoundTime), Help: "rest after a quicker round"},
+		{Name: "checkpoint-every", Value: Duration(&c.CheckpointEvery), Help: "time between checkpoints", Default: suitsModel},
+		{Name: "max-store", Value: Size(&c.MaxStore, rollouts.MaxSize), Help: "most disk for stored groups", Default: "16MiB"},
+		{Name: "eval-every", Value: Int(&c.EvalEvery, 1, math.MaxInt), Help: "rounds between held-out evaluations", Default: suitsModel},
+		{Name: "eval-questions", Value: Int(&c.EvalQuestions, 1, 1<<20), Help: "questions in each evaluation", Default: suitsModel},
+	}
+}
+
+// DeviceRows are for every command that loads a model.
+func DeviceRows(m *Model) Table {
+	return Table{
+		{Name: "device", Value: Checked(&m.Device, "DEVICE", checkDevice), Help: "auto, cpu, cuda or cuda:N; auto takes a GPU that passes its self-check"},
+		{Name: "precision", Value: Choice(&m.Precision, "auto", "f32", "bf16"), Help: "auto is bf16 where the hardware has it"},
+		{Name: "threads", Value: Int(&m.Threads, 0, 1024), Help: "CPU threads", Default: "every core"},
+		{Name: "max-memory", Value: Size(&m.MaxMemory, 0), Help: "plan to fit in this much, such as 7GB", Default: "what is free"},
+	}
+}
+
+// FittingRows are for the commands that train a model, which may be too large to train in full.
+func FittingRows(m *Model) Table {
+	return Table{
+		{Name: "lora-rank", Value: Int(&m.LoRARank, 0, 1024), Help: "train a LoRA adapter of this rank", Default: "every weight, if that fits"},
+		{Name: "base-bits", Value: Choice(&m.BaseBits, 16, 8, 4), Help: "hold the weights under LoRA in so many bits", Default: "the most that fit",
+			Page: "models.md#fitting-a-larger-model"},
+		{Name: "sampling-bits", Value: Choice(&m.SamplingBits, 16, 8), Help: "on a CPU, sample rounds from a copy of the weights in so many bits", Default: "8 where that is faster"},
+	}
+}
+
+// SwarmRows say which swarm, and how to reach it. They are for node, seed and swarm show.
+func SwarmRows(s *Swarm) Table {
+	return Table{
+		{Name: "swarm", Value: Text(&s.Name, "NAME"), Help: "the swarm's name", Default: "commons", Traits: Joins},
+		{Name: "join", Value: Words(&s.Join, "INVITE"), Help: "an invitation, the address of any member, or /dnsaddr/NAME (repeatable)",
+			Page: "swarm.md#invitations", Traits: Joins | OneSwarm},
+		{Name: "listen", Value: Words(&s.Listen, "ADDR"), Help: "listen on HOST:PORT or a multiaddress (repeatable)", Default: "every interface", Traits: Joins},
+		{Name: "advertise", Value: Words(&s.Advertise, "HOST:PORT"), Help: "tell peers to dial this, such as a forwarded port (repeatable)", Traits: Joins},
+		{Name: "swarm-key", Value: Path(&s.KeyFile, "FILE"), Help: "a private swarm's key, made by: starling key new-swarm", Page: "swarm.md#private-swarms", Traits: Joins},
+		{Name: "lan", Value: Bool(&s.LAN), Help: "find members on the local network, by mDNS", Traits: Joins | OneSwarm},
+		{Name: "public", Value: Bool(&s.Public), Help: "find members through the public IPFS and BitTorrent DHTs",
+			Page: "swarm.md#the-public-networks", Traits: Joins | OneSwarm},
+		{Name: "bootstrap", Value: Words(&s.Bootstrap, "ADDR"), Help: "with --public, enter at an IPFS node's address or a BitTorrent node's HOST:PORT (repeatable)",
+			Traits: Joins | OneSwarm},
+		{Name: "max-bandwidth", Value: Size(&s.MaxBandwidth, 0), Help: "most bytes a second in each direction, such as 200kB"},
+	}
+}
+
+// InvitationRows say what a member offers to newcomers. They are for node and seed.
+func InvitationRows(s *Swarm) Table {
+	return Table{
+		{Name: "about", Value: Text(&s.About, "TEXT"), Help: "the swarm's purpose, in up to 280 bytes, for invitations and visitors", Traits: OneSwarm},
+		{Name: "list", Value: Bool(&s.List), Help: "with --public, have the swarm appear in: starling swarm list", Traits: OneSwarm},
+		{Name: "suggest", Value: List(&s.Suggest, "MODEL", parseSuggestion), Traits: OneSwarm,
+			Help: "a model for the invitation to name before the node's own, the best first (repeatable)"},
+		{Name: "share-data", Value: Bool(&s.ShareData), Traits: OneSwarm,
+			Help: "even in a swarm with no key, publish groups on your --data or --env, and serve its files to whoever has your invitation"},
+	}
+}
+
+// TrustRows say what a training node takes from its swarm. They are for node.
+func TrustRows(s *Swarm) Table {
+	return Table{
+		{Name: "allow", Value: List(&s.Allow, "ID", parseAuthor), Help: "take groups only from this author (repeatable)"},
+		{Name: "block", Value: List(&s.Block, "ID", parseAuthor), Help: "take no groups from this author (repeatable)"},
+		{Name: "peer-questions", Value: Bool(&s.PeerQuestions), Help: "in a private swarm, also train on peers' data that this node lacks", Traits: OneSwarm},
+		{Name: "reward-peers", Value: Bool(&s.RewardPeers), Help: "show peers' text to --reward-command and --env even in a swarm with no key", Traits: OneSwarm},
+		{Name: "trust", Value: Words(&s.Trust, "ID|all|none"), Help: "whose own words may be imitated (repeatable)", Default: "a private swarm, and --allow",
+			Page: "threat-model.md#trust", Traits: OneSwarm},
+		{Name: "no-filter", Value: Bool(&s.NoFilter), Help: "keep peers' completions that this model finds wildly unlikely", Traits: OneSwarm},
+	}
+}
+
+var devicePattern = regexp.MustCompile(`^(auto|cpu|cuda(:\d+)?)$`)
+
+func checkDevice(name string) error {
+	if !devicePattern.MatchString(name) {
+		return errors.New("must be auto, cpu, cuda or cuda:N")
+	}
+	return nil
+}
+
+func parseAuthor(text string) (identity.ID, error) {
+	id, err := identity.ParseID(text)
+	if err != nil {
+		return id, errors.New("must be a node's ID, as `starling key show` prints it")
+	}
+	return id, nil
+}
+
+func parseSuggestion(model string) (string, error) {
+	if !invite.IsModelName(model) {
+		return "", errors.New("must be starter or a name on the Hub, since others cannot load a folder of yours")
+	}
+	return model, nil
+}
