@@ -1,7 +1,6 @@
 package tasks
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -20,16 +19,10 @@ import (
 // data holds the user's files.
 type data struct {
 	files    []*file
-	rows     map[rowID]fileRow
-	reserved map[string]Split // the problems of EvalData and ValidData
+	reserved map[uint64]Split // the problems of EvalData and ValidData
 	system   string
 	judge    *judge         // nil where verifiers score the rows
 	options  map[string]any // for the chat template
-}
-
-type fileRow struct {
-	file *file
-	row  *dataset.Row
 }
 
 var verifiers = []string{"", "number", "math", "text", "choice", "regex", "countdown"}
@@ -41,6 +34,8 @@ func (c Config) readOptions() (dataset.Options, error) {
 		return o, fmt.Errorf("unknown verifier %q: choose number, math, text, choice, regex or countdown", c.Verifier)
 	case !slices.Contains([]string{"", "point", "comma"}, c.Decimal):
 		return o, fmt.Errorf("unknown decimal mark %q: choose point or comma", c.Decimal)
+	case c.MaxRows < 0:
+		return o, errors.New("--max-rows must not be negative")
 	case c.Examples < 0 || c.Examples > maxExamples:
 		return o, fmt.Errorf("--examples is %d, and must be from 0 to %d", c.Examples, maxExamples)
 	case len(c.Data)+len(c.EvalData)+len(c.ValidData) == 0 && c.Prompt+c.Answer+c.Verifier+c.Decimal+c.RewardCommand != "":
@@ -58,10 +53,16 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &data{rows: map[rowID]fileRow{}, reserved: map[string]Split{}, system: c.System}
+	d := &data{reserved: map[uint64]Split{}, system: c.System}
 	paths := [...][]string{Train: c.Data, Validation: c.ValidData, Test: c.EvalData}
 	for _, use := range []Split{Train, Test, Validation} {
 		for _, path := range paths[use] {
+			if options.FirstRows = 0; use == Train {
+				options.FirstRows = c.MaxRows
+			}
+			if c.MaxDataMemory > 0 {
+				options.MaxMemory = max(c.MaxDataMemory-d.memory(), 1)
+			}
 			read, err := c.read(ctx, path, use, options)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", path, err)
@@ -72,7 +73,9 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	for _, f := range d.files {
 		d.index(f)
 		f.frame(c.System, c.Examples)
-		f.noteSurprises(c.System)
+		if f.OwnSystem != nil && c.System != "" {
+			f.notef("--system does not apply to rows that have their own system message, such as %s", f.OwnSystem)
+		}
 		if first := d.files[0]; f.use != Train && f.Verifier == first.Verifier { // test as was trained
 			f.framing, f.maxTokens = first.framing, max(f.maxTokens, first.maxTokens)
 		}
@@ -82,7 +85,7 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	}
 	log := cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	for _, f := range d.files {
-		log.Info("read data", "file", f.path, "rows", len(f.Rows), "prompt", f.Prompt, "answer", f.Answer, "verifier", f.Verifier)
+		log.Info("read data", "file", f.path, "rows", len(f.Keys), "prompt", f.Prompt, "answer", f.Answer, "verifier", f.Verifier)
 		for _, note := range f.Notes {
 			log.Warn(note, "file", f.path)
 		}
@@ -95,11 +98,21 @@ func (d *data) add(f *file) {
 	if d.files = append(d.files, f); f.use == Train {
 		return
 	}
-	for i := range f.Rows {
-		for _, problem := range problemsOf(&f.Rows[i]) {
+	for _, key := range f.Keys {
+		for _, problem := range [...]uint64{key.Problems.Bare, key.Problems.Full} {
 			d.reserved[problem] = max(d.reserved[problem], f.use)
 		}
 	}
+}
+
+// memory returns about how many bytes the files keep in memory.
+func (d *data) memory() int64 {
+	const perProblem = 64
+	total := perProblem * int64(len(d.reserved))
+	for _, f := range d.files {
+		total += f.Memory()
+	}
+	return total
 }
 
 // newSource names a file by its base name, numbered if that is taken.
@@ -120,23 +133,14 @@ func (d *data) file(source Source) *file {
 
 // index sorts a file's distinct rows into their splits.
 func (d *data) index(f *file) {
-	type entry struct {
-		id  rowID
-		row *dataset.Row
-	}
-	entries := make([]entry, len(f.Rows))
-	for i := range f.Rows {
-		entries[i] = entry{idOf(&f.Rows[i]), &f.Rows[i]}
-	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(bytes.Compare(a.id[:], b.id[:]), int(a.row.Place.Row-b.row.Place.Row))
-	})
-	entries = slices.CompactFunc(entries, func(a, b entry) bool { return a.id == b.id })
 	var taken [Test + 1]int // by another file
-	for _, e := range entries {
-		d.rows[e.id] = fileRow{f, e.row}
-		split, reserved := d.split(e.row)
-		if f.splits[split] = append(f.splits[split], e.row); reserved && split != f.use {
+	for i, row := range f.Distinct {
+		key := &f.Keys[row]
+		split, reserved := d.split(key.Problems)
+		if split != Train && i > 0 && key.ID == f.Keys[f.Distinct[i-1]].ID { // an exam asks a question once
+			continue
+		}
+		if f.splits[split] = append(f.splits[split], row); reserved && split != f.use {
 			taken[split]++
 		}
 	}
@@ -146,21 +150,14 @@ func (d *data) index(f *file) {
 				taken[split], flag)
 		}
 	}
-	if repeats := len(f.Rows) - len(entries); repeats > 0 {
-		f.notef("%d of the rows repeat another's prompt and answer; only the first of them is used", repeats)
-	}
 }
 
 // split also reports whether a held-out file decided it.
-func (d *data) split(row *dataset.Row) (split Split, reserved bool) {
-	problems := problemsOf(row)
-	for _, problem := range problems {
-		split = max(split, d.reserved[problem])
-	}
-	if split != Train {
+func (d *data) split(p dataset.Problems) (split Split, reserved bool) {
+	if split = max(d.reserved[p.Bare], d.reserved[p.Full]); split != Train {
 		return split, true
 	}
-	return splitOf(problems[0]), false
+	return splitOfHash(p.Bare), false
 }
 
 func (d *data) question(f *file, row *dataset.Row) Question {
@@ -168,9 +165,9 @@ func (d *data) question(f *file, row *dataset.Row) Question {
 		Ref: refOf(row), Source: f.source, Answer: row.Answer,
 		prompt: prompt{framing: f.framing, turns: row.Turns, options: d.options, rowOptions: row.TemplateOptions, tools: row.Tools},
 	}
-	q.Split, _ = d.split(row)
+	q.Split, _ = d.split(row.Problems())
 	q.check.name, q.check.accepts = verifierOf(row, f.Verifier)
-	q.check.choice = f.classes || row.Verifier == dataset.Choice
+	q.check.choice = f.classes || row.Verifier == dataset.Choice || f.Verifier == dataset.Choices
 	switch row.Verifier {
 	case dataset.Countdown: // the node is given no solution
 		q.kind, q.Answer, q.check.rewrite = kind.Search, "", verify.CountdownRewriter(row.Puzzle.Numbers, row.Puzzle.Target)
@@ -205,7 +202,7 @@ func (d *data) draw(source Source, seed uint64) (Question, error) {
 	if len(rows) == 0 {
 		return Question{}, fmt.Errorf("%s: every row is held out, so none is left to train on; add rows", f.path)
 	}
-	return d.question(f, rows[rand.NewPCG(seed, 0).Uint64()%uint64(len(rows))]), nil
+	return d.question(f, f.Row(int(rows[rand.NewPCG(seed, 0).Uint64()%uint64(len(rows))]))), nil
 }
 
 // heldOut returns up to n questions of each file. Files that were given for a split are the whole of it.
@@ -213,7 +210,7 @@ func (d *data) heldOut(split Split, n int) (lists [][]Question) {
 	for _, f := range d.heldOutFiles(split) {
 		var list []Question
 		for _, row := range f.splits[split][:min(max(n, 0), len(f.splits[split]))] {
-			list = append(list, d.question(f, row))
+			list = append(list, d.question(f, f.Row(int(row))))
 		}
 		lists = append(lists, list)
 	}
@@ -233,11 +230,14 @@ func (d *data) rebuild(reference string) (Question, error) {
 	if err != nil {
 		return Question{}, err
 	}
-	found, ok := d.rows[id]
-	if !ok || kindOf(found.row) != verifier {
-		return Question{}, ref.ErrAbsentRow
+	for _, f := range slices.Backward(d.files) {
+		if i, ok := f.Find(id); ok {
+			if row := f.Row(i); row.Kind() == verifier {
+				return d.question(f, row), nil
+			}
+		}
 	}
-	return d.question(found.file, found.row), nil
+	return Question{}, ref.ErrAbsentRow
 }
 
 // adopt finds the row within a peer's messages, after its instruction and examples.
@@ -257,7 +257,7 @@ func (d *data) adopt(reference string, turns []Message, answer string) (Question
 	}
 	for start := range min(len(turns), 2+2*maxExamples) {
 		row := &dataset.Row{Turns: turns[start:], Answer: answer, Verifier: verifier}
-		if idOf(row) != id {
+		if row.ID() != id {
 			continue
 		}
 		peers := &file{File: &dataset.File{}, source: Source{Task: "peers"}, framing: &framing{instruction: d.system}}

@@ -1,7 +1,6 @@
 package tasks
 
 import (
-	"iter"
 	"slices"
 
 	"starling/rollouts/tasks/internal/dataset"
@@ -11,15 +10,28 @@ import (
 type File struct {
 	Path           string
 	Source         Source
-	Format         string // in words, such as "CSV with semicolons, UTF-16"
+	Format         string // in words, such as "CSV with semicolons, gzipped"
 	Columns        []string
 	Prompt, Answer string   // the columns or templates in use
 	Verifier       string   // of most rows
 	Notes          []string // what was assumed or passed over
+	Rows           int      // held-out and repeated ones too
 
-	// Questions yields every row in file order, held-out and repeated ones too.
-	Questions iter.Seq[Question]
+	file *file
+	data *data
 }
+
+// Question returns a row, counting from 0 in file order.
+func (f File) Question(row int) Question { return f.data.question(f.file, f.file.Row(row)) }
+
+// Questions yields every row in file order.
+func (f File) Questions(yield func(Question) bool) {
+	for row := 0; row < f.Rows && yield(f.Question(row)); row++ {
+	}
+}
+
+// DataMemory returns about how many bytes of memory the set needs for its files.
+func (s *Set) DataMemory() int64 { return s.data.memory() }
 
 // Files describes the set's Data files, then its EvalData and ValidData files.
 func (s *Set) Files() []File {
@@ -28,10 +40,7 @@ func (s *Set) Files() []File {
 		files = append(files, File{
 			Path: f.path, Source: f.source, Format: f.Format, Columns: slices.Clone(f.Columns),
 			Prompt: f.Prompt, Answer: f.Answer, Verifier: string(f.Verifier), Notes: slices.Clone(f.Notes),
-			Questions: func(yield func(Question) bool) {
-				for i := 0; i < len(f.Rows) && yield(s.data.question(f, &f.Rows[i])); i++ {
-				}
-			},
+			Rows: len(f.Keys), file: f, data: s.data,
 		})
 	}
 	return files
@@ -42,8 +51,8 @@ type file struct {
 	*dataset.File
 	path      string
 	source    Source
-	use       Split                    // Train for Data, whose rows are split by their hash
-	splits    [Test + 1][]*dataset.Row // distinct rows in order of their hash, so that file order does not matter
+	use       Split             // Train for Data, whose rows are split by their hash
+	splits    [Test + 1][]int32 // distinct rows in order of their hash, so that file order does not matter
 	framing   *framing
 	maxTokens int
 	classes   bool // its answers are a few texts that recur

@@ -24,11 +24,7 @@ func IsHubName(name string) bool {
 // read reads a file, or all the shards of a data set as one.
 func (c Config) read(ctx context.Context, name string, use Split, o dataset.Options) (*dataset.File, error) {
 	if o.Published = c.Fetch != nil && IsHubName(name); !o.Published {
-		return dataset.Read(ctx, []string{name}, o)
+		return dataset.Read(ctx, dataset.Path(name), o)
 	}
-	shards, err := c.Fetch(ctx, name, use.String())
-	if err != nil {
-		return nil, err
-	}
-	return dataset.Read(ctx, shards, o)
+	return dataset.Read(ctx, c.Fetch(ctx, name, use.String()), o)
 }

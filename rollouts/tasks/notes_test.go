@@ -34,7 +34,6 @@ func TestSurprisesAreNoted(t *testing.T) {
 			"1 of the rows give an earlier prompt another answer, as in line 2 (row 1) and line 4 (row 3)"},
 		{"question,answer\na,1\na,1.0\n", "question,answer\na,1\na,2\n", Config{}, "1 of the rows repeat"},
 		{"Roots?,none\nb,2\n", "Roots?,0\nb,2\n", Config{Prompt: "1", Answer: "2"}, "line 1 is taken for a header"},
-		{"question,answer\na,0.30000000000000004\n", "question,answer\na,123456789012.3\n", Config{}, "must be matched to its last digit"},
 		{"question,A,B,answer\nq,x,y,7\n", "question,A,B,answer\nq,x,y,B\n", Config{}, `the prompt leaves out ["A" "B"]`},
 		{`{"prompt": "Make 7", "nums": [9, 2], "target": 7}`, `{"prompt": "Subtract", "nums": [9, 2], "target": 7}`,
 			Config{Answer: "target"}, "give --verifier countdown"},

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"slices"
 	"time"
@@ -34,6 +35,9 @@ type Config struct {
 	Verifier string `json:"verifier,omitempty"` // as --verifier, such as "number" or "math"; guessed if empty
 	Decimal  string `json:"decimal,omitempty"`  // the answers' decimal mark, "point" or "comma"; guessed if empty
 
+	MaxRows       int   `json:"max_rows,omitempty"` // reads only so many rows of each of Data; 0 is all
+	MaxDataMemory int64 `json:"-"`                  // bytes that the files may take; 0 is no limit
+
 	// Examples is how many of a file's training rows are shown before each question, up to 4.
 	// If it is zero the examples are invented, so that the prompt holds nothing private.
 	Examples int `json:"examples,omitempty"`
@@ -51,9 +55,9 @@ type Config struct {
 	Env      string `json:"env,omitempty"`       // the address of an OpenEnv server to train on
 	MaxTurns int    `json:"max_turns,omitempty"` // in an episode; if zero, a built-in task's own limit, or else 8
 
-	// Fetch returns the local files of a data set for which [IsHubName] holds, as engine.FetchDataset
+	// Fetch yields the local files of a data set for which [IsHubName] holds, as engine.FetchDataset
 	// does. The split is the one to take if the name gives none. Without Fetch, every name is a path.
-	Fetch func(ctx context.Context, name, split string) (paths []string, err error) `json:"-"`
+	Fetch func(ctx context.Context, name, split string) iter.Seq2[string, error] `json:"-"`
 
 	Generators []Generator `json:"-"` // tasks written in Go
 	Rewarder   Rewarder    `json:"-"` // a reward written in Go, in place of RewardCommand

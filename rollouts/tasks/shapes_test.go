@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -163,11 +164,18 @@ func TestHeldOutRowsAreKnownWithTheirOptions(t *testing.T) {
 	}
 }
 
+func shardsOf(paths []string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for i := 0; i < len(paths) && yield(paths[i], nil); i++ {
+		}
+	}
+}
+
 func TestADataSetsShardsAreOneSource(t *testing.T) {
 	var asked []string
-	fetch := func(_ context.Context, name, split string) ([]string, error) {
+	fetch := func(_ context.Context, name, split string) iter.Seq2[string, error] {
 		asked = append(asked, name+" "+split)
-		return slices.Concat(doubles(t, 1, 30), writeFile(t, "question,answer\nUnanswered,\nLast,1\n")), nil
+		return shardsOf(slices.Concat(doubles(t, 1, 30), writeFile(t, "question,answer\nUnanswered,\nLast,1\n")))
 	}
 	s := open(t, Config{Data: []string{"a/b:main"}, EvalData: []string{"c/d"}, ValidData: []string{"e/f"}, Fetch: fetch})
 	if got := fmt.Sprint(asked, s.Sources(), len(rowsOf(s))); got != "[a/b:main train c/d test e/f validation] [b:main] 31" {

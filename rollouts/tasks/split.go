@@ -1,9 +1,6 @@
 package tasks
 
-import (
-	"crypto/sha256"
-	"encoding/binary"
-)
+import "starling/rollouts/tasks/internal/dataset"
 
 // A Split says what a question may be used for.
 type Split int
@@ -25,9 +22,10 @@ func (s Split) String() string {
 	return "train"
 }
 
-func splitOf(problem string) Split {
-	sum := sha256.Sum256([]byte("starling split 1\x00" + problem))
-	switch binary.BigEndian.Uint64(sum[:]) % 20 {
+func splitOf(problem string) Split { return splitOfHash(dataset.HashProblem(problem)) }
+
+func splitOfHash(hash uint64) Split {
+	switch hash % 20 {
 	case 0:
 		return Validation
 	case 1:

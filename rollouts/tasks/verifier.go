@@ -11,8 +11,8 @@ import (
 // command it is the one that suits the answer, for lenient figures, or nil.
 func verifierOf(row *dataset.Row, file dataset.Verifier) (dataset.Verifier, verify.Verifier) {
 	name := row.Verifier
-	if file == dataset.Math && name != dataset.Choice {
-		name = dataset.Math
+	if (file == dataset.Math || file == dataset.Choices) && name != dataset.Choice {
+		name = file
 	}
 	accepts := buildVerifier(name, row.Answer, row)
 	if len(row.Aliases) == 0 {
@@ -36,6 +36,8 @@ func buildVerifier(name dataset.Verifier, answer string, row *dataset.Row) verif
 		return verify.Countdown(row.Puzzle.Numbers, row.Puzzle.Target)
 	case dataset.Choice:
 		return verify.Choice(answer, row.Turns[len(row.Turns)-1].Content)
+	case dataset.Choices:
+		return verify.Choices(answer)
 	case dataset.Regexp:
 		accepts, _ := verify.Regexp(answer) // reading has checked it
 		return accepts

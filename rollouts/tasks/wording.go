@@ -12,7 +12,6 @@ import (
 const (
 	maxExamples     = 4
 	maxExampleBytes = 400
-	maxLabels       = 100
 )
 
 // These show the form of an answer. They are ours and not the file's, because a model's prompt goes wherever the model goes.
@@ -29,20 +28,19 @@ var (
 // file's rows or, if that is zero, invented ones.
 func (f *file) frame(system string, rows int) {
 	f.framing, f.maxTokens = &framing{}, reasoningTokens
-	longest, multiline, classes := 0, false, ""
-	for _, row := range f.Rows {
-		longest, multiline = max(longest, len(row.Answer)), multiline || strings.Contains(row.Answer, "\n")
-	}
+	classes := ""
 	switch {
 	case f.Verifier == dataset.Command:
 	case f.Verifier == dataset.Choice:
 		f.framing.instruction, f.maxTokens = "Answer with the letter of the right option.", choiceTokens
 		f.framing.examples = choiceExamples
+	case f.Verifier == dataset.Choices:
+		f.framing.instruction, f.maxTokens = "Answer with the letters of all the right options, separated by commas.", choiceTokens
 	case f.Verifier == dataset.Math:
 		f.framing.reasoned, f.framing.examples, f.maxTokens = true, numberExamples, mathTokens
 	case f.Verifier == dataset.Number:
 		f.framing.reasoned, f.framing.examples = true, numberExamples
-	case f.Verifier != dataset.Text, multiline: // only tags can hold several lines
+	case f.Verifier != dataset.Text, f.Multiline: // only tags can hold several lines
 		f.framing.reasoned = true
 	default:
 		f.framing.examples, f.framing.chatExamples = textExamples, true
@@ -50,7 +48,7 @@ func (f *file) frame(system string, rows int) {
 			classes, f.framing.examples = "Reply with one of: "+strings.Join(labels, ", ")+".", classExamples(labels)
 			f.classes = true
 		}
-		f.framing.instruction, f.maxTokens = cmp.Or(classes, "Reply with the answer alone."), min(longest+8, 1024)
+		f.framing.instruction, f.maxTokens = cmp.Or(classes, "Reply with the answer alone."), min(f.LongestAnswer+8, 1024)
 	}
 	if system != "" { // the user's instruction may ask for anything
 		if classes != "" {
@@ -77,7 +75,9 @@ func classExamples(labels []string) (examples []example) {
 
 // rowExamples are up to n short training rows with unlike answers.
 func (f *file) rowExamples(n int) (examples []example) {
-	for _, row := range f.splits[Train] {
+	const searched = 100_000 // rows, so that a large file of long rows is not read through
+	for _, i := range f.splits[Train][:min(len(f.splits[Train]), searched)] {
+		row := f.Row(int(i))
 		e := example{row.Turns[0].Content, row.Answer}
 		repeated := slices.ContainsFunc(examples, func(shown example) bool { return shown.answer == e.answer })
 		if len(row.Turns) > 1 || e.answer == "" || repeated || len(e.question)+len(e.answer) > maxExampleBytes {
@@ -93,12 +93,7 @@ func (f *file) rowExamples(n int) (examples []example) {
 // labels returns the answers, if they are a few that recur, as classes do. An answer that only one row has
 // is that row's own text and no class, so it is listed only where rows may be shown.
 func (f *file) labels(showRows bool) []string {
-	rows := map[string]int{}
-	for _, row := range f.Rows {
-		if rows[row.Answer]++; len(rows) > min(maxLabels, len(f.Rows)/3) {
-			return nil
-		}
-	}
+	rows := maps.Clone(f.Classes())
 	maps.DeleteFunc(rows, func(_ string, n int) bool { return n == 1 && !showRows })
 	return slices.Sorted(maps.Keys(rows))
 }

@@ -125,7 +125,7 @@ func (r repo) refusal(response *http.Response) error {
 	case status != http.StatusUnauthorized && status != http.StatusForbidden:
 		return fmt.Errorf("%s answered %s for %s", r.endpoint, answer, r)
 	case status == http.StatusUnauthorized && r.token != "":
-		advice = "check the spelling; if it is gated or private, your token has expired or lacks access, so renew HF_TOKEN"
+		advice = "check the spelling; if it is gated or private, your token has expired or lacks access, so " + r.renewal()
 	case gated:
 		advice = "it is gated, so accept its terms on its page, and set HF_TOKEN to a token of that account"
 	}

@@ -15,6 +15,7 @@ import (
 // settings holds what the environment says, read as huggingface_hub reads it.
 type settings struct {
 	cache, endpoint, token string
+	tokenVariable          string // that gave the token; empty for a stored one
 	offline                bool
 	lookupTimeout          time.Duration // for a file's metadata
 	stallTimeout           time.Duration // for the next bytes of a download
@@ -28,10 +29,12 @@ func settingsFromEnvironment() (settings, error) {
 	if err != nil {
 		return settings{}, fmt.Errorf("there is nowhere to keep models (%w): set HF_HOME", err)
 	}
+	token, variable := token(home)
 	return settings{
 		cache:         cache,
 		endpoint:      strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
-		token:         token(home),
+		token:         token,
+		tokenVariable: variable,
 		offline:       isSet("HF_HUB_OFFLINE") || isSet("TRANSFORMERS_OFFLINE"),
 		lookupTimeout: seconds("HF_HUB_ETAG_TIMEOUT", 10),
 		stallTimeout:  seconds("HF_HUB_DOWNLOAD_TIMEOUT", 30),
@@ -41,19 +44,30 @@ func settingsFromEnvironment() (settings, error) {
 }
 
 // token is HF_TOKEN, or else what `hf auth login` stored.
-func token(home string) string {
+func token(home string) (token, variable string) {
 	if isSet("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
-		return ""
+		return "", ""
 	}
-	if token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
-		return token
+	for _, variable := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"} {
+		if token := strings.TrimSpace(os.Getenv(variable)); token != "" {
+			return token, variable
+		}
 	}
 	path, err := expandHome(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token")))
 	if err != nil {
-		return ""
+		return "", ""
 	}
 	stored, _ := os.ReadFile(path) // most users have none
-	return strings.TrimSpace(string(stored))
+	return strings.TrimSpace(string(stored)), ""
+}
+
+// renewal says how to get a token that works. A variable would hide a new login. A token from a login in the browser
+// expires by design, and any `hf` command that uses it renews it.
+func (s settings) renewal() string {
+	if s.tokenVariable != "" {
+		return "renew " + s.tokenVariable
+	}
+	return "run `hf auth whoami`, which renews a login, or else `hf auth login --force`"
 }
 
 func expandHome(path string) (string, error) {

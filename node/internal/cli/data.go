@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -27,7 +28,7 @@ func (a *app) dataCommand() *cobra.Command {
 
 // openData reads questions for a command that runs no node, fetching any that are on the Hub.
 func (a *app) openData(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
-	c.Fetch = func(ctx context.Context, name, split string) ([]string, error) {
+	c.Fetch = func(ctx context.Context, name, split string) iter.Seq2[string, error] {
 		return engine.FetchDataset(ctx, name, split, a.downloads())
 	}
 	return tasks.Open(ctx, c)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -50,9 +49,9 @@ func (a *app) dataGradeCommand() *cobra.Command {
 
 // gradeInput keeps every reward worker busy, and prints each result as soon as those before it are out.
 func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
-	var rows []tasks.Question
-	for _, file := range set.Files() {
-		rows = slices.AppendSeq(rows, file.Questions)
+	files, rows := set.Files(), 0
+	for _, file := range files {
+		rows += file.Rows
 	}
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(set.RewardWorkers())
@@ -60,7 +59,7 @@ func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
 	close(previous)
 	count := 0
 	inputErr := eachLine(ctx, a.stdin, func(line []byte) error {
-		row, completion, err := parseGradeLine(line, len(rows))
+		row, completion, err := parseGradeLine(line, rows)
 		if err != nil {
 			return err
 		}
@@ -68,7 +67,7 @@ func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
 		number, turn, printed := count, previous, make(chan struct{})
 		previous = printed
 		work.Go(func() error {
-			result, err := gradeLine(ctx, rows[row-1], completion)
+			result, err := gradeLine(ctx, questionAt(files, row-1), completion)
 			select {
 			case <-turn:
 			case <-ctx.Done():
@@ -89,6 +88,14 @@ func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
 		return err
 	}
 	return inputErr
+}
+
+// questionAt counts rows from 0, on through the files.
+func questionAt(files []tasks.File, row int) tasks.Question {
+	for row >= files[0].Rows {
+		files, row = files[1:], row-files[0].Rows
+	}
+	return files[0].Question(row)
 }
 
 func gradeLine(ctx context.Context, q tasks.Question, completion string) (gradedLine, error) {

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 
 	"starling/engine"
@@ -126,7 +127,7 @@ func (r *Run) thinks(m settings.Model) bool {
 func Questions(ctx context.Context, c tasks.Config, log *slog.Logger, progress func(string, int64, int64)) (*tasks.Set, error) {
 	c.Log = cmp.Or(c.Log, log)
 	if c.Fetch == nil {
-		c.Fetch = func(ctx context.Context, name, split string) ([]string, error) {
+		c.Fetch = func(ctx context.Context, name, split string) iter.Seq2[string, error] {
 			return engine.FetchDataset(ctx, name, split, progress)
 		}
 	}

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,6 +20,7 @@ const (
 	Math      Verifier = "math"
 	Text      Verifier = "text"
 	Choice    Verifier = "choice"
+	Choices   Verifier = "choices" // several options are right together
 	Regexp    Verifier = "regex"
 	Countdown Verifier = "countdown"
 	Command   Verifier = "command"
@@ -46,13 +46,15 @@ func (r *Row) setAnswer(value any, verifier Verifier) error {
 	}
 	_, r.typed = list[0].(json.Number)
 	r.Answer = texts[0]
-	r.Aliases = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(texts[1:]))), func(text string) bool { return text == r.Answer })
+	if len(texts) > 1 {
+		r.Aliases = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(texts[1:]))), func(text string) bool { return text == r.Answer })
+	}
 	if len(r.Aliases) > 0 && (r.typed || !slices.ContainsFunc(texts, isNoLetter)) {
 		return errors.New("is a list whose items may each be right, or only together; write it as one text, or judge with --reward-command")
 	}
 	if verifier != Regexp && strings.ContainsAny(r.Answer, `#\<`) {
 		if final, ok := verify.Marked(r.Answer); ok {
-			r.Answer, r.marked = strings.Clone(final), true
+			r.Answer, r.marked = final, true
 		}
 	}
 	switch {
@@ -100,104 +102,7 @@ func (r *Row) setCommandAnswer(value any) (err error) {
 	return err
 }
 
-// settleAnswers gives every row that lacks one its verifier, and its answer's canonical spelling.
-func (f *File) settleAnswers(o Options) (err error) {
-	guessed, kind, formulas := o.Verifier == "" || o.Verifier == Math, o.Verifier, false
-	if guessed {
-		if kind, formulas = f.guessVerifier(); kind == Number || formulas || o.Verifier == Math {
-			formulas = f.joinRoots() || formulas
-		}
-	}
-	if f.Verifier = kind; formulas || o.Verifier == Math {
-		f.Verifier = Math
-	}
-	if kind == Number {
-		return f.settleNumbers(o)
-	}
-	for i := range f.Rows {
-		row := &f.Rows[i]
-		switch row.Verifier = cmp.Or(row.Verifier, kind); row.Verifier {
-		case Choice:
-			letter, ok := verify.ParseChoice(row.Answer)
-			if !ok {
-				return row.Place.Wrap(fmt.Errorf("the answer %.40q is not a letter from A to J; correct it or give --verifier text", row.Answer))
-			}
-			row.Answer = letter
-		case Regexp:
-			for _, pattern := range append([]string{row.Answer}, row.Aliases...) {
-				if _, err := verify.Regexp(pattern); err != nil {
-					return row.Place.Wrap(fmt.Errorf("the answer is not a regular expression: %w", err))
-				}
-			}
-		case Text:
-			// A number among texts is still a number, and so the same row as in a file of numbers.
-			if canonical, ok := canonicalNumber(row.Answer); ok && guessed {
-				row.Answer, row.Verifier = canonical, Number
-			}
-		}
-	}
-	return nil
-}
-
-// joinRoots makes one answer of each list of unequal values, such as an equation's roots, and reports whether there was any.
-func (f *File) joinRoots() (joined bool) {
-	noValue := func(text string) bool { _, isNumber := readAmount(text); return !isNumber && !verify.IsFormula(text) }
-	for i := range f.Rows {
-		row := &f.Rows[i]
-		if len(row.Aliases) == 0 || noValue(row.Answer) || slices.ContainsFunc(row.Aliases, noValue) ||
-			slices.ContainsFunc(row.Aliases, func(alias string) bool { return !verify.Differs(alias, row.Answer) }) {
-			continue
-		}
-		row.Answer, row.Aliases = row.Answer+", "+strings.Join(row.Aliases, ", "), nil
-		if !joined {
-			f.notef("%s: a list of unequal values, here %.40q, is right only as a whole; with --verifier number each is", row.Place, row.Answer)
-		}
-		joined = true
-	}
-	return joined
-}
-
-// guessVerifier returns the kind of most answers, and whether they are mathematics that needs Math.
-func (f *File) guessVerifier() (kind Verifier, math bool) {
-	if f.Rows[0].Puzzle != nil {
-		return Countdown, false
-	} else if !slices.ContainsFunc(f.Rows, func(r Row) bool { return isNoLetter(r.Answer) }) {
-		return Choice, false
-	}
-	numbers, either, binary := 0, 0, true
-	for _, row := range f.Rows {
-		_, isNumber := readAmount(row.Answer)
-		plain := isNumber && !strings.ContainsAny(row.Answer, `\^`) // "-4,3" may be -4.3
-		isFormula := !plain && (row.Answer[0] == '\\' || verify.IsFormula(row.Answer) || Padded.MatchString(row.Answer))
-		if isNumber = isNumber || isQuantity(row.Answer); isNumber {
-			numbers++
-		}
-		if isNumber || isFormula {
-			either++
-		}
-		math, binary = math || isFormula, binary && strings.Trim(row.Answer, "01") == ""
-	}
-	if kind = Text; 2*numbers > len(f.Rows) {
-		kind = Number
-	}
-	return kind, math && 3*either >= len(f.Rows) && !binary // in strings of bits, zeros in front count
-}
-
 func isNoLetter(answer string) bool {
-	_, ok := verify.ParseChoice(answer)
-	return !ok
+	letter, ok := verify.ParseChoice(answer)
+	return !ok || !strings.Contains(firstLetters, letter)
 }
-
-// isQuantity reports whether an answer is a fraction, or a number with a unit.
-func isQuantity(answer string) bool {
-	_, ok := verify.ParseNumber(answer)
-	return ok && !code.MatchString(answer) && !qualified.MatchString(answer)
-}
-
-// qualified matches a number whose suffix is no unit to ignore: "12 April" is
-// not "12 March", "3 am" is not "3 pm", and "2" is not "2n".
-var qualified = regexp.MustCompile(`^-?[\d.,]+(?:[abnqrz]|M|bn|(?i: ?(?:[ap]\.?m|b\.?c|bce|a\.?d|ce|` +
-	`jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)))\.?$`)
-
-// code matches what begins like a number but is compared letter by letter: "007", "1f", "2nd".
-var code = regexp.MustCompile(`^(?:0\d|\d+(?:[a-fA-F]+|st|nd|rd|th)$)`)

@@ -15,6 +15,7 @@ type selector struct {
 	name     string
 	columns  []string
 	literals []string // around the columns of a template; nil for a lone column
+	lettered []string // the columns of a template whose lists are options
 }
 
 var placeholder = regexp.MustCompile(`\{\{|\}\}|\{[^{}]+\}`)
@@ -32,6 +33,7 @@ func hints(o Options) table.Hints {
 	known := slices.Concat(named, promptNames, answerNames, doubtfulNames)
 	return table.Hints{
 		IsColumn: func(name string) bool { return slices.Contains(known, foldName(name)) },
+		Partial:  o.FirstRows > 0,
 		ByNumber: o.Prompt != "" && len(named) == 0 && (o.Answer != "" || o.Verifier == Command),
 	}
 }
@@ -114,16 +116,16 @@ func (s *selector) value(fields map[string]any) (any, error) {
 		case s.literals == nil:
 			return value, nil
 		}
-		text, err := templateText(value)
-		if err != nil {
-			return nil, fmt.Errorf("the column %q %w", column, err)
+		text := linesOf(value)
+		if slices.Contains(s.lettered, column) {
+			text = letteredOr(value, text)
 		}
 		filled.WriteString(s.literals[i] + text)
 	}
 	return filled.String() + s.literals[len(s.columns)], nil
 }
 
-// lookUp finds a column whatever its letter case and padding. Dots lead into objects.
+// lookUp finds a column whatever its letter case and padding. Dots lead into objects, and into lists, counting from 0.
 func lookUp(fields map[string]any, name string) (value any, matches int) {
 	if value, ok := fields[name]; ok {
 		return value, 1
@@ -136,11 +138,26 @@ func lookUp(fields map[string]any, name string) (value any, matches int) {
 	}
 	if outer, inner, dotted := strings.Cut(name, "."); matches == 0 && dotted {
 		if parent, n := lookUp(fields, outer); n == 1 {
-			object, _ := structured(parent).(map[string]any)
-			return lookUp(object, inner)
+			return lookUp(membersOf(structured(parent)), inner)
 		}
 	}
 	return value, matches
 }
 
-func foldName(name string) string { return strings.ReplaceAll(strings.ToLower(clean(name)), " ", "_") }
+func membersOf(value any) map[string]any {
+	members, _ := value.(map[string]any)
+	if list, ok := value.([]any); ok {
+		members = make(map[string]any, len(list))
+		for i, item := range list {
+			members[strconv.Itoa(i)] = item
+		}
+	}
+	return members
+}
+
+func foldName(name string) string {
+	if !isWords(name) { // most names are, and this runs for every row
+		name = clean(name)
+	}
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), " ", "_")
+}

@@ -1,19 +1,17 @@
 // Package dataset turns a table's rows into prompts and answers in one canonical
 // form, so that the same row is the same on every node, whatever file it came from.
+//
+// A file is read in three steps. Its rows are counted, so that a limit is met before any memory is spent. They are
+// copied to a private store, while a survey gathers what only the whole file can tell, such as its verifier. Then
+// they are checked and indexed. Only the index stays in memory, and a later change to the file changes nothing.
 package dataset
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
+	"iter"
 	"slices"
-	"strings"
-
-	"golang.org/x/text/unicode/norm"
 
 	"starling/rollouts/tasks/internal/table"
 )
@@ -26,20 +24,31 @@ type Options struct {
 	Prompt, Answer string   // a column's name, its number, or a template
 	Verifier       Verifier // Command makes the answer optional, and keeps whole rows
 	Decimal        string   // "point" or "comma"
-	Published      bool     // the user cannot edit it, so classes get their names and unanswered rows are left out
+	Published      bool     // the user cannot edit it, so classes get their names and a few faulty rows are left out
+	FirstRows      int      // read only so many; 0 is all
+	MaxMemory      int64    // bytes for the index; 0 is no limit
 }
 
-// A File is what was read, and how.
+// A File is what was read, and how. It is safe for concurrent use.
 type File struct {
 	Format         string
 	Columns        []string
 	Prompt, Answer string   // what was chosen
 	Verifier       Verifier // of most rows
 	Notes          []string
-	Rows           []Row
+	Summary
 
-	separator  byte
-	unanswered []table.Place
+	Keys []Key // of each row, in file order
+	// Distinct lists rows in the order of their IDs, so that file order does not matter. Of rows with one ID it has
+	// the first and, under Command, also those that differ in another column.
+	Distinct []int32
+
+	options   Options
+	separator byte
+	selection *selection
+	plan      plan
+	store     store
+	leftOut   leftOut
 }
 
 // A Turn is one message of a prompt. It is the same type as tasks.Message.
@@ -68,118 +77,140 @@ type Row struct {
 	options *options
 }
 
-// Read reads every row of a file, or of a data set's shards, or fails with the row and the cause.
-func Read(ctx context.Context, shards []string, o Options) (*File, error) {
-	f, number := &File{}, int32(0)
-	var chosen *selection
-	for _, path := range shards {
-		t, err := table.Open(path, hints(o))
-		if err != nil {
-			return nil, err
-		}
-		f.Format, f.Columns, f.separator, f.Notes = t.Format, t.Columns, t.Separator, append(f.Notes, t.Notes...)
-		for record, err := t.Next(); err != io.EOF; record, err = t.Next() {
-			if number++; number > MaxRows {
-				return nil, fmt.Errorf("it has more than the limit of %d rows; split it and give --data once for each part", MaxRows)
-			}
-			record.Place.Row = number
-			if err == nil && chosen == nil {
-				if chosen, err = f.choose(o, record.Fields); err != nil && t.Separator != 0 {
-					return nil, err // the header's fault, not the row's
-				}
-			}
-			if err == nil {
-				err = f.add(chosen, record, o, t.Classes[f.Answer])
-			}
-			if err := cmp.Or(err, ctx.Err()); err != nil {
-				return nil, record.Place.Wrap(err)
-			}
-		}
-	}
-	if err := f.checkRows(o); err != nil {
-		return nil, err
-	}
-	if err := f.settleOptions(chosen.options, o.Prompt != ""); err != nil {
-		return nil, err
-	}
-	return f, f.settleAnswers(o)
+// question returns the last turn's text.
+func (r *Row) question() string { return r.Turns[len(r.Turns)-1].Content }
+
+// Path is the shards of a lone file.
+func Path(path string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) { yield(path, nil) }
 }
 
-func (f *File) checkRows(o Options) error {
-	if n := len(f.unanswered); n > 0 && o.Published && n < len(f.Rows) {
-		f.notef("%d rows have no answer and are left out, such as %s", n, f.unanswered[0])
-	} else if n == 1 {
-		return f.unanswered[0].Wrap(fmt.Errorf("the answer (%s) %w", f.Answer, errEmpty))
-	} else if n > 1 {
-		return f.unanswered[0].Wrap(fmt.Errorf("the answer (%s) %w, as with %d more: %s; or choose another column with --answer",
-			f.Answer, errEmpty, n-1, f.unanswered[1:min(n, 11)]))
+// Read reads a file, or a data set's shards, or fails with the row and the cause.
+// It asks for a second shard only once the first has the columns that it needs.
+func Read(ctx context.Context, paths iter.Seq2[string, error], o Options) (*File, error) {
+	f := &File{options: o}
+	shards, err := f.open(ctx, paths)
+	var s *survey
+	if err == nil {
+		s, err = f.copyRows(ctx, shards)
 	}
-	if len(f.Rows) == 0 && f.separator != 0 {
-		return fmt.Errorf("it has no rows below the header %.200q", strings.Join(f.Columns, ", "))
-	} else if len(f.Rows) == 0 {
-		return errors.New("it has no rows")
+	for _, shard := range shards {
+		if closeErr := shard.Close(); closeErr != nil { // a change to the file explains any other error
+			err = closeErr
+		}
 	}
-	if last := f.Rows[len(f.Rows)-1]; f.separator != 0 && totals.MatchString(last.Turns[0].Content) {
-		return last.Place.Wrap(fmt.Errorf("%q looks like a row of totals, not a question; remove it", last.Turns[0].Content))
+	if err == nil {
+		err = f.decide(ctx, s)
+	}
+	if err == nil {
+		err = f.index(ctx, s.rows)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// A shard is an open file, and how many of its rows are to be read.
+type shard struct {
+	*table.Table
+	rows int
+}
+
+// open counts the rows and chooses the columns. With an error, too, it returns the shards to close.
+func (f *File) open(ctx context.Context, paths iter.Seq2[string, error]) (shards []shard, err error) {
+	total, wanted := 0, MaxRows+1
+	if f.options.FirstRows > 0 {
+		wanted = min(wanted, f.options.FirstRows)
+	}
+	for path, err := range paths {
+		var s shard
+		if err == nil {
+			s.Table, err = table.Open(path, hints(f.options))
+		}
+		if err != nil {
+			return shards, err
+		}
+		f.Format, f.Columns, f.separator, f.Notes = s.Format, s.Columns, s.Separator, append(f.Notes, s.Notes...)
+		s.rows, err = s.Count(ctx, wanted-total)
+		if shards, total = append(shards, s), total+s.rows; err == nil {
+			err = f.checkCount(total)
+		}
+		if err == nil && f.selection == nil && s.rows > 0 {
+			err = f.chooseColumns(s)
+		}
+		if err != nil {
+			return shards, err
+		} else if total == wanted {
+			f.notef("only the first %d rows are read, as --max-rows says", total)
+			break
+		}
+	}
+	if total == 0 && f.separator != 0 {
+		return shards, fmt.Errorf("it has no rows below the header %.200q", f.Columns[:min(len(f.Columns), 12)])
+	} else if total == 0 {
+		return shards, errors.New("it has no rows")
+	}
+	return shards, nil
+}
+
+// bytesPerRow is the memory that a row's part of the index takes, with the room that the garbage collector wants.
+const bytesPerRow = 112
+
+// Memory returns how many bytes the file keeps in memory.
+func (f *File) Memory() int64 { return bytesPerRow * int64(len(f.Keys)) }
+
+func (f *File) checkCount(rows int) error {
+	switch allowed := f.options.MaxMemory; {
+	case rows > MaxRows:
+		return fmt.Errorf("it has more than the limit of %d rows; read its start with --max-rows, "+
+			"or split it and give --data once for each part", MaxRows)
+	case allowed > 0 && bytesPerRow*int64(rows) > allowed:
+		return fmt.Errorf("the index of its %d rows needs %.1f MB, which is more than --max-memory leaves; raise that, or give --max-rows",
+			rows, bytesPerRow*float64(rows)/1e6)
 	}
 	return nil
 }
 
-var totals = regexp.MustCompile(`(?i)^(?:(?:grand |sub)?totals?|summe|gesamt):?$`)
-
-func (f *File) add(s *selection, record table.Row, o Options, classes []string) (err error) {
-	row, fields := Row{Place: record.Place}, record.Fields
-	row.TemplateOptions, _ = structured(fields["chat_template_kwargs"]).(map[string]any)
-	row.Tools = readTools(fields["tools"])
-	var answer any
-	if s.prompt != nil {
-		if row.Turns, answer, err = s.prompt.conversation(fields); err == nil {
-			err = row.addContext(s, fields)
-		}
+// chooseColumns goes by a shard's first rows.
+func (f *File) chooseColumns(s shard) (err error) {
+	const headRows, headBytes = 100, 2 * table.MaxRowBytes
+	var head []map[string]any
+	var places []table.Place
+	size := 0
+	for record, err := range s.Records() {
 		if err != nil {
 			return err
 		}
-	}
-	if s.answer != nil {
-		if answer, err = s.answer.value(fields); err != nil && o.Verifier != Command {
-			return err
+		if fields, err := s.Fields(record); err == nil {
+			head, places, size = append(head, fields), append(places, record.Place), size+record.Size
+		} else if !f.options.Published && head == nil || int(record.Place.Row) == s.rows && head == nil {
+			return record.Place.Wrap(err)
+		}
+		if len(head) == headRows || size > headBytes || int(record.Place.Row) == s.rows {
+			break
 		}
 	}
-	if number, ok := answer.(json.Number); ok && o.Published && classes != nil {
-		answer = nil // as for -1, a label that is withheld
-		if class, err := number.Int64(); err == nil && class >= 0 && class < int64(len(classes)) {
-			answer = classes[class]
-		}
-	}
-	switch {
-	case s.puzzle:
-		err = row.setPuzzle(fields)
-	case o.Verifier == Command:
-		row.Fields, err = fields, row.setCommandAnswer(answer)
-	default:
-		if list, ok := spelledList(answer); ok && slices.Contains(listNames, f.Answer) && o.Verifier != Text && o.Verifier != Regexp {
-			answer = list
-		}
-		if err = row.setAnswer(answer, o.Verifier); errors.Is(err, errEmpty) {
-			f.unanswered = append(f.unanswered, row.Place)
+	notes := slices.Clip(f.Notes)
+	for i := range head { // in a published set, the first row may be one to leave out
+		var fault error
+		f.Notes = notes
+		if f.selection, fault = f.choose(f.options, head[i:]); fault == nil {
 			return nil
-		} else if err != nil {
-			return fmt.Errorf("the answer (%s) %w", f.Answer, err)
 		}
-		row.options, err = readOptions(s.options, fields, row.Answer)
+		_, badPrompt := errors.AsType[promptError](fault)
+		if err == nil && (badPrompt || f.separator == 0) {
+			err = places[i].Wrap(fault)
+		} else if err == nil {
+			err = fault // the header's, not the row's
+		}
+		if !badPrompt || !f.options.Published {
+			break
+		}
 	}
-	f.Rows = append(f.Rows, row)
 	return err
 }
 
 func (f *File) notef(format string, args ...any) {
 	f.Notes = append(f.Notes, fmt.Sprintf(format, args...))
-}
-
-var invisible = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ", "\ufeff", "", "\x00", "")
-
-// clean removes the differences that saving a text in another program makes.
-// The result shares no memory with the file, which can then be freed.
-func clean(text string) string {
-	return strings.Clone(strings.TrimSpace(norm.NFC.String(invisible.Replace(text))))
 }

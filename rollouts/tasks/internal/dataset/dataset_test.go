@@ -35,7 +35,7 @@ func readContent(t *testing.T, content string, o Options) (*File, error) {
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Read(t.Context(), []string{path}, o)
+	return Read(t.Context(), Path(path), o)
 }
 
 // outcome describes the rows or the error.
@@ -46,7 +46,8 @@ func outcome(t *testing.T, content string, o Options) string {
 		return "error: " + err.Error()
 	}
 	var rows []string
-	for _, row := range f.Rows {
+	for i := range f.Keys {
+		row := f.Row(i)
 		prompt := row.Turns[0].Content
 		if len(row.Turns) > 1 {
 			prompt = fmt.Sprint(row.Turns)
@@ -95,8 +96,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":             edit(cleanCSV, "\n", "\r\n"),
 		"CR":               edit(cleanCSV, "\n", "\r"),
 		"UTF-16":           encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), cleanCSV),
-		"UTF-16, unmarked": encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), cleanJSONL),
-		"Windows-1252":     encoded(charmap.Windows1252, semicolons),
 		"JSON Lines":       cleanJSONL,
 		"joined files":     edit(cleanJSONL, "51}\n", "51.0}\r\n\n\ufeff"),
 		"JSON":             array,
@@ -185,13 +184,15 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{cleanCSV, Options{Decimal: "comma"}, `line 3 (row 2): the answer "1200.5" does not fit`},
 		{cleanCSV, Options{Verifier: Choice}, `line 2 (row 1): the answer "51" is not a letter`},
 		{"input,target\na,(\n", Options{Verifier: Regexp}, "line 2 (row 1): the answer is not a regular expression"},
-		{cleanCSV + "caf\xe9,1\n", Options{}, "line 6: the text is neither UTF-8 nor Windows-1252"},
-		{encoded(charmap.Windows1251, "input,target\nПривет,мир\n"), Options{}, "line 2: the text is neither"},
+		{cleanCSV + "caf\xe9,1\n", Options{}, "line 6 (row 4): the text is not UTF-8"},
+		{encoded(charmap.Windows1252, cleanJSONL), Options{}, "line 1: the text is not UTF-8"},
+		{encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), cleanJSONL), Options{}, "it holds zero bytes"},
+		{encoded(charmap.Windows1251, "input,target\nПривет,мир\n"), Options{}, "line 2 (row 1): the text is not UTF-8"},
 		{cleanJSONL + `{"question": "q"}`, Options{}, `line 4: it has no column "answer"`},
 		{cleanJSONL + `{"question": "q", "answer": [1, 2]}`, Options{}, "line 4: the answer (answer) is a list"},
 		{cleanJSONL + `{"question": "q", "answer": 1`, Options{}, "line 4: the JSON that starts here is never closed"},
 		{cleanJSONL + "{'question': 'q'}", Options{}, "line 4: the row is not valid JSON"},
-		{cleanJSONL + "17", Options{}, "line 4: 17 is not a JSON object"},
+		{cleanJSONL + "17", Options{}, "line 4: \"17\" is not a JSON object"},
 		{`{"prompt": [{"role": "critic", "content": "x"}], "answer": 1}`, Options{}, "line 1: the prompt (prompt) is a list whose message 1"},
 		{`{"train": [{"a": 1}], "test": [{"a": 2}]}`, Options{}, "it has rows under several keys"},
 		{gzipped(cleanCSV)[:40], Options{}, "its gzip data is damaged"},
@@ -214,7 +215,7 @@ func TestAFilePastTheLimitIsRefusedUnread(t *testing.T) {
 	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, table.MaxBytes+1)); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Read(t.Context(), []string{path}, Options{}); err == nil || !strings.Contains(err.Error(), "limit of 1 GiB") {
+	if _, err := Read(t.Context(), Path(path), Options{}); err == nil || !strings.Contains(err.Error(), "limit of 1 GiB") {
 		t.Error(err)
 	}
 }

@@ -15,19 +15,33 @@ import (
 type numeral struct{ point, comma string }
 
 var (
-	integer       = regexp.MustCompile(`^(?:0|-?[1-9]\d{0,250})$`)
 	pointNumeral  = regexp.MustCompile(`^[-+]?(?:(?:0|[1-9]\d{0,250}|[1-9]\d{0,2}(?:[, ']\d{3}){1,80})(?:\.\d{1,250})?|\.\d{1,250})(?:[eE][-+]?\d{1,3})?$`)
 	dropGrouping  = strings.NewReplacer(",", "", " ", "", "'", "")
 	swapMarks     = strings.NewReplacer(",", ".", ".", ",")
 	typographical = strings.NewReplacer("−", "-", "’", "'", "\u2009", " ")
 )
 
+// isInteger reports whether a text is a whole number in its canonical spelling.
+func isInteger(text string) bool {
+	digits := strings.TrimPrefix(text, "-")
+	return text == "0" || isDigits(digits) && digits[0] != '0'
+}
+
+func isDigits(text string) bool {
+	const most = 250
+	return text != "" && len(text) <= most && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+}
+
 // canonicalNumber spells a number with a decimal point in its shortest plain form: 51 for 51.0 or 5.1e1.
 func canonicalNumber(text string) (string, bool) {
-	if integer.MatchString(text) {
+	if isInteger(text) {
 		return text, true
 	}
-	if !pointNumeral.MatchString(text) {
+	whole, fraction, _ := strings.Cut(text, ".")
+	if isInteger(whole) && isDigits(fraction) && !strings.HasSuffix(fraction, "0") { // most decimals, and far quicker
+		return text, true
+	}
+	if !hasDigit(text) || !pointNumeral.MatchString(text) {
 		return "", false
 	}
 	value, _ := new(big.Rat).SetString(dropGrouping.Replace(text))
@@ -36,7 +50,7 @@ func canonicalNumber(text string) (string, bool) {
 }
 
 func readNumeral(text string) (n numeral, ok bool) {
-	if integer.MatchString(text) {
+	if isInteger(text) {
 		return numeral{text, text}, true
 	}
 	text = typographical.Replace(width.Fold.String(text))
@@ -52,54 +66,37 @@ func readAmount(text string) (numeral, bool) {
 	if n, ok := readNumeral(text); ok {
 		return n, true
 	}
+	if !hasDigit(text) {
+		return numeral{}, false
+	}
 	if m := amount.FindStringSubmatch(text); m != nil && (isQuantity(text) || isQuantity(swapMarks.Replace(text))) {
 		return readNumeral(m[1])
 	}
 	return numeral{}, false
 }
 
-// settleNumbers spells the numbers canonically. Among them anything
+// settleNumber spells a row of a file of numbers canonically. There anything
 // but a formula is more likely a mistake than an answer.
-func (f *File) settleNumbers(o Options) error {
-	comma, err := f.decimalComma(o)
-	if err != nil {
-		return err
+func (f *File) settleNumber(r *Row) error {
+	r.Verifier = cmp.Or(r.Verifier, Number)
+	n, bare := readNumeral(r.Answer)
+	canonical, comma := n.point, f.plan.comma
+	if comma && !r.typed && !r.marked {
+		canonical = n.comma
 	}
-	texts := 0
-	var unrounded *Row
-	for i := range f.Rows {
-		row := &f.Rows[i]
-		row.Verifier = cmp.Or(row.Verifier, Number)
-		n, bare := readNumeral(row.Answer)
-		canonical := n.point
-		if comma && !row.typed && !row.marked {
-			canonical = n.comma
-		}
-		switch {
-		case row.Verifier == Choice:
-		case canonical != "":
-			if row.Answer = canonical; unrounded == nil && len(canonical) > maxPlaces && longFraction.MatchString(canonical) {
-				unrounded = row
-			}
-		case bare && !row.marked && (comma || f.Verifier != Math):
-			return row.Place.Wrap(fmt.Errorf("the answer %q does not fit --decimal %s; correct one of them", row.Answer, o.Decimal))
-		case comma && strings.ContainsAny(row.Answer, ".,") && isQuantity(swapMarks.Replace(row.Answer)):
-			row.Answer = swapMarks.Replace(row.Answer)
-		case isQuantity(row.Answer):
-		case f.Verifier == Math:
-			row.Verifier = Text
-		case o.Verifier == Number || row.marked || strings.ContainsAny(row.Answer, `\^`) || qualified.MatchString(row.Answer):
-			row.Verifier = Text
-			texts++
-		default:
-			return row.Place.Wrap(fmt.Errorf("the answer %.40q is not a number, as most are; correct it, or give --verifier math", row.Answer))
-		}
-	}
-	if texts > 0 {
-		f.notef("%d answers are not numbers, and are compared as text", texts)
-	}
-	if unrounded != nil {
-		f.notef("%s: the answer %.40s must be matched to its last digit; round such answers", unrounded.Place, unrounded.Answer)
+	switch {
+	case r.Verifier == Choice:
+	case canonical != "":
+		r.Answer = canonical
+	case bare && !r.marked && (comma || f.Verifier != Math):
+		return fmt.Errorf("the answer %q does not fit --decimal %s; correct one of them", r.Answer, f.options.Decimal)
+	case comma && strings.ContainsAny(r.Answer, ".,") && isQuantity(swapMarks.Replace(r.Answer)):
+		r.Answer = swapMarks.Replace(r.Answer)
+	case isQuantity(r.Answer):
+	case f.Verifier == Math, f.options.Verifier == Number, r.marked, strings.ContainsAny(r.Answer, `\^`), qualified.MatchString(r.Answer):
+		r.Verifier = Text
+	default:
+		return fmt.Errorf("the answer %.40q is not a number, as most are; correct it, or give --verifier math", r.Answer)
 	}
 	return nil
 }
@@ -107,28 +104,26 @@ func (f *File) settleNumbers(o Options) error {
 // Padded matches a number with zeros in front, as AIME writes them, or with its unit in brackets.
 var Padded = regexp.MustCompile(`^(?:0(\d\d?)|(-?\d[\d.,/]*) \([\pL ]+\))$`)
 
-// An answer with more decimal places is most likely a float that nobody rounded.
-const maxPlaces = 11
+// decimalMarks are the first rows whose answer can have only a decimal point, only a decimal comma, or either.
+type decimalMarks struct{ point, comma, either *Row }
 
-var longFraction = regexp.MustCompile(fmt.Sprintf(`\.\d{%d}\d`, maxPlaces))
+func (m *decimalMarks) add(r *Row, n numeral) {
+	switch {
+	case n.point == n.comma:
+	case n.comma == "":
+		m.point = cmp.Or(m.point, r)
+	case n.point == "":
+		m.comma = cmp.Or(m.comma, r)
+	default:
+		m.either = cmp.Or(m.either, r)
+	}
+}
 
 // decimalComma decides the file's decimal mark from the answers that can be read only one way.
-func (f *File) decimalComma(o Options) (bool, error) {
+func (f *File) decimalComma(marks decimalMarks) (bool, error) {
+	o, point, comma, either := f.options, marks.point, marks.comma, marks.either
 	if o.Decimal != "" {
 		return o.Decimal == "comma", nil
-	}
-	var point, comma, either *Row
-	for i := range f.Rows {
-		row := &f.Rows[i]
-		switch n, _ := readAmount(row.Answer); {
-		case n.point == n.comma || row.typed || row.marked:
-		case n.comma == "":
-			point = cmp.Or(point, row)
-		case n.point == "":
-			comma = cmp.Or(comma, row)
-		default:
-			either = cmp.Or(either, row)
-		}
 	}
 	switch {
 	case f.Verifier == Math && (point != nil || f.separator == 0): // among formulas, "1,3" is a list

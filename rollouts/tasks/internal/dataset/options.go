@@ -10,11 +10,12 @@ import (
 	"strconv"
 	"strings"
 
+	"starling/rollouts/tasks/internal/table"
 	"starling/rollouts/tasks/internal/verify"
 )
 
-// maxOptions is as many as the choice verifier has letters for.
-const maxOptions = 10
+// maxOptions is as many as there are letters.
+const maxOptions = 26
 
 // options are those of one multiple-choice question. One text alone holds them all, lettered as the file likes.
 type options struct{ texts, labels []string }
@@ -41,6 +42,9 @@ var (
 
 // readOptions returns nil if the columns hold no options in this row.
 func readOptions(columns []string, fields map[string]any, answer string) (*options, error) {
+	if len(columns) == 0 {
+		return nil, nil
+	}
 	var texts, labels []any
 	for _, column := range columns {
 		switch value := structured(firstOf(fields, column)).(type) {
@@ -106,23 +110,28 @@ const (
 	byText
 	fromZero
 	fromOne
+	bySeveralLetters
 	ways
 )
 
 // find returns the position of the option that an answer names in one way, or a negative number.
-func (o *options) find(answer string, way int) int {
-	position, err := strconv.Atoi(answer)
-	switch letter, isLetter := verify.ParseChoice(answer); {
-	case way == byText:
+// Of several options, it is the first's.
+func (o *options) find(answer string, way int) (position int) {
+	switch way {
+	case byText:
 		return slices.Index(o.texts, answer)
-	case way == byLabel && slices.Contains(o.labels, answer):
-		position = slices.Index(o.labels, answer)
-	case way == byLabel && isLetter:
-		position = int(letter[0] - 'A')
-	case way == byLabel || err != nil:
-		return -1
-	case way == fromOne:
-		position--
+	case bySeveralLetters:
+		if letters := verify.ParseChoices(answer); o.hasInOrder(letters) {
+			return int(letters[0] - 'A')
+		}
+		return o.findByLabelOrText(answer)
+	case byLabel:
+		position = o.findLabel(answer)
+	default:
+		number, err := strconv.Atoi(answer)
+		if position = number - (way - fromZero); err != nil {
+			return -1
+		}
 	}
 	if position >= len(o.texts) {
 		return -1
@@ -130,51 +139,123 @@ func (o *options) find(answer string, way int) int {
 	return position
 }
 
-// settleOptions shows the options, unless a template has, and turns the answers into their letters.
-func (f *File) settleOptions(columns []string, templated bool) error {
-	var rows []*Row
-	var fits [ways]int
-	most, mentioned := 0, true
-	for i := range f.Rows {
-		if row := &f.Rows[i]; row.options != nil {
-			rows, most = append(rows, row), max(most, len(row.options.texts))
-			mentioned = mentioned && row.mentionsOptions()
-			for way := range fits {
-				fits[way] += min(1, 1+max(-1, row.options.find(row.Answer, way)))
-			}
-		}
+// findLabel takes the file's own label, a letter, or a letter with its option's text.
+func (o *options) findLabel(answer string) int {
+	if position := slices.Index(o.labels, answer); position >= 0 {
+		return position
 	}
-	way := slices.Index(fits[:], slices.Max(fits[:]))
-	named := 2*fits[way] > len(rows) && most > 1
+	letter, text := parseLabel(answer)
+	if letter == "" {
+		return -1
+	}
+	position := int(letter[0] - 'A')
+	if text != "" && (position >= len(o.texts) || !verify.Text(o.texts[position])(text)) {
+		return -1
+	}
+	return position
+}
+
+func (o *options) findByLabelOrText(answer string) int {
+	if position := o.find(answer, byLabel); position >= 0 {
+		return position
+	}
+	return o.find(answer, byText)
+}
+
+// shown returns the options as they stand in a prompt.
+func (o *options) shown() string {
 	switch {
-	case len(rows) == 0, (mentioned || templated) && (way == byText || !named):
-		return nil
-	case !named && len(columns) > 1, most > maxOptions && (way == byText || !named):
+	case o == nil:
+		return ""
+	case len(o.texts) == 1:
+		return o.texts[0]
+	}
+	return lettered(o.texts)
+}
+
+type optionTraits struct {
+	fits      [ways]bool
+	mentioned bool // the prompt holds them all
+	several   bool // the answer names more than one
+	twofold   bool // it names one by its text, and another by its position
+}
+
+func (r *Row) optionTraits() optionTraits {
+	t := optionTraits{mentioned: r.mentionsOptions(), twofold: r.namesTwoOptions()}
+	for way := range t.fits {
+		t.fits[way] = r.options.find(r.Answer, way) >= 0
+	}
+	t.several = t.fits[bySeveralLetters] && !t.fits[byLabel] && !t.fits[byText]
+	return t
+}
+
+type optionSurvey struct {
+	rows, mentioned  int
+	fits             [ways]int
+	most             int // options in a row
+	several, twofold bool
+	first            table.Place
+}
+
+func (s *optionSurvey) add(r *Row, t optionTraits) {
+	if s.rows++; s.rows == 1 {
+		s.first = r.Place
+	}
+	for way, fits := range t.fits {
+		s.fits[way] += int(bit(fits))
+	}
+	s.mentioned, s.most = s.mentioned+int(bit(t.mentioned)), max(s.most, len(r.options.texts))
+	s.several, s.twofold = s.several || t.several, s.twofold || t.twofold
+}
+
+// An optionPlan says what becomes of a row's options. The zero plan leaves the row as it is.
+type optionPlan struct {
+	show  bool // they go after the prompt
+	named bool // the answer names one, and becomes its letter
+	way   int
+}
+
+func (f *File) planOptions(s optionSurvey) (optionPlan, error) {
+	if !s.several {
+		s.fits[bySeveralLetters] = 0
+	}
+	columns, templated := f.selection.options, f.options.Prompt != ""
+	way := slices.Index(s.fits[:], slices.Max(s.fits[:]))
+	named := 2*s.fits[way] > s.rows && s.most > 1
+	switch {
+	case (s.mentioned == s.rows || templated) && (way == byText || !named):
+		return optionPlan{}, nil
+	case !named && len(columns) > 1, s.most > len(firstLetters) && (way == byText || !named): // so many are classes
 		f.noteUnused(columns)
-		return nil
-	case most > maxOptions && way != byLabel:
-		return fmt.Errorf("a row has %d options, past the limit of %d; remove such rows, or judge with --reward-command", most, maxOptions)
-	case named && way == fromZero && fits[fromOne] == len(rows):
-		return rows[0].Place.Wrap(errors.New("the answers look like positions among the options, but may count from 0 or from 1; write them as letters"))
-	case way == byText && fits[fromZero] == len(rows) && slices.ContainsFunc(rows, (*Row).namesTwoOptions):
-		return rows[0].Place.Wrap(errors.New("the answers may be the options' texts or their positions; write them as letters"))
-	case named && way >= fromZero:
+		return optionPlan{}, nil
+	case s.most > maxOptions:
+		return optionPlan{}, fmt.Errorf("a row has %d options, past the limit of %d; remove such rows, or judge with --reward-command", s.most, maxOptions)
+	case named && way == fromZero && s.fits[fromOne] == s.rows:
+		return optionPlan{}, s.first.Wrap(errors.New("the answers look like positions among the options, but may count from 0 or from 1; write them as letters"))
+	case way == byText && s.fits[fromZero] == s.rows && s.twofold:
+		return optionPlan{}, s.first.Wrap(errors.New("the answers may be the options' texts or their positions; write them as letters"))
+	case named && (way == fromZero || way == fromOne):
 		f.notef("the answers are read as positions among the options: %d is A", way-fromZero)
 	}
-	for _, row := range rows {
-		if position := row.options.find(row.Answer, way); named && position >= 0 {
-			row.Answer, row.Aliases, row.Verifier = letterOf(position), nil, Choice
-		} else if named && (!templated || way != byLabel) {
-			return row.Place.Wrap(fmt.Errorf("the answer %.40q does not name one of its options, as most do; correct it or remove the row", row.Answer))
-		}
-		if prompt := &row.Turns[0].Content; !templated && (!row.mentionsOptions() || !lettersListed.MatchString(*prompt)) {
-			shown := row.options.texts[0]
-			if len(row.options.texts) > 1 {
-				shown = lettered(row.options.texts)
-			}
-			row.Stem, *prompt = cmp.Or(row.Stem, *prompt), *prompt+"\n"+shown
-		}
-		row.options = nil
+	return optionPlan{show: !templated, named: named, way: way}, nil
+}
+
+func (p optionPlan) settle(r *Row) error {
+	if r.options == nil {
+		return nil
+	}
+	switch position := r.options.find(r.Answer, p.way); {
+	case !p.named:
+	case position < 0 && (p.show || p.way != byLabel):
+		return fmt.Errorf("the answer %.40q does not name one of its options, as most do; correct it or remove the row", r.Answer)
+	case position < 0:
+	case p.way != bySeveralLetters:
+		r.Answer, r.Aliases, r.Verifier = letterOf(position), nil, Choice
+	case !r.options.hasInOrder(verify.ParseChoices(r.Answer)):
+		r.Answer = letterOf(position)
+	}
+	if prompt := &r.Turns[0].Content; p.show && (!r.mentionsOptions() || !lettersListed.MatchString(*prompt)) {
+		r.Stem, *prompt = cmp.Or(r.Stem, *prompt), *prompt+"\n"+r.options.shown()
 	}
 	return nil
 }

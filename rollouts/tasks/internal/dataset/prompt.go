@@ -39,8 +39,11 @@ func (r *Row) addContext(s *selection, fields map[string]any) error {
 		if column == "" {
 			continue
 		}
-		switch text, err := templateText(firstOf(fields, column)); {
-		case err != nil:
+		value := firstOf(fields, column)
+		_, isObject := value.(map[string]any)
+		switch text := letteredOr(value, linesOf(value)); {
+		case isObject:
+			_, err := scalarText(value)
 			return fmt.Errorf("the column %q %w", column, err)
 		case column == s.input && text != "":
 			r.Turns[0].Content += "\n" + text
@@ -56,7 +59,7 @@ func (r *Row) addContext(s *selection, fields map[string]any) error {
 func conversation(value any) (turns []Turn, reply string, err error) {
 	list, isList := value.([]any)
 	if inner, ok := structured(value).([]any); ok && !isList && len(inner) > 0 {
-		if _, err := readTurn(inner[0]); err == nil {
+		if _, err := readTurn(inner[0]); err == nil || isNestedChat(inner) {
 			list, isList = inner, true
 		}
 	}
@@ -66,6 +69,11 @@ func conversation(value any) (turns []Turn, reply string, err error) {
 			err = errEmpty
 		}
 		return []Turn{{"user", text}}, "", err
+	}
+	if isNestedChat(list) && len(list) == 1 {
+		list = list[0].([]any)
+	} else if isNestedChat(list) {
+		return nil, "", fmt.Errorf("is a list of %d lists of messages, not one conversation; choose one, as in --prompt COLUMN.0", len(list))
 	}
 	for i, item := range list {
 		if turns, err = appendMessage(turns, item); err != nil {
@@ -87,8 +95,23 @@ func conversation(value any) (turns []Turn, reply string, err error) {
 	return turns, reply, nil
 }
 
+func firstItem(value any) any {
+	if list, _ := value.([]any); len(list) > 0 {
+		return list[0]
+	}
+	return nil
+}
+
+func isNestedChat(list []any) bool {
+	_, err := readTurn(firstItem(firstItem(list)))
+	return err == nil
+}
+
 func readTurn(item any) (Turn, error) {
-	message, _ := item.(map[string]any)
+	message, isObject := item.(map[string]any)
+	if !isObject {
+		return Turn{}, errors.New(`is no object with a "role"; for the items as lines of text, give --prompt '{COLUMN}'`)
+	}
 	name, _ := firstOf(message, "role", "from").(string)
 	role := roles[foldName(name)]
 	if role == "" {
@@ -158,15 +181,37 @@ func scalarText(value any) (string, error) {
 
 var wholeWithPoint = regexp.MustCompile(`^(-?\d+)\.0+$`)
 
-// templateText writes 51.0 as 51, and a list as lettered options, one a line.
-func templateText(value any) (string, error) {
-	list, ok := value.([]any)
-	if !ok || len(list) > 26 {
-		text, err := scalarText(value)
-		return wholeWithPoint.ReplaceAllString(text, "$1"), err
+// linesOf writes a value for a template: 51.0 as 51, a list one item a line, and anything deeper as JSON.
+func linesOf(value any) string {
+	list, isList := value.([]any)
+	if !isList {
+		list = []any{value}
 	}
-	texts, err := textsOf(list)
-	return lettered(texts), err
+	lines := make([]string, len(list))
+	for i, item := range list {
+		text, err := scalarText(item)
+		if lines[i] = text; err != nil {
+			lines[i] = clean(spell(item))
+		} else if strings.HasSuffix(text, "0") {
+			lines[i] = wholeWithPoint.ReplaceAllString(text, "$1")
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// letteredOr writes a list, or an object such as {"text": […]}, as lettered options. Of other values it returns the text given.
+func letteredOr(value any, text string) string {
+	if _, err := scalarText(value); err == nil {
+		return text
+	}
+	list, isList := value.([]any)
+	if texts, err := textsOf(list); isList && err == nil && len(texts) <= maxOptions {
+		return lettered(texts)
+	}
+	if o, _ := readOptions([]string{"options"}, map[string]any{"options": value}, ""); o != nil && len(o.texts) <= maxOptions {
+		return lettered(o.texts)
+	}
+	return text
 }
 
 func textsOf(list []any) (texts []string, err error) {

@@ -45,10 +45,16 @@ type selection struct {
 	context, input string    // columns to put before and after the prompt
 	options        []string  // one column with a list, or a column for each
 	puzzle         bool      // the rows are Countdown's, and need no prompt
+	isChat         bool      // the prompt is a conversation
+	noted          []string  // columns that may belong in the prompt, and are left out
 }
 
-// choose settles the columns, going by the first row.
-func (f *File) choose(o Options, first map[string]any) (s *selection, err error) {
+// A promptError is the fault of one row's prompt, and not of the choice of columns.
+type promptError struct{ error }
+
+// choose settles the columns, going by the first rows.
+func (f *File) choose(o Options, head []map[string]any) (s *selection, err error) {
+	first := head[0]
 	s, names := &selection{}, present(promptNames, first)
 	if o.Prompt == "" && slices.Index(names, "instruction") == 0 && slices.Index(names, "input") == 1 {
 		s.input, names = "input", slices.Delete(names, 1, 2)
@@ -61,7 +67,7 @@ func (f *File) choose(o Options, first map[string]any) (s *selection, err error)
 	if s.prompt != nil {
 		f.Prompt = s.prompt.name
 		if turns, reply, err = s.prompt.conversation(first); err != nil {
-			return s, nil // reading the row reports it, with its place
+			return nil, promptError{err}
 		}
 	}
 	posed := o.Verifier != Command && posesPuzzle(first, turns)
@@ -87,6 +93,9 @@ func (f *File) choose(o Options, first map[string]any) (s *selection, err error)
 	case o.Verifier != Command:
 		return nil, f.noUsualColumn("answer")
 	}
+	if s.prompt.literals != nil {
+		s.findOptionLists(head)
+	}
 	f.chooseAdditions(s, o, first)
 	if s.answer == nil || o.Answer != "" || o.Verifier == Command {
 		return s, nil
@@ -96,7 +105,7 @@ func (f *File) choose(o Options, first map[string]any) (s *selection, err error)
 
 // chooseAdditions finds what belongs in a prompt that is guessed. A reward command may want them kept from the model.
 func (f *File) chooseAdditions(s *selection, o Options, first map[string]any) {
-	lettered := o.Verifier == "" || o.Verifier == Choice
+	lettered := o.allowsOptions()
 	if o.Prompt != "" {
 		if i := slices.IndexFunc(s.prompt.columns, isOptionList); i >= 0 && s.prompt.literals != nil && lettered {
 			s.options = s.prompt.columns[i : i+1]
@@ -104,20 +113,38 @@ func (f *File) chooseAdditions(s *selection, o Options, first map[string]any) {
 		return
 	}
 	contexts, options := present(contextNames, first), optionColumns(f.Columns, first)
-	_, isChat := structured(firstOf(first, s.prompt.name)).([]any)
-	if _, err := scalarText(firstOf(first, contexts...)); contexts != nil && err == nil && !isChat && o.Verifier != Command {
+	_, s.isChat = structured(firstOf(first, s.prompt.name)).([]any)
+	if _, err := scalarText(firstOf(first, contexts...)); contexts != nil && err == nil && !s.isChat && o.Verifier != Command {
 		s.context, contexts = contexts[0], contexts[1:]
 	}
-	if lettered && !isChat {
+	if lettered && !s.isChat {
 		s.options, options = options, nil
 	}
 	noted := slices.DeleteFunc(present(notedNames, first), func(name string) bool { return name == foldName(f.Answer) })
-	f.noteUnused(slices.Concat(contexts, options, noted))
+	s.noted = slices.Concat(contexts, options, noted)
 }
 
-func (f *File) noteUnused(columns []string) {
-	if len(columns) > 0 {
-		f.notef(`the prompt leaves out %q; to add one, give --prompt '{%s}\n{%s}'`, columns, f.Prompt, columns[0])
+var optionListName = regexp.MustCompile(`choice|option|candidate|ending|answers`)
+
+// findOptionLists marks the lists in a template that are to be lettered: those that are named as options,
+// and those of which most answers name an item.
+func (s *selection) findOptionLists(head []map[string]any) {
+	for _, column := range s.prompt.columns {
+		naming := 0
+		for _, fields := range head {
+			list, _ := firstOf(fields, column).([]any)
+			texts, _ := textsOf(list)
+			row := Row{Turns: []Turn{{}}, options: &options{texts: texts}}
+			if s.answer == nil || len(texts) == 0 {
+				continue
+			}
+			if answer, _ := s.answer.value(fields); row.setAnswer(answer, "") == nil && row.optionTraits().fits != [ways]bool{} {
+				naming++
+			}
+		}
+		if optionListName.MatchString(foldName(column)) || 2*naming > len(head) {
+			s.prompt.lettered = append(s.prompt.lettered, column)
+		}
 	}
 }
 

@@ -60,17 +60,17 @@ func TestShapes(t *testing.T) {
 		`{"instruction": "Q", "input": {"a": 1}, "output": "x"}`:         `error: line 1: the column "input" is an object`,
 		`{"question": "Q", "answers": ["x", "y"], "correct": 1}`:         `error: line 1: the answer may be in "answers" or in ["correct"]`,
 		`{"question": "Q", "choices": ["1", "2"], "answer": 1}`:          "error: line 1: the answers may be the options' texts or their positions",
-		"question,answer\n,1\n":                                                "error: line 2 (row 1): the prompt (question) is empty",
-		"Question,Category,Reply\nQ,Z,x\n":                                     `error: the answer may be in "category" or in ["Reply"]`,
-		"Question,Category,Antwort\nQ,Z,x\n":                                   `error: the answer may be in "category" or in ["Antwort"]`,
-		`{"prompt": "Q", "completion": "x", "label": true}`:                    `error: line 1: the answer may be in "label" or in ["completion"]`,
-		`{"question": "Q", "answer": null, "label": "B"}`:                      `error: line 1: the answer may be in "answer" or in ["label"]`,
-		`{"question": "Q", "answer": ["A", "C"]}`:                              "error: line 1: the answer (answer) is a list whose items may each be right, or",
-		`{"question": "Q", "answer": {"x": 1, "y": 2}}`:                        `error: line 1: the answer (answer) is an object, not text; name one of its fields ["x" "y"]`,
-		"question,choices,answer\nQ,['x' 'y'],0\n":                             "error: line 2 (row 1): the options (choices) are not a JSON list",
-		"question,A,B,answer\nP,x,y,x\nQ,x,y,y\nR,x,y,z\n":                     `error: line 4 (row 3): the answer "z" does not name one of its options`,
-		"question,answer\nP,\nQ,1\nR,\n":                                       "error: line 2 (row 1): the answer (answer) is empty; fill it in or remove the row, as with 1 more: [line 4 (row 3)]",
-		`{"question": "Q", "choices": [1,2,3,4,5,6,7,8,9,10,11], "answer": 0}`: "error: a row has 11 options, past the limit of 10",
+		"question,answer\n,1\n":                                                          "error: line 2 (row 1): the prompt (question) is empty",
+		"Question,Category,Reply\nQ,Z,x\n":                                               `error: the answer may be in "category" or in ["Reply"]`,
+		"Question,Category,Antwort\nQ,Z,x\n":                                             `error: the answer may be in "category" or in ["Antwort"]`,
+		`{"prompt": "Q", "completion": "x", "label": true}`:                              `error: line 1: the answer may be in "label" or in ["completion"]`,
+		`{"question": "Q", "answer": null, "label": "B"}`:                                `error: line 1: the answer may be in "answer" or in ["label"]`,
+		`{"question": "Q", "answer": ["A", "C"]}`:                                        "error: line 1: the answer (answer) is a list whose items may each be right, or",
+		`{"question": "Q", "answer": {"x": 1, "y": 2}}`:                                  `error: line 1: the answer (answer) is an object, not text; name one of its fields ["x" "y"]`,
+		"question,choices,answer\nQ,['x' 'y'],0\n":                                       "error: line 2 (row 1): the options (choices) are not a JSON list",
+		"question,A,B,answer\nP,x,y,x\nQ,x,y,y\nR,x,y,z\n":                               `error: line 4 (row 3): the answer "z" does not name one of its options`,
+		"question,answer\nP,\nQ,1\nR,\n":                                                 "error: line 2 (row 1): the answer (answer) is empty; fill it in or remove the row, as with 1 more: [line 4 (row 3)]",
+		`{"question": "Q", "choices": [` + strings.Repeat("1,", 26) + `1], "answer": 0}`: "error: a row has 27 options, past the limit of 26",
 	} {
 		if got := outcome(t, content, Options{}); got != want && (!strings.HasPrefix(want, "error") || !strings.HasPrefix(got, want)) {
 			t.Errorf("%s\n got %q\nwant %q", content, got, want)
@@ -115,8 +115,8 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content string) {
 		file, err := readContent(t, content, Options{})
-		for i := 0; err == nil && i < len(file.Rows); i++ {
-			if row := file.Rows[i]; len(row.Turns) == 0 || row.Answer == "" || row.Verifier == "" {
+		for i := 0; err == nil && i < len(file.Keys); i++ {
+			if row := file.Row(i); len(row.Turns) == 0 || row.Answer == "" || row.Verifier == "" {
 				t.Fatalf("an incomplete row: %+v", row)
 			}
 		}

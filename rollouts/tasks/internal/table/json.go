@@ -1,10 +1,8 @@
 package table
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,154 +12,185 @@ import (
 // looksLikeJSON tells JSON from a CSV file whose title begins with a bracket.
 var looksLikeJSON = regexp.MustCompile(`^(?:\{\s*(?:["'}]|$)|\[\s*(?:[\[\]{"]|\d+\s*,|$))`)
 
-// gap is what may stand between values. Commas are optional, since people join and trim files by hand.
-const gap = " \t\n,"
-
-func openJSON(text string) (*Table, error) {
-	t := &Table{Format: "JSON Lines"}
-	first, rest, err := cutValue(text, len(text))
-	if err != nil {
-		return nil, Place{Line: 1 + lineBreaks(text[:len(text)-len(rest)])}.Wrap(err)
-	}
-	rows, place := text, Place{Line: 1}
-	if strings.TrimSpace(rest) == "" {
-		if array, err := t.findArray(first); err != nil {
-			return nil, err
-		} else if array != "" {
-			before, _, _ := strings.Cut(text, array)
-			t.Format, rows, place.Line = "JSON", array[1:len(array)-1], 1+lineBreaks(before)
-		}
-	}
-	first, _, _ = cutValue(rows, MaxRowBytes) // Next reports what is broken
-	t.Columns, _ = members(first)
-	t.Next = func() (Row, error) {
-		start := strings.TrimLeft(rows, gap)
-		if start == "" {
-			return Row{}, io.EOF
-		}
-		row := Row{Place: Place{place.Row + 1, place.Line + lineBreaks(rows[:len(rows)-len(start)])}}
-		value, rest, err := cutValue(start, MaxRowBytes)
-		if err == nil {
-			row.Fields, err = decodeRow(value)
-		}
-		rows, place = rest, Place{row.Place.Row, row.Place.Line + lineBreaks(value)}
-		return row, err
-	}
-	return t, nil
+// jsonRows are a file's values, or the items of its only value, or those of one member of that value.
+type jsonRows struct {
+	source *source
+	depth  int    // of the rows: 0, 1 or 2
+	key    string // of that member
 }
 
-func lineBreaks(text string) int32 { return int32(strings.Count(text, "\n")) }
-
-// findArray returns the array of rows in a file's only value, or "" if that value is itself a row.
-func (t *Table) findArray(value string) (array string, err error) {
-	if value[0] == '[' {
-		return value, nil
+func (t *Table) openJSON(hints Hints) error {
+	rows := &jsonRows{source: t.source}
+	t.Format, t.rows = "JSON Lines", rows
+	if err := rows.find(t, hints); err != nil {
+		return err
 	}
-	var keys []string
-	names, values := members(value)
-	for i, v := range values {
-		first, _, _ := cutValue(v[1:], MaxRowBytes)
-		inner, _ := members(first)
-		isChat := slices.Contains(inner, "role") || slices.Contains(inner, "from") ||
-			names[i] == "tools" && (slices.Contains(inner, "function") || slices.Contains(inner, "parameters"))
-		if v[0] == '[' && strings.HasPrefix(first, "{") && !isChat {
-			keys, array = append(keys, names[i]), v
-			t.notef("the rows are the array under %q", names[i])
-		}
+	if rows.depth > 0 {
+		t.Format = "JSON"
 	}
-	if len(keys) > 1 {
-		return "", fmt.Errorf("it has rows under several keys, %q; save the one you want as its own file", keys)
+	for first := range t.Records() { // what is broken is reported when the rows are read
+		t.Columns = keysOf(first.text)
+		break
 	}
-	return array, nil
+	return nil
 }
 
-// members lists an object's keys and values in order, or an array's positions.
-func members(container string) (names, values []string) {
-	if container == "" || !strings.Contains("[{", container[:1]) {
-		return nil, nil
+// find works out where the rows are.
+func (r *jsonRows) find(t *Table, hints Hints) error {
+	j := r.source.text()
+	if err := j.skip(gap); err != nil {
+		return err
 	}
-	rest := container[1 : len(container)-1]
-	next := func() (value string) {
-		value, rest, _ = cutValue(strings.TrimLeft(rest, gap+":"), len(rest)) // decoding reports what is broken
-		return value
+	start, isArray := Place{Line: j.line}, strings.HasPrefix(j.rest, "[")
+	_, rowErr := j.value(0)
+	if rowErr != nil && !errors.Is(rowErr, errLongRow) {
+		return Place{Line: j.line}.Wrap(rowErr)
+	} else if err := j.skip(" \t\n"); err != nil || rowErr == nil && j.rest != "" {
+		return err
+	} else if isArray {
+		r.depth = 1
+		return nil
 	}
-	for len(names) < MaxColumns {
-		name := strconv.Itoa(len(names) + 1)
-		if container[0] == '{' && json.Unmarshal([]byte(next()), &name) != nil {
-			break
-		}
-		value := next()
-		if value == "" {
-			break
-		}
-		names, values = append(names, name), append(values, value)
+
+	j = r.source.text()
+	o, err := surveyObject(j, hints)
+	switch {
+	case err != nil && rowErr == nil: // it is one row, and decoding reports what is broken
+	case err != nil:
+		return Place{Line: j.line}.Wrap(err)
+	case len(o.arrays) > 1:
+		return fmt.Errorf("it has rows under several keys, %.60q; save the one you want as its own file", o.arrays)
+	case len(o.arrays) == 1:
+		r.depth, r.key = 2, o.arrays[0]
+		t.notef("the rows are the array under %q", r.key)
+	case o.members > 1 && o.numbered == o.members:
+		return errors.New("it is saved column by column, as pandas does by default; save it with to_json(orient='records')")
+	case o.members > 1 && o.objects == o.members && !o.hasColumn:
+		r.depth = 1
+		t.notef("the file is one object, whose values are the rows")
+	case rowErr != nil:
+		return start.Wrap(rowErr)
 	}
-	return names, values
+	return nil
 }
 
-// cutValue finds the end of the first value without decoding it, and enforces
-// the limits on length and nesting. On an error, rest is where the fault is.
-func cutValue(s string, limit int) (value, rest string, err error) {
-	if s = strings.TrimLeft(s, gap); s == "" {
-		return "", "", nil
+// An objectSurvey describes the members of a file's only object.
+type objectSurvey struct {
+	members   int
+	objects   int      // members that are objects
+	numbered  int      // those whose first key is "0"
+	arrays    []string // the keys of some members that are arrays of rows
+	hasColumn bool     // a key is a column's name, as in an object that is itself a row
+}
+
+var numberedObject = regexp.MustCompile(`^\{\s*"0"`)
+
+func surveyObject(j *text, hints Hints) (o objectSurvey, err error) {
+	const enough = 10
+	err = j.items(func(key string) error {
+		o.hasColumn = o.hasColumn || o.members < MaxColumns && hints.IsColumn(key)
+		if o.members++; j.rest[0] == '{' {
+			o.objects++
+		}
+		if o.numbered == o.members-1 && numberedObject.MatchString(j.rest) {
+			o.numbered++
+		}
+		if j.rest[0] == '[' && len(o.arrays) < enough && isRow(key, strings.TrimLeft(j.rest[1:], gap)) {
+			o.arrays = append(o.arrays, key)
+		}
+		return j.skipValue(1)
+	})
+	return o, err
+}
+
+// isRow reports whether an array's first item is an object other than a chat's message or tool.
+func isRow(arrayKey, item string) bool {
+	if !strings.HasPrefix(item, "{") {
+		return false
 	}
-	depth, quoted := 0, false
-	for i := 0; i < len(s); i++ {
-		switch c := s[i]; {
-		case i >= limit && strings.Contains(s[:i], "\n"):
-			return "", s, fmt.Errorf("a closing bracket is missing, or %w", errLongRow)
-		case i >= limit:
-			return "", s, errLongRow
-		case quoted && c == '\\':
-			i++
-		case quoted && c == '\n':
-			return "", s[i:], errors.New(`a string is not closed on its line; write a line break inside it as \n`)
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '[' || c == '{':
-			if depth++; depth > MaxDepth {
-				return "", s[i:], errTooDeep
+	keys := keysOf(item)
+	has := func(key string) bool { return slices.Contains(keys, key) }
+	return !has("role") && !has("from") && (arrayKey != "tools" || !has("function") && !has("parameters"))
+}
+
+// keysOf lists the keys of the object that a text starts with, in order, or an array's positions.
+func keysOf(container string) (keys []string) {
+	j := &text{rest: container}
+	_ = j.items(func(key string) error { // decoding reports what is broken
+		if len(keys) == MaxColumns {
+			return errTooWide
+		} else if container[0] == '[' {
+			key = strconv.Itoa(len(keys) + 1)
+		}
+		keys = append(keys, key)
+		_, err := j.value(1)
+		return err
+	})
+	return keys
+}
+
+func (r *jsonRows) scan(each func(Record) error) error {
+	j, number := r.source.text(), int32(0)
+	var rowErr error // which has its place already
+	row := func(string) error {
+		number++
+		place := Place{number, j.line}
+		if value, err := j.value(r.depth); err != nil {
+			rowErr = Place{number, j.line}.Wrap(err)
+		} else {
+			rowErr = each(Record{Place: place, Size: len(value), text: value})
+		}
+		return rowErr
+	}
+	var err error
+	switch r.depth {
+	case 0:
+		for err = j.skip(gap); err == nil && j.rest != "" && row("") == nil; {
+			err = j.skip(gap)
+		}
+	case 1:
+		err = j.items(row)
+	case 2:
+		err = j.items(func(key string) error {
+			if key == r.key && j.rest[0] == '[' {
+				return j.items(row)
 			}
-		case c == ']' || c == '}':
-			depth--
-		case depth == 0 && i+1 < len(s) && !strings.Contains(gap, s[i+1:i+2]):
-			continue // within a number or a word
-		}
-		if depth <= 0 && !quoted {
-			return s[:i+1], s[i+1:], nil
-		}
+			return j.skipValue(1)
+		})
 	}
-	return "", s, errors.New("the JSON that starts here is never closed: a bracket is missing, or the file is cut short")
+	if err == nil {
+		err = j.skip(gap)
+	}
+	switch {
+	case rowErr != nil:
+		return rowErr
+	case errors.Is(err, ErrTooLarge):
+		return err
+	case err != nil:
+		return Place{Line: j.line}.Wrap(err)
+	case j.rest != "":
+		return Place{Line: j.line}.Wrap(fmt.Errorf("more follows the first JSON value: either the rows are not all within it, or %w", errLongRow))
+	}
+	return nil
 }
 
-func decodeRow(value string) (map[string]any, error) {
-	decoded, err := DecodeJSON(value)
+func (*jsonRows) decode(r Record) (map[string]any, error) {
+	decoded, err := decodeValue(r.text)
 	if err != nil {
 		return nil, fmt.Errorf("the row is not valid JSON: %w", err)
 	}
-	switch decoded := decoded.(type) {
-	case map[string]any:
-		return decoded, nil
-	case []any:
-		fields := make(map[string]any, len(decoded))
-		for i, item := range decoded {
+	fields, isObject := decoded.(map[string]any)
+	list, isList := decoded.([]any)
+	switch {
+	case len(fields)+len(list) > MaxColumns:
+		return nil, errTooWide
+	case isList:
+		fields = make(map[string]any, len(list))
+		for i, item := range list {
 			fields[strconv.Itoa(i+1)] = item
 		}
-		return fields, nil
+	case !isObject:
+		return nil, fmt.Errorf("%.40q is not a JSON object with a prompt and an answer", r.text)
 	}
-	return nil, fmt.Errorf("%.40s is not a JSON object with a prompt and an answer", value)
-}
-
-// DecodeJSON decodes exactly one value, keeping its numbers as they are written.
-func DecodeJSON(text string) (value any, err error) {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	if err := decoder.Decode(&value); err != nil {
-		return nil, err
-	}
-	if _, err := decoder.Token(); err != io.EOF {
-		return nil, errors.New("text follows the value")
-	}
-	return value, nil
+	return fields, nil
 }

@@ -1,7 +1,7 @@
 package table
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,49 +9,103 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 )
 
-func openParquet(content []byte) (*Table, error) {
-	var file *parquet.File
-	err := guard(func() (err error) {
-		file, err = parquet.OpenFile(bytes.NewReader(content), int64(len(content)), parquet.SkipBloomFilters(true), parquet.SkipPageIndex(true))
+type parquetRows struct {
+	*parquet.File
+	partial bool
+}
+
+func (t *Table) openParquet(hints Hints) error {
+	content, size, err := t.source.whole()
+	if err == nil {
+		err = checkFooter(content, size)
+	}
+	if err != nil {
+		return err
+	}
+	p := &parquetRows{partial: hints.Partial}
+	err = guard(func() (err error) {
+		p.File, err = parquet.OpenFile(content, size, parquet.SkipBloomFilters(true), parquet.SkipPageIndex(true))
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := checkParquetLimits(file); err != nil {
-		return nil, err
-	}
-	t := &Table{Format: "Parquet", Classes: classNames(file)}
-	for _, field := range file.Schema().Fields() {
+	t.Format, t.Classes, t.rows = "Parquet", classNames(p.File), p
+	for _, field := range p.Schema().Fields() {
 		t.Columns = append(t.Columns, field.Name())
 	}
-	// Untyped, since the schema is the file's own; and over memory, so there is nothing to close.
-	reader := sync.OnceValue(func() interface{ Read(row any) error } { return parquet.NewReader(file) })
+	return p.checkMetadata()
+}
+
+func (p *parquetRows) scan(each func(Record) error) error {
 	number, total := int32(0), 0
-	t.Next = func() (Row, error) {
-		if number++; int64(number) > file.NumRows() {
-			return Row{}, io.EOF
-		}
-		row, size := Row{Place{Row: number}, map[string]any{}}, 0
-		err := guard(func() error {
-			err := reader().Read(&row.Fields)
-			likeJSON(row.Fields, file.Schema(), &size)
-			return err
+	for i := range p.RowGroups() {
+		err := p.scanGroup(i, func(values parquet.Row) error {
+			number++
+			r := Record{Place: Place{Row: number}}
+			for _, value := range values {
+				if r.Size += 8; value.Kind() == parquet.ByteArray || value.Kind() == parquet.FixedLenByteArray {
+					r.Size += len(value.ByteArray())
+				}
+			}
+			if total += r.Size; total > MaxBytes { // dictionaries can expand far beyond the stated sizes
+				return ErrTooLarge
+			} else if r.Size <= MaxRowBytes {
+				r.values = values.Clone()
+			}
+			return each(r)
 		})
-		if total += size; size > MaxRowBytes {
-			err = errLongRow
-		} else if total > MaxBytes { // dictionaries can expand far beyond the stated sizes
-			err = errTooLarge
+		if err != nil {
+			return err
 		}
-		return row, err
 	}
-	return t, nil
+	return nil
+}
+
+// scanGroup hands over each row of a row group, in memory that the next row will use again.
+func (p *parquetRows) scanGroup(group int, each func(parquet.Row) error) error {
+	if err := p.checkPages(group); err != nil {
+		return err
+	}
+	var rows parquet.Rows
+	if err := guard(func() error { rows = p.RowGroups()[group].Rows(); return nil }); err != nil {
+		return err
+	}
+	defer func() { _ = guard(rows.Close) }() // it was only read
+	row := make([]parquet.Row, 1)
+	for range p.RowGroups()[group].NumRows() {
+		err := guard(func() error {
+			if n, err := rows.ReadRows(row); n == 0 {
+				return cmp.Or(err, io.ErrNoProgress)
+			}
+			return nil
+		})
+		if err == nil {
+			err = each(row[0])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parquetRows) decode(r Record) (map[string]any, error) {
+	if r.Size > MaxRowBytes {
+		return nil, errLongRow
+	}
+	fields := map[string]any{}
+	err := guard(func() error {
+		err := p.Schema().Reconstruct(&fields, r.values)
+		likeJSON(fields, p.Schema())
+		return err
+	})
+	return fields, err
 }
 
 // classNames reads what Hugging Face's datasets library records of its ClassLabel columns.
@@ -70,27 +124,6 @@ func classNames(file *parquet.File) map[string][]string {
 	return classes
 }
 
-func checkParquetLimits(file *parquet.File) error {
-	columns := file.Schema().Columns()
-	if len(columns) > MaxColumns {
-		return errTooWide
-	}
-	for _, path := range columns {
-		if len(path) > MaxDepth {
-			return errTooDeep
-		}
-	}
-	var size int64
-	for _, group := range file.Metadata().RowGroups {
-		for _, column := range group.Columns {
-			if size += max(column.MetaData.TotalUncompressedSize, column.MetaData.NumValues); size > MaxBytes {
-				return errTooLarge
-			}
-		}
-	}
-	return nil
-}
-
 // guard reports the library's errors, and its panics, as a damaged file.
 func guard(read func() error) (err error) {
 	defer func() {
@@ -107,15 +140,13 @@ func guard(read func() error) (err error) {
 	return read()
 }
 
-// likeJSON converts a Parquet value to the types of a Row, in place where it
-// can, and adds its length to size.
-func likeJSON(value any, node parquet.Node, size *int) any {
-	*size += 8
+// likeJSON converts a Parquet value to the types of JSON, in place where it can.
+func likeJSON(value any, node parquet.Node) any {
 	switch v := value.(type) {
 	case map[string]any:
 		for _, field := range node.Fields() {
 			if item, ok := v[field.Name()]; ok {
-				v[field.Name()] = likeJSON(item, field, size)
+				v[field.Name()] = likeJSON(item, field)
 			}
 		}
 		return v
@@ -124,7 +155,7 @@ func likeJSON(value any, node parquet.Node, size *int) any {
 			node = node.Fields()[0].Fields()[0]
 		}
 		for i, item := range v {
-			v[i] = likeJSON(item, node, size)
+			v[i] = likeJSON(item, node)
 		}
 		return v
 	case nil, bool:
@@ -135,10 +166,8 @@ func likeJSON(value any, node parquet.Node, size *int) any {
 	}
 	switch v := value.(type) {
 	case string:
-		*size += len(v)
 		return v
 	case []byte:
-		*size += len(v)
 		return strings.ToValidUTF8(string(v), "\ufffd")
 	case float32:
 		return parquetFloat(float64(v), 32)

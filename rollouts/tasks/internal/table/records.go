@@ -2,81 +2,112 @@ package table
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 )
 
-var errOpenQuote = errors.New(`a quoted value is not closed where it should be; write a quote inside quotes as ""`)
+var (
+	errOpenQuote    = errors.New(`a quoted value is not closed where it should be; write a quote inside quotes as ""`)
+	errSingleQuotes = errors.New(`a value is in single quotes, and only double quotes count; write "a, b" for 'a, b'`)
+)
 
 // A scanner splits delimited text into records. encoding/csv will not do: when
 // strict it refuses `5" nail` and padded quotes, and when lazy it lets one stray
 // quote swallow the rows that follow.
 type scanner struct {
-	rest      string
+	*text
 	separator byte
-	lines     int32 // consumed so far
-}
-
-// A record's cells are trimmed, and empty ones at its end are left off.
-type record struct {
-	line  int32
-	cells []string
+	cells     []string // of the last record: trimmed, and without the empty ones at its end
 }
 
 // next returns the next record that is not blank, or io.EOF.
-func (s *scanner) next() (record, error) {
-	for s.rest != "" {
-		r, before := record{line: s.lines + 1}, s.rest
-		for last := false; !last; {
-			cell, err := s.cell()
-			switch {
-			case err != nil:
-				return r, err
-			case len(before)-len(s.rest) > MaxRowBytes:
-				return r, errLongRow
-			case len(r.cells) == MaxColumns && cell != "":
-				return r, errTooWide
-			case len(r.cells) < MaxColumns:
-				r.cells = append(r.cells, strings.TrimSpace(cell))
-			}
-			last = s.rest == "" || s.rest[0] == '\n'
-			s.rest = s.rest[min(1, len(s.rest)):]
+func (s *scanner) next() (Record, error) {
+	for {
+		if err := s.skip("\n"); err != nil {
+			return Record{}, err
+		} else if s.rest == "" {
+			return Record{}, io.EOF
 		}
-		s.lines += lineBreaks(before[:len(before)-len(s.rest)])
-		for len(r.cells) > 0 && r.cells[len(r.cells)-1] == "" {
-			r.cells = r.cells[:len(r.cells)-1]
+		r := Record{Place: Place{Line: s.line}}
+		var err error
+		if s.cells, r.Size, err = split(s.rest, s.separator, s.cells[:0]); err != nil {
+			return r, err
 		}
-		if len(r.cells) > 0 {
+		if r.text = s.take(r.Size); len(s.cells) > 0 {
 			return r, nil
 		}
 	}
-	return record{}, io.EOF
 }
 
-// cell consumes one value, up to its separator or line end.
-func (s *scanner) cell() (string, error) {
-	if quoted, ok := strings.CutPrefix(strings.TrimLeft(s.rest, " "), `"`); ok {
-		end := closingQuote(quoted)
-		if end < 0 {
-			return "", errOpenQuote
+// split appends the cells of the first record, and returns its length with its line end.
+func split(text string, separator byte, cells []string) (_ []string, length int, err error) {
+	lineEnd, inSingleQuotes := -1, false
+	for last := false; !last; length++ {
+		cell, n, err := quotedCell(text[length:], separator)
+		if n == 0 && err == nil {
+			if lineEnd < length {
+				lineEnd = length + indexOrEnd(text[length:], '\n')
+			}
+			n = indexOrEnd(text[length:lineEnd], separator)
+			cell = strings.TrimSpace(text[length : length+n])
+			inSingleQuotes, err = followSingleQuotes(cell, inSingleQuotes)
 		}
-		after := strings.TrimLeft(quoted[end+1:], " ")
-		if after == "" || after[0] == s.separator || after[0] == '\n' {
-			s.rest = after
-			return strings.ReplaceAll(quoted[:end], `""`, `"`), nil
+		switch length += n; {
+		case err != nil:
+			return cells, 0, err
+		case length > MaxRowBytes:
+			return cells, 0, errLongRow
+		case len(cells) == MaxColumns && cell != "":
+			return cells, 0, errTooWide
+		case len(cells) < MaxColumns:
+			cells = append(cells, cell)
 		}
-		if strings.ContainsAny(quoted[:end], string([]byte{'\n', s.separator})) {
-			return "", errOpenQuote
-		}
-		// The value merely begins with a quotation: "Hello" in French?
+		last = length == len(text) || text[length] == '\n'
 	}
-	end := 0
-	for end < min(len(s.rest), MaxRowBytes+1) && s.rest[end] != s.separator && s.rest[end] != '\n' {
-		end++
+	for len(cells) > 0 && cells[len(cells)-1] == "" {
+		cells = cells[:len(cells)-1]
 	}
-	cell := s.rest[:end]
-	s.rest = s.rest[end:]
-	return cell, nil
+	return cells, min(length, len(text)), nil
+}
+
+func indexOrEnd(text string, c byte) int {
+	if i := strings.IndexByte(text, c); i >= 0 {
+		return i
+	}
+	return len(text)
+}
+
+// followSingleQuotes refuses 'a, b', which would be cut into two cells. Apostrophes within words do not count.
+func followSingleQuotes(cell string, open bool) (stillOpen bool, err error) {
+	starts, ends := strings.HasPrefix(cell, "'"), strings.HasSuffix(cell, "'")
+	if starts == ends || strings.Count(cell, "'")%2 == 0 {
+		return open, nil
+	} else if ends && open {
+		return false, errSingleQuotes
+	}
+	return starts, nil
+}
+
+// quotedCell reads a value in double quotes, up to its separator or line end. The length is 0 if there is none.
+func quotedCell(text string, separator byte) (cell string, length int, err error) {
+	quoted, ok := strings.CutPrefix(strings.TrimLeft(text, " "), `"`)
+	if !ok {
+		return "", 0, nil
+	}
+	end := closingQuote(quoted)
+	if end < 0 && len(text) > MaxRowBytes {
+		return "", 0, fmt.Errorf("a closing quote is missing, or %w", errLongRow)
+	} else if end < 0 {
+		return "", 0, errOpenQuote
+	}
+	if after := strings.TrimLeft(quoted[end+1:], " "); after == "" || after[0] == separator || after[0] == '\n' {
+		return strings.TrimSpace(strings.ReplaceAll(quoted[:end], `""`, `"`)), len(text) - len(after), nil
+	}
+	if strings.ContainsAny(quoted[:end], string([]byte{'\n', separator})) {
+		return "", 0, errOpenQuote
+	}
+	return "", 0, nil // the value merely begins with a quotation: "Hello" in French?
 }
 
 func closingQuote(text string) int {

@@ -1,17 +1,21 @@
 // Package table reads rows from JSON Lines, JSON, CSV, TSV and Parquet files,
 // gzipped or not, as people really save them. The format is told by content.
 // Whatever it passes over, it notes; whatever is broken is an error with its place.
+// It holds only a few rows at a time, however large the file.
 package table
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
+	"iter"
+	"unicode/utf8"
+
+	"github.com/parquet-go/parquet-go"
 )
 
-// Limits on a file. Time and memory are linear within them.
+// Limits on a file. Time is linear within them.
 const (
 	MaxBytes    = 1 << 30 // after decompression
 	MaxRowBytes = 1 << 20
@@ -19,11 +23,14 @@ const (
 	MaxColumns  = 4096
 )
 
+// ErrTooLarge is the error for a file past MaxBytes.
+var ErrTooLarge = fmt.Errorf("it holds more than the limit of %d GiB; read its start with --max-rows, "+
+	"or split it and give --data once for each part", MaxBytes>>30)
+
 var (
-	errTooLarge = fmt.Errorf("it holds more than the limit of %d GiB; split it and give --data once for each part", MaxBytes>>30)
-	errLongRow  = fmt.Errorf("the row is longer than the limit of %d MiB; shorten or remove it", MaxRowBytes>>20)
-	errTooDeep  = fmt.Errorf("values are nested deeper than the limit of %d levels; flatten them", MaxDepth)
-	errTooWide  = fmt.Errorf("there are more than the limit of %d columns; remove some", MaxColumns)
+	errLongRow = fmt.Errorf("the row is longer than the limit of %d MiB; shorten or remove it", MaxRowBytes>>20)
+	errTooDeep = fmt.Errorf("values are nested deeper than the limit of %d levels; flatten them", MaxDepth)
+	errTooWide = fmt.Errorf("there are more than the limit of %d columns; remove some", MaxColumns)
 )
 
 // A Table is an opened file.
@@ -34,13 +41,25 @@ type Table struct {
 	Notes     []string // what was assumed or passed over
 
 	Classes map[string][]string // for a column of class numbers, the names that the file gives them
-	Next    func() (Row, error) // gives io.EOF after the last row, and the row's Place with any other error
+
+	source *source
+	rows   rowFormat
 }
 
-// A Row maps column names to what encoding/json would decode, with json.Number for numbers.
-type Row struct {
-	Place  Place
-	Fields map[string]any
+// A rowFormat finds a file's rows, which is quick, apart from decoding them, which many goroutines can do at once.
+type rowFormat interface {
+	// scan hands over each record until that fails. Its own errors have their place.
+	scan(each func(Record) error) error
+	decode(Record) (map[string]any, error)
+}
+
+// A Record is a row that is not yet decoded.
+type Record struct {
+	Place Place
+	Size  int // in bytes
+
+	text   string
+	values parquet.Row
 }
 
 // A Place is where a row stands: its number among the rows, and the line it
@@ -60,62 +79,96 @@ func (p Place) String() string {
 // Wrap puts the place in front of an error.
 func (p Place) Wrap(err error) error { return fmt.Errorf("%s: %w", p, err) }
 
-// Hints help to find the header of a CSV or TSV file.
+// Hints say what the caller wants of a file.
 type Hints struct {
 	IsColumn func(name string) bool // whether a name is one that the caller looks for
 	ByNumber bool                   // the caller needs no names, so there may be no header
+	Partial  bool                   // the caller may stop early, so only what it reads counts towards MaxBytes
 }
 
-// Open reads a file and works out its format. Errors do not repeat the path.
+// Open works out a file's format. Errors do not repeat the path.
 func Open(path string, hints Hints) (*Table, error) {
-	content, err := readFile(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, pathErr.Err
-	} else if err != nil {
+	source, err := openSource(path)
+	if err != nil {
 		return nil, err
 	}
-	if !bytes.HasPrefix(content, []byte{0x1f, 0x8b}) {
-		return parse(content, hints)
+	t := &Table{source: source}
+	if err := t.identify(hints); err != nil {
+		return nil, errors.Join(err, t.Close())
 	}
-	if content, err = gunzip(content); err != nil {
-		return nil, err
-	}
-	t, err := parse(content, hints)
-	if err == nil {
+	if source.gzipped {
 		t.Format += ", gzipped"
 	}
-	return t, err
+	return t, nil
 }
 
-func parse(content []byte, hints Hints) (*Table, error) {
-	if bytes.HasPrefix(content, []byte("PAR1")) {
-		return openParquet(content)
+func (t *Table) identify(hints Hints) error {
+	if t.source.info.Size() > MaxBytes && !hints.Partial {
+		return ErrTooLarge
+	}
+	head := t.source.head()
+	if bytes.HasPrefix(head, []byte("PAR1")) {
+		return t.openParquet(hints)
 	}
 	for magic, advice := range foreignFormats {
-		if bytes.HasPrefix(content, []byte(magic)) {
-			return nil, errors.New("it is " + advice)
+		if bytes.HasPrefix(head, []byte(magic)) {
+			return errors.New("it is " + advice)
 		}
 	}
-	text, encoding, err := decode(content)
-	if err != nil {
-		return nil, err
+	switch isJSON, err := t.source.text().checkStart(); {
+	case err != nil:
+		return err
+	case isJSON:
+		return t.openJSON(hints)
 	}
-	var t *Table
-	switch start := strings.TrimSpace(text); {
-	case start == "":
-		return nil, errors.New("it is empty")
-	case strings.HasPrefix(start, "```"), strings.HasPrefix(start, "//"):
-		return nil, fmt.Errorf("line 1: %.20q is a code fence or a comment, not data; remove it", start)
-	case looksLikeJSON.MatchString(start):
-		t, err = openJSON(text)
-	default:
-		t, err = openDelimited(text, hints)
+	return t.openDelimited(hints)
+}
+
+func (s *source) text() *text { return newText(s.open()) }
+
+// Close fails if the file changed while it was open.
+func (t *Table) Close() error { return t.source.close() }
+
+var errStop = errors.New("the caller wants no more rows")
+
+// Records yields the rows from the first, and ends after an error. One loop over them must end before the next begins.
+func (t *Table) Records() iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		err := t.rows.scan(func(r Record) error {
+			if !yield(r, nil) {
+				return errStop
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errStop) {
+			yield(Record{}, err)
+		}
 	}
-	if err != nil {
-		return nil, err
+}
+
+// Fields maps a record's column names to what encoding/json would decode, with json.Number for numbers.
+// It is safe for concurrent use.
+func (t *Table) Fields(r Record) (map[string]any, error) {
+	if !utf8.ValidString(r.text) {
+		return nil, errNotUTF8
 	}
-	t.Format += ", " + encoding
-	return t, nil
+	return t.rows.decode(r)
+}
+
+// Count counts the rows, up to most, without decoding them. So it finds quickly whether a file is past a limit.
+func (t *Table) Count(ctx context.Context, most int) (n int, err error) {
+	if p, ok := t.rows.(*parquetRows); ok {
+		return p.count(ctx, most)
+	}
+	for _, err := range t.Records() {
+		if err != nil {
+			return 0, err
+		}
+		if n++; n >= most || n%1024 == 0 && ctx.Err() != nil {
+			break
+		}
+	}
+	return n, ctx.Err()
 }
 
 func (t *Table) notef(format string, args ...any) {

@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	chosenLetter = regexp.MustCompile(`(?i)^(?:option |choice )?\(?([a-j])(?:\)?$|[).:]\s+(.*)$)`)
-	optionMarker = regexp.MustCompile(`(?:^|\s)\(?([A-Ja-j])[).:]\s`)
+	chosenLetter = regexp.MustCompile(`(?i)^(?:option |choice )?\(?([a-z])(?:\)?$|[).:]\s+(.*)$)`)
+	optionMarker = regexp.MustCompile(`(?:^|\s)\(?([A-Za-z])[).:]\s`)
 )
 
 // ParseChoice reads an option's letter, such as "b", "(B)" or "Option B".
@@ -23,13 +23,13 @@ func ParseChoice(text string) (letter string, ok bool) {
 }
 
 var (
-	decoration  = regexp.MustCompile(`\*\*|\\(?:text|textbf|mathrm|mathbf)\s*\{\s*(\(?[A-J]\)?)\s*\}|\\[ ,]`)
-	letterFirst = regexp.MustCompile(`^(?i:(?:option|choice|letter) )?[(\[*]?([A-Ja-j])(?:[)\]*]?\.?$|[)\]*][.:]?\s*|[.:]\s+|` +
+	decoration  = regexp.MustCompile(`\*\*|\\(?:text|textbf|mathrm|mathbf)\s*\{\s*(\(?[A-Z]\)?)\s*\}|\\[ ,]`)
+	letterFirst = regexp.MustCompile(`^(?i:(?:option|choice|letter) )?[(\[*]?([A-Za-z])(?:[)\]*]?\.?$|[)\]*][.:]?\s*|[.:]\s+|` +
 		`(?: [-–—]|,)\s+| \(| because | as | is (?:the )?(?:correct|right|best)\b)`)
-	letterLast   = regexp.MustCompile(`^(.+) \((?i:option )?([A-J])\)$`)
+	letterLast   = regexp.MustCompile(`^(.+) \((?i:option )?([A-Z])\)$`)
 	secondLetter = regexp.MustCompile(`^(?i:or|and|maybe|perhaps|possibly|well as|not|is (?:wrong|incorrect|not))\b|^(?i:no,|wait\b)|` +
-		`^\(?[A-Ja-j]\)?(?:$|[,.]| or | and )|` +
-		`\b(?:or|maybe) \(?[A-J]\b|(?:^|\s)\(?[A-J]\)(?:\s|$)`)
+		`^\(?[A-Za-z]\)?(?:$|[,.]| or | and )|` +
+		`\b(?:or|maybe) \(?[A-Z]\b|(?:^|\s)\(?[A-Z]\)(?:\s|$)`)
 )
 
 // Choice accepts the wanted option's letter, the text that the question gives
@@ -54,7 +54,7 @@ func Choice(letter, question string) Verifier {
 	}
 }
 
-const optionLetters = "ABCDEFGHIJ"
+const optionLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 var (
 	// A small letter ahead of a sentence numbers a part of the working: "(a) To begin, …".
@@ -97,7 +97,14 @@ func optionWithValue(answer, question string) (letter string) {
 
 // optionText finds what follows "B)" in a question, up to the next option or line.
 func optionText(letter, question string) string {
-	markers := optionMarker.FindAllStringSubmatchIndex(question, -1)
+	var markers [][]int
+	previous := byte(0)
+	for _, m := range optionMarker.FindAllStringSubmatchIndex(question, -1) {
+		// Past J, a letter marks an option only in its turn: the "v." of "Roe v. Wade" marks none.
+		if small := question[m[2]] | 0x20; small <= 'j' || small == previous+1 {
+			markers, previous = append(markers, m), small
+		}
+	}
 	for i := len(markers) - 1; i >= 0; i-- {
 		if !strings.EqualFold(question[markers[i][2]:markers[i][3]], letter) {
 			continue

@@ -26,7 +26,7 @@ func Math(reference string) (Verifier, error) {
 		if answer == Plain(reference) || want().Accepts(parseAnswer(answer)) {
 			return true
 		}
-		if letter, ok := ParseChoice(reference); ok && letter == strings.Trim(Plain(reference), "()") {
+		if letter, ok := ParseChoice(reference); ok && letter <= "J" && letter == strings.Trim(Plain(reference), "()") {
 			return Choice(letter, "")(answer)
 		}
 		return !IsFormula(reference) && len(Plain(reference)) > 1 && fold(answer) == fold(reference)

@@ -1,0 +1,137 @@
+package dataset
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"regexp"
+	"slices"
+)
+
+var totals = regexp.MustCompile(`(?i)^(?:(?:grand |sub)?totals?|summe|gesamt):?$`)
+
+// index settles each of the store's rows, of which there are at most so many, and keeps its key.
+func (f *File) index(ctx context.Context, rows int) error {
+	type indexed struct {
+		row *Row
+		key Key
+		err error
+	}
+	work := func(stored storedRow) indexed {
+		row, _ := decode(stored.encoded)
+		err := f.settle(row)
+		return indexed{row, Key{row.ID(), stored.length, stored.offset, row.Problems()}, err}
+	}
+	take := func(i indexed) error {
+		if i.err != nil {
+			return f.leaveOut(i.row.Place, i.err)
+		}
+		f.Keys = append(f.Keys, i.key)
+		f.Summary.add(i.row)
+		return nil
+	}
+	f.Keys = make([]Key, 0, rows)
+	if err := inOrder(ctx, f.store.all(), storedRow.size, work, take); err != nil {
+		return err
+	}
+	if err := f.checkLeftOut(len(f.Keys)); err != nil {
+		return err
+	}
+	if last := f.Row(len(f.Keys) - 1); f.separator != 0 && totals.MatchString(last.Turns[0].Content) {
+		return last.Place.Wrap(fmt.Errorf("%q looks like a row of totals, not a question; remove it", last.Turns[0].Content))
+	}
+	f.noteLeftOut()
+	order := make([]ranked, len(f.Keys))
+	f.findDistinct(order)
+	f.noteConflicts(order[:len(f.Distinct)])
+	f.noteSurprises()
+	return nil
+}
+
+func (r storedRow) size() int { return len(r.encoded) }
+
+// A ranked row has what it is sorted by beside it, which is several times as fast as looking into its key.
+type ranked struct {
+	rank uint64
+	row  int32
+}
+
+func (f *File) findDistinct(order []ranked) {
+	for i := range f.Keys {
+		order[i] = ranked{binary.BigEndian.Uint64(f.Keys[i].ID[:]), int32(i)}
+	}
+	slices.SortFunc(order, func(a, b ranked) int {
+		if a.rank != b.rank {
+			return cmp.Compare(a.rank, b.rank)
+		}
+		return cmp.Or(bytes.Compare(f.Keys[a.row].ID[:], f.Keys[b.row].ID[:]), int(a.row-b.row))
+	})
+	f.Distinct = make([]int32, 0, len(order))
+	for start, end := 0, 1; start < len(order); start, end = end, end+1 {
+		first := order[start]
+		for end < len(order) && order[end].rank == first.rank && f.Keys[order[end].row].ID == f.Keys[first.row].ID {
+			end++
+		}
+		if f.Verifier == Command && end-start > 1 {
+			f.addVariants(order[start:end])
+		} else {
+			f.Distinct = append(f.Distinct, first.row)
+		}
+	}
+	if repeats := len(f.Keys) - len(f.Distinct); repeats > 0 {
+		f.notef("%d of the rows repeat another's prompt and answer; only the first of them is used", repeats)
+	}
+}
+
+// addVariants keeps the rows of one ID that a reward could tell apart, as by their unit tests.
+func (f *File) addVariants(rows []ranked) {
+	seen := map[uint64]bool{}
+	for _, r := range rows {
+		_, columns := decode(f.store.read(f.Keys[r.row].span()))
+		if hash := shortHash([]byte(columns)); !seen[hash] {
+			seen[hash], f.Distinct = true, append(f.Distinct, r.row)
+		}
+	}
+}
+
+// Find returns the index of the first row with an ID.
+func (f *File) Find(id ID) (row int, ok bool) {
+	i, ok := slices.BinarySearchFunc(f.Distinct, id, func(row int32, id ID) int { return bytes.Compare(f.Keys[row].ID[:], id[:]) })
+	if !ok {
+		return 0, false
+	}
+	return int(f.Distinct[i]), true
+}
+
+// noteConflicts tells of prompts with several answers: a completion that one row rewards, the other punishes.
+func (f *File) noteConflicts(order []ranked) {
+	if f.Verifier == Command { // it may accept them all
+		return
+	}
+	for i, row := range f.Distinct {
+		order[i] = ranked{f.Keys[row].Problems.Full, row}
+	}
+	slices.SortFunc(order, func(a, b ranked) int {
+		if a.rank != b.rank {
+			return cmp.Compare(a.rank, b.rank)
+		}
+		return int(a.row - b.row)
+	})
+	conflicts, example := 0, ""
+	for first, i := 0, 1; i < len(order); i++ {
+		if order[i].rank != order[first].rank {
+			first = i
+			continue
+		}
+		if a, b := f.Row(int(order[first].row)), f.Row(int(order[i].row)); a.Answer != b.Answer && slices.Equal(a.Turns, b.Turns) {
+			if conflicts++; conflicts == 1 {
+				example = fmt.Sprintf("%s and %s", a.Place, b.Place)
+			}
+		}
+	}
+	if conflicts > 0 {
+		f.notef("%d of the rows give an earlier prompt another answer, as in %s; each is scored by its own", conflicts, example)
+	}
+}

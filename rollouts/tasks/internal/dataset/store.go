@@ -1,0 +1,186 @@
+package dataset
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+
+	"github.com/segmentio/encoding/json"
+
+	"starling/rollouts/tasks/internal/scratch"
+	"starling/rollouts/tasks/internal/table"
+)
+
+// A store holds encoded rows, each after its length. It lasts only as long as the process, so its format may change freely.
+type store struct {
+	bytes  scratch.Buffer
+	writer *bufio.Writer
+}
+
+// A span is where a row lies in the store.
+type span struct {
+	offset int64
+	length uint32
+}
+
+const (
+	lengthBytes = 4
+	bufferBytes = 256 << 10
+)
+
+func (s *store) add(row []byte) error {
+	if s.writer == nil {
+		s.writer = bufio.NewWriterSize(&s.bytes, bufferBytes)
+	}
+	_, _ = s.writer.Write(binary.LittleEndian.AppendUint32(s.writer.AvailableBuffer(), uint32(len(row)))) // its error lasts
+	_, err := s.writer.Write(row)
+	return err
+}
+
+func (s *store) flush() (err error) {
+	if s.writer != nil {
+		err, s.writer = s.writer.Flush(), nil
+	}
+	return err
+}
+
+// read panics if the disk does not give back what was written. That is as fatal as a failure of swap space.
+func (s *store) read(at span) string {
+	row := make([]byte, at.length)
+	if n, err := s.bytes.ReadAt(row, at.offset); n < len(row) {
+		panic(fmt.Sprintf("cannot read the working copy of the data: %v", err))
+	}
+	return string(row)
+}
+
+type storedRow struct {
+	span
+	encoded string
+}
+
+func (s *store) all() iter.Seq2[storedRow, error] {
+	return func(yield func(storedRow, error) bool) {
+		in := bufio.NewReaderSize(io.NewSectionReader(&s.bytes, 0, s.bytes.Size()), bufferBytes)
+		buffer := make([]byte, lengthBytes)
+		for offset := int64(0); offset < s.bytes.Size(); {
+			_, err := io.ReadFull(in, buffer[:lengthBytes])
+			at := span{offset + lengthBytes, binary.LittleEndian.Uint32(buffer)}
+			if err == nil {
+				buffer = slices.Grow(buffer[:0], int(at.length))[:at.length]
+				_, err = io.ReadFull(in, buffer)
+			}
+			if offset = at.offset + int64(at.length); !yield(storedRow{at, string(buffer)}, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// encode writes a row as readRow left it. The parts that only a question needs come last, as JSON.
+func encode(r *Row) ([]byte, error) {
+	e := make(encoder, 0, len(r.question())+len(r.Stem)+len(r.Answer)+64)
+	e.numbers(int64(r.Place.Row), int64(r.Place.Line), bit(r.IsJSON), bit(r.marked), bit(r.typed), int64(len(r.Turns)))
+	for _, turn := range r.Turns {
+		e.texts(turn.Role, turn.Content)
+	}
+	e.texts(r.Stem, r.Answer, r.Tools)
+	e.list(r.Aliases)
+	if e.numbers(bit(r.options != nil)); r.options != nil {
+		e.list(r.options.texts)
+		e.list(r.options.labels)
+	}
+	if e.numbers(bit(r.Puzzle != nil)); r.Puzzle != nil {
+		e.numbers(r.Puzzle.Target, int64(len(r.Puzzle.Numbers)))
+		e.numbers(r.Puzzle.Numbers...)
+	}
+	if r.TemplateOptions == nil && r.Fields == nil {
+		return e, nil
+	}
+	return json.Append(e, [...]map[string]any{r.TemplateOptions, r.Fields}, json.SortMapKeys)
+}
+
+// decode returns the row without the parts that are JSON, and their text.
+func decode(encoded string) (r *Row, objects string) {
+	d := decoder(encoded)
+	r = &Row{Place: table.Place{Row: int32(d.number()), Line: int32(d.number())}, IsJSON: d.bit(), marked: d.bit(), typed: d.bit()}
+	r.Turns = make([]Turn, d.number())
+	for i := range r.Turns {
+		r.Turns[i] = Turn{d.text(), d.text()}
+	}
+	r.Stem, r.Answer, r.Tools, r.Aliases = d.text(), d.text(), d.text(), d.list()
+	if d.bit() {
+		r.options = &options{d.list(), d.list()}
+	}
+	if d.bit() {
+		r.Puzzle = &Puzzle{Target: d.number()}
+		for range d.number() {
+			r.Puzzle.Numbers = append(r.Puzzle.Numbers, d.number())
+		}
+	}
+	return r, string(d)
+}
+
+// Row reads the row that Keys[i] stands for.
+func (f *File) Row(i int) *Row {
+	row, objects := decode(f.store.read(f.Keys[i].span()))
+	if objects != "" {
+		var decoded [2]map[string]any
+		_, _ = json.Parse([]byte(objects), &decoded, json.UseNumber) // encode wrote it
+		row.TemplateOptions, row.Fields = decoded[0], decoded[1]
+	}
+	_ = f.settle(row) // a row has a key only if this has succeeded before
+	return row
+}
+
+type encoder []byte
+
+func bit(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (e *encoder) numbers(numbers ...int64) {
+	for _, n := range numbers {
+		*e = binary.AppendVarint(*e, n)
+	}
+}
+
+func (e *encoder) texts(texts ...string) {
+	for _, text := range texts {
+		*e = append(binary.AppendVarint(*e, int64(len(text))), text...)
+	}
+}
+
+func (e *encoder) list(texts []string) {
+	e.numbers(int64(len(texts)))
+	e.texts(texts...)
+}
+
+type decoder string
+
+func (d *decoder) number() int64 {
+	n, length := binary.Varint([]byte((*d)[:min(len(*d), binary.MaxVarintLen64)]))
+	*d = (*d)[length:]
+	return n
+}
+
+func (d *decoder) bit() bool { return d.number() == 1 }
+
+func (d *decoder) text() string {
+	length := d.number()
+	text := string((*d)[:length])
+	*d = (*d)[length:]
+	return text
+}
+
+func (d *decoder) list() (texts []string) {
+	for range d.number() {
+		texts = append(texts, d.text())
+	}
+	return texts
+}

@@ -1,0 +1,102 @@
+package dataset
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"starling/rollouts/tasks/internal/table"
+)
+
+// MaxClasses is the most distinct answers that are taken for classes.
+const MaxClasses = 100
+
+// A Summary is what is known of all the rows together.
+type Summary struct {
+	LongestAnswer int          // in bytes
+	Multiline     bool         // some answer has several lines
+	OwnSystem     *table.Place // the first row that has its own system message
+
+	rows, answerBytes, texts int
+	answers                  map[string]int // rows that have each, until there are more than MaxClasses
+	marker, aliased          *table.Place   // the first rows with a chat template's marker, and with several answers
+}
+
+func (s *Summary) add(r *Row) {
+	if s.rows++; s.rows == 1 {
+		s.answers = map[string]int{}
+	}
+	if len(s.answers) <= MaxClasses {
+		s.answers[strings.Clone(r.Answer)]++
+	}
+	s.LongestAnswer, s.answerBytes = max(s.LongestAnswer, len(r.Answer)), s.answerBytes+len(r.Answer)
+	s.Multiline = s.Multiline || strings.Contains(r.Answer, "\n")
+	if r.Verifier == Text {
+		s.texts++
+	}
+	if s.OwnSystem == nil && r.Turns[0].Role == "system" {
+		s.OwnSystem = &r.Place
+	}
+	if s.marker == nil && strings.HasPrefix(r.Turns[0].Content, "<|") {
+		s.marker = &r.Place
+	}
+	if s.aliased == nil && len(r.Aliases) > 0 {
+		s.aliased = &r.Place
+	}
+}
+
+// Classes returns how many rows have each answer, if the answers are a few that recur. Else it returns nil.
+// The caller must not change the map.
+func (s *Summary) Classes() map[string]int {
+	if len(s.answers) > min(MaxClasses, s.rows/3) {
+		return nil
+	}
+	return s.answers
+}
+
+var secondOption = regexp.MustCompile(`(?i)\bb\b`)
+
+// noteSurprises tells of rows that would not teach what the user expects.
+func (f *File) noteSurprises() {
+	first := f.Row(0)
+	if f.marker != nil {
+		f.notef("%s begins with a chat template's marker, which the model is shown as text; give the bare question", f.marker)
+	}
+	if f.aliased != nil {
+		f.notef("where a row lists several answers, as %s does, any one of them earns the reward", f.aliased)
+	}
+	showsOptions := func(turn Turn) bool { return secondOption.MatchString(turn.Content) }
+	if f.Verifier == Choice && !slices.ContainsFunc(first.Turns, showsOptions) {
+		f.notef(`the answers are letters, but %s shows no options; add their columns, as in --prompt '{1}\nA) {2}\nB) {3}'`, first.Place)
+	}
+	if f.Verifier == Number && f.Answer == "label" && f.Classes() != nil {
+		f.notef("the answers look like the numbers of classes; write their names instead, or explain them with --system")
+	}
+	if f.texts > 0 && f.Verifier == Number {
+		f.notef("%d answers are not numbers, and are compared as text", f.texts)
+	} else if f.texts > 0 && f.Verifier == Choice {
+		f.notef("%d answers name no option, and are compared as text", f.texts)
+	}
+	if f.Verifier != Command {
+		f.noteOddAnswers(first)
+	}
+}
+
+// encodedList matches a list of texts or an object, as JSON or Python spells it.
+var encodedList = regexp.MustCompile(`^[\[{]\s*["']`)
+
+// noteOddAnswers tells of a column that loads, but hardly holds the answers as a model should give them.
+func (f *File) noteOddAnswers(first *Row) {
+	const several, sentence, paragraph = 5, 48, 400 // rows, bytes and bytes
+	if f.rows >= several && len(f.answers) == 1 {
+		f.notef("every row has the answer %.40q, as if the true ones were withheld; choose another column or file", first.Answer)
+	}
+	if encodedList.MatchString(first.Answer) {
+		f.notef("the answer of %s is a list or an object saved as text, and a completion must copy its brackets and quotes; "+
+			"save it as a real list, or judge with --reward-command", first.Place)
+	}
+	if f.Verifier == Text && (f.LongestAnswer > paragraph || f.answerBytes > sentence*f.rows) {
+		f.notef("answers of up to %d bytes must be matched word for word; "+
+			"choose a column of final answers with --answer, or judge with --reward-command", f.LongestAnswer)
+	}
+}

@@ -1,0 +1,187 @@
+package dataset
+
+import (
+	"cmp"
+	"fmt"
+	"hash/maphash"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Whether the prompt lacks a column is judged on so many rows, and on so many of the columns that nothing uses.
+const sampleRows, sampleColumns = 5000, 64
+
+var (
+	// These hold another form of the answer, or say where a row is from. To show one could give the answer away.
+	neverShown = regexp.MustCompile(`answer|solution|response|output|explan|rational|reason|think|thought|steps|proof|derivation|` +
+		`justif|support|evidence|hint|comment|feedback|meta|info|source|url|generat|message|conversation|annotat|(?:^|_)(?:cot|notes?)(?:_|$)`)
+	rowNumber = regexp.MustCompile(`(?:id|idx|index|^no|^nr|^\d+|^unnamed.*)$`)
+)
+
+// A sample is evidence on whether the questions need a column that the prompt leaves out.
+type sample struct {
+	seed    maphash.Seed
+	columns []unusedColumn
+
+	rows, promptBytes int
+	clashes           int                    // rows that give an earlier row's prompt another answer
+	first             map[uint64]*sampledRow // by prompt
+}
+
+type unusedColumn struct {
+	name    string
+	mention *regexp.Regexp // of its name
+
+	// How many rows have it as several words that the prompt lacks; mention it; clash, and differ in it.
+	worded, mentioned, explains int
+	bytes                       int
+	firstValue                  uint64
+	varies                      bool
+}
+
+type sampledRow struct {
+	prompt, answer uint64
+	promptBytes    int
+	cells          []sampledCell
+}
+
+type sampledCell struct {
+	hash              uint64
+	bytes             int
+	worded, mentioned bool
+}
+
+// newSample has no columns if the user has chosen the prompt, or if it is a conversation, to which nothing can be added.
+func (f *File) newSample() *sample {
+	s, chosen := &sample{seed: maphash.MakeSeed(), first: map[uint64]*sampledRow{}}, f.selection
+	if f.options.Prompt != "" || chosen.puzzle || chosen.isChat {
+		return s
+	}
+	used := slices.Concat(chosen.prompt.columns, chosen.options, []string{chosen.context, chosen.input, "tools", "chat_template_kwargs"})
+	if chosen.answer != nil {
+		used = append(used, chosen.answer.columns...)
+	}
+	for _, column := range f.Columns {
+		name := foldName(column)
+		isUsed := func(u string) bool {
+			outer, _, _ := strings.Cut(foldName(u), ".")
+			return outer == name || foldName(u) == name
+		}
+		if slices.ContainsFunc(used, isUsed) || answerLike.MatchString(name) || neverShown.MatchString(name) || len(s.columns) == sampleColumns {
+			continue
+		}
+		word := strings.TrimSuffix(strings.ReplaceAll(name, "_", " "), "s")
+		s.columns = append(s.columns, unusedColumn{name: column, mention: regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(word) + `s?\b`)})
+	}
+	return s
+}
+
+// study may run on many rows at once, and beside add.
+func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
+	if len(s.columns) == 0 {
+		return nil
+	}
+	prompt := r.question() + r.options.shown()
+	row := &sampledRow{prompt: maphash.String(s.seed, prompt), answer: maphash.String(s.seed, r.Answer), promptBytes: len(prompt)}
+	for i := range s.columns {
+		text := linesOf(fields[s.columns[i].name])
+		cell := sampledCell{hash: maphash.String(s.seed, text), bytes: len(text)}
+		isCopy := strings.Contains(prompt, text) || len(prompt) > 20 && strings.Contains(text, r.question())
+		if cell.worded = strings.ContainsAny(text, " \n") && !isCopy; cell.worded {
+			cell.mentioned = s.columns[i].mention.MatchString(prompt[:min(len(prompt), 1000)])
+		}
+		row.cells = append(row.cells, cell)
+	}
+	return row
+}
+
+func (s *sample) add(row *sampledRow) {
+	if row == nil {
+		return
+	}
+	s.rows, s.promptBytes = s.rows+1, s.promptBytes+row.promptBytes
+	first := s.first[row.prompt]
+	if first == nil {
+		s.first[row.prompt], first = row, row
+	}
+	clash := first.answer != row.answer
+	s.clashes += int(bit(clash))
+	for i, cell := range row.cells {
+		c := &s.columns[i]
+		if s.rows == 1 {
+			c.firstValue = cell.hash
+		}
+		c.varies, c.bytes = c.varies || cell.hash != c.firstValue, c.bytes+cell.bytes
+		c.worded, c.mentioned = c.worded+int(bit(cell.worded)), c.mentioned+int(bit(cell.mentioned))
+		c.explains += int(bit(clash && cell.hash != first.cells[i].hash))
+	}
+}
+
+// why says why the questions plainly need a column, or returns "".
+func (s *sample) why(c unusedColumn, beforeAnswer bool) string {
+	const phrase = 16 // bytes
+	isText := 2*c.worded > s.rows && c.bytes > phrase*s.rows
+	// A few clashes are noise in the labels, which a row's number or source would seem to explain as well.
+	manyClashes := isText && 20*s.clashes >= s.rows || 2*s.clashes >= s.rows && !rowNumber.MatchString(foldName(c.name))
+	switch {
+	case manyClashes && 10*c.explains >= 9*s.clashes:
+		return "rows with the same prompt have different answers, and differ in it"
+	case isText && c.varies && 4*c.mentioned >= s.rows:
+		return "the prompts speak of it"
+	case s.isBulk(c) && beforeAnswer: // what follows the answer tends to explain it
+		return "it holds more text than the prompts do"
+	}
+	return ""
+}
+
+func (s *sample) isBulk(c unusedColumn) bool {
+	const sentence = 40 // bytes
+	return 2*c.worded > s.rows && c.varies && c.bytes > max(s.promptBytes, sentence*s.rows)
+}
+
+// checkUnused refuses a prompt that was guessed, if its questions plainly need another column. It does not add the
+// column itself, since that might give the answers away. A reward command may want it kept from the model.
+func (f *File) checkUnused(s *sample) error {
+	var needed []string
+	reason, noted := "", f.selection.noted
+	answerAt := slices.IndexFunc(f.Columns, func(column string) bool { return foldName(column) == foldName(f.Answer) })
+	for _, c := range s.columns {
+		why := s.why(c, slices.Index(f.Columns, c.name) < answerAt)
+		if why != "" && f.options.Verifier != Command {
+			needed, reason = append(needed, c.name), cmp.Or(reason, why)
+		} else if (why != "" || s.isBulk(c)) && !slices.Contains(noted, foldName(c.name)) && !slices.Contains(noted, c.name) {
+			noted = append(noted, c.name)
+		}
+	}
+	if needed == nil {
+		f.noteUnused(noted)
+		return nil
+	}
+	return fmt.Errorf("the questions seem to need the column %.40q, since %s; give --prompt '%s' to show it, or --prompt '%s' to go without",
+		needed[0], reason, f.selection.template(needed), f.selection.template(nil))
+}
+
+func (f *File) noteUnused(columns []string) {
+	if len(columns) > 0 {
+		f.notef(`the prompt leaves out %.40q; to add one, give --prompt '{%s}\n{%s}'`, columns, f.Prompt, columns[0])
+	}
+}
+
+// template writes the prompt that was guessed as --prompt takes it, with more columns before the question.
+func (s *selection) template(more []string) string {
+	var lines []string
+	for _, column := range slices.Concat([]string{s.context}, more, s.prompt.columns, []string{s.input}) {
+		if column != "" {
+			lines = append(lines, "{"+column+"}")
+		}
+	}
+	for i, column := range s.options {
+		if len(s.options) == 1 {
+			lines = append(lines, "{"+column+"}")
+		} else if !wrongName.MatchString(foldName(column)) {
+			lines = append(lines, letterOf(i)+") {"+column+"}")
+		}
+	}
+	return strings.Join(lines, `\n`)
+}
