@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 )
@@ -39,13 +40,16 @@ func (g *Group) RepeatKey() RepeatKey {
 	return RepeatKey(sum[:len(RepeatKey{})])
 }
 
+// The files of a RepeatSet's two generations.
+const repeatFile, formerRepeatFile = "replay", "replay.old"
+
 // A RepeatSet remembers the last 65,536 keys added to it, and at most twice as
 // many, across restarts. It is safe for concurrent use.
 //
 // Keys fill one generation, an append-only file. When that is full it is
 // renamed over the generation before it, which is thereby forgotten.
 type RepeatSet struct {
-	path string
+	folder *os.Root // nil if the set lives in memory alone
 
 	mu                sync.Mutex // never held while writing
 	current, previous map[RepeatKey]struct{}
@@ -55,23 +59,23 @@ type RepeatSet struct {
 	saved int // keys in the file
 }
 
-// OpenRepeatSet reads the set kept at path and path+".old", which need not
-// exist. With an empty path the set lives in memory alone.
-func OpenRepeatSet(path string) (*RepeatSet, error) {
+// OpenRepeatSet reads the set kept in a folder, which must stay open while the set is used.
+// With a nil folder the set lives in memory alone.
+func OpenRepeatSet(folder *os.Root) (*RepeatSet, error) {
 	// Both generations get their full size now, so that memory does not grow later.
 	s := &RepeatSet{
-		path:     path,
+		folder:   folder,
 		current:  make(map[RepeatKey]struct{}, repeatWindow),
 		previous: make(map[RepeatKey]struct{}, repeatWindow),
 	}
-	if path == "" {
+	if folder == nil {
 		return s, nil
 	}
-	if _, err := readKeys(path+".old", s.previous); err != nil {
+	if _, err := readKeys(folder, formerRepeatFile, s.previous); err != nil {
 		return nil, err
 	}
 	var err error
-	if s.saved, err = readKeys(path, s.current); err != nil {
+	if s.saved, err = readKeys(folder, repeatFile, s.current); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -79,15 +83,15 @@ func OpenRepeatSet(path string) (*RepeatSet, error) {
 
 // readKeys adds a file's keys to set and returns their number. What a crash
 // left unfinished, be it the last key or the header, is passed over.
-func readKeys(path string, set map[RepeatKey]struct{}) (int, error) {
-	data, err := os.ReadFile(path)
+func readKeys(folder *os.Root, name string, set map[RepeatKey]struct{}) (int, error) {
+	data, err := folder.ReadFile(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
 	keys, ok := bytes.CutPrefix(data, []byte(repeatHeader))
 	if !ok {
 		if len(data) >= len(repeatHeader) && bytes.HasPrefix(data, []byte(repeatMagic)) {
-			return 0, fmt.Errorf("%s was written by a later version of Starling: upgrade, or delete the file", path)
+			return 0, fmt.Errorf("%s was written by a later version of Starling: upgrade, or delete the file", filepath.Join(folder.Name(), name))
 		}
 		return 0, nil
 	}
@@ -120,7 +124,7 @@ func (s *RepeatSet) Mark(keys ...RepeatKey) {
 			clear(s.current)
 		}
 		s.current[key] = struct{}{}
-		if s.path != "" && len(s.unsaved) < 2*repeatWindow { // a dead disk must not fill the memory
+		if s.folder != nil && len(s.unsaved) < 2*repeatWindow { // a dead disk must not fill the memory
 			s.unsaved = append(s.unsaved, key)
 		}
 	}
@@ -151,7 +155,7 @@ func (s *RepeatSet) Add(keys ...RepeatKey) error {
 // write appends as many of the keys as fit in one generation, and returns their number.
 func (s *RepeatSet) write(keys []RepeatKey) (int, error) {
 	if s.saved >= repeatWindow {
-		if err := os.Rename(s.path, s.path+".old"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := s.folder.Rename(repeatFile, formerRepeatFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return 0, err
 		}
 		s.saved = 0
@@ -161,7 +165,7 @@ func (s *RepeatSet) write(keys []RepeatKey) (int, error) {
 	for _, key := range keys {
 		data = append(data, key[:]...)
 	}
-	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := s.folder.OpenFile(repeatFile, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return 0, err
 	}

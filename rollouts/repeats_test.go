@@ -36,8 +36,8 @@ func TestRepeatSetKeepsItsWindowAcrossRestartsAndStaysBounded(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "replay")
 	const batch = repeatWindow*3/4 + 1
 	for added := batch; added < 6*batch; added += batch {
-		check(t, must(OpenRepeatSet(path)).Add(keys(added-batch, batch)...))
-		restarted := must(OpenRepeatSet(path))
+		check(t, must(OpenRepeatSet(must(os.OpenRoot(filepath.Dir(path))))).Add(keys(added-batch, batch)...))
+		restarted := must(OpenRepeatSet(must(os.OpenRoot(filepath.Dir(path)))))
 		wantRemembered(t, restarted, keys(max(0, added-repeatWindow), min(added, repeatWindow)))
 		if restarted.Has(keys(added-2*repeatWindow-1, 1)[0]) || restarted.Has(keys(added, 1)[0]) {
 			t.Fatalf("after %d keys, the set has one from outside its window", added)
@@ -48,31 +48,32 @@ func TestRepeatSetKeepsItsWindowAcrossRestartsAndStaysBounded(t *testing.T) {
 func TestRepeatSetRecoversFromATornWrite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "replay")
 	for size := range len(repeatHeader) + 3*keySize {
-		check(t, must(OpenRepeatSet(path)).Add(keys(0, 3)...))
+		check(t, must(OpenRepeatSet(must(os.OpenRoot(filepath.Dir(path))))).Add(keys(0, 3)...))
 		check(t, os.Truncate(path, int64(size)))
-		check(t, must(OpenRepeatSet(path)).Add(keys(10, 2)...))
+		check(t, must(OpenRepeatSet(must(os.OpenRoot(filepath.Dir(path))))).Add(keys(10, 2)...))
 		whole := max(0, size-len(repeatHeader)) / keySize
-		wantRemembered(t, must(OpenRepeatSet(path)), append(keys(0, whole), keys(10, 2)...))
+		wantRemembered(t, must(OpenRepeatSet(must(os.OpenRoot(filepath.Dir(path))))), append(keys(0, whole), keys(10, 2)...))
 		check(t, os.Remove(path))
 	}
 }
 
 func TestRepeatSetOutlastsAFailingDisk(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "missing")
-	s := must(OpenRepeatSet(filepath.Join(dir, "replay")))
+	dir := must(os.OpenRoot(t.TempDir()))
+	s := must(OpenRepeatSet(dir))
+	check(t, dir.Mkdir(repeatFile, 0o700)) // which cannot be written as a file
 	if err := s.Add(keys(0, 2)...); err == nil {
 		t.Fatal("a failed write was not reported")
 	}
 	wantRemembered(t, s, keys(0, 2))
-	check(t, os.Mkdir(dir, 0o700))
+	check(t, dir.Remove(repeatFile))
 	check(t, s.Add())
-	wantRemembered(t, must(OpenRepeatSet(filepath.Join(dir, "replay"))), keys(0, 2))
+	wantRemembered(t, must(OpenRepeatSet(dir)), keys(0, 2))
 }
 
 func TestRepeatSetOfALaterVersionIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "replay")
 	check(t, os.WriteFile(path, []byte(repeatMagic+"2\n"), 0o600))
-	if _, err := OpenRepeatSet(path); err == nil || !strings.Contains(err.Error(), "later version") {
+	if _, err := OpenRepeatSet(must(os.OpenRoot(filepath.Dir(path)))); err == nil || !strings.Contains(err.Error(), "later version") {
 		t.Errorf("got %v", err)
 	}
 }

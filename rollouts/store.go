@@ -31,8 +31,10 @@ const (
 // lock, and a crash costs no more than the last batch. A Store is safe for
 // concurrent use.
 type Store struct {
-	Dir     string // made at the first write
-	MaxSize int64  // bytes; zero means StoreSize
+	Dir string // made at the first write
+	// Root, if set, is Dir held open. The store then follows that folder if it is moved.
+	Root    *os.Root
+	MaxSize int64 // bytes; zero means StoreSize
 
 	mu      sync.Mutex
 	segment string // the file being filled, if any
@@ -44,10 +46,20 @@ type Store struct {
 func (s *Store) Add(groups ...*Signed) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.Root == nil {
+		if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+			return err
+		}
+	}
+	folder, err := s.open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = folder.Close() }()
 	limit := cmp.Or(s.MaxSize, StoreSize)
 	for len(groups) > 0 {
 		if s.segment == "" || s.filled >= limit/segmentsPerStore {
-			if err := s.startSegment(groups[0]); err != nil {
+			if err := s.startSegment(folder, groups[0]); err != nil {
 				return err
 			}
 		}
@@ -55,7 +67,7 @@ func (s *Store) Add(groups ...*Signed) error {
 		for ; n < len(groups) && s.filled+int64(len(data)) < limit/segmentsPerStore; n++ {
 			data = appendSection(data, groups[n])
 		}
-		switch err := appendToFile(s.segment, data); {
+		switch err := appendToFile(folder, s.segment, data); {
 		case errors.Is(err, fs.ErrNotExist): // another process has trimmed it away
 			s.segment = ""
 		case err != nil:
@@ -65,14 +77,18 @@ func (s *Store) Add(groups ...*Signed) error {
 			s.filled, groups = s.filled+int64(len(data)), groups[n:]
 		}
 	}
-	return s.trim(limit)
+	return s.trim(folder, limit)
+}
+
+func (s *Store) open() (*os.Root, error) {
+	if s.Root != nil {
+		return s.Root.OpenRoot(".")
+	}
+	return os.OpenRoot(s.Dir)
 }
 
 // startSegment makes the next file. A CAR file needs a root: its first group.
-func (s *Store) startSegment(first *Signed) error {
-	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
-		return err
-	}
+func (s *Store) startSegment(folder *os.Root, first *Signed) error {
 	segments, err := s.segments()
 	if err != nil {
 		return err
@@ -83,8 +99,8 @@ func (s *Store) startSegment(first *Signed) error {
 	}
 	for {
 		number++
-		path := filepath.Join(s.Dir, fmt.Sprintf(segmentName, number))
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		name := fmt.Sprintf(segmentName, number)
+		file, err := folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if errors.Is(err, fs.ErrExist) {
 			continue // another process was first
 		} else if err != nil {
@@ -92,15 +108,15 @@ func (s *Store) startSegment(first *Signed) error {
 		}
 		n, err := file.Write(carHeader([]*Signed{first}))
 		if err := errors.Join(err, file.Close()); err != nil {
-			return errors.Join(err, os.Remove(path))
+			return errors.Join(err, folder.Remove(name))
 		}
-		s.segment, s.filled = path, int64(n)
+		s.segment, s.filled = name, int64(n)
 		return nil
 	}
 }
 
-func appendToFile(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+func appendToFile(folder *os.Root, name string, data []byte) error {
+	file, err := folder.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
 	}
@@ -108,7 +124,7 @@ func appendToFile(path string, data []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-func (s *Store) trim(limit int64) error {
+func (s *Store) trim(folder *os.Root, limit int64) error {
 	segments, err := s.segments()
 	if err != nil {
 		return err
@@ -116,7 +132,7 @@ func (s *Store) trim(limit int64) error {
 	var total int64
 	for _, seg := range segments {
 		if total += seg.size; total > limit {
-			if err := os.Remove(seg.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if err := folder.Remove(seg.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 		}
@@ -137,14 +153,21 @@ func (s *Store) Size() (int64, error) {
 const segmentName = "%010d.car"
 
 type segment struct {
-	path   string
+	name   string
 	number int
 	size   int64
 }
 
+func (s *Store) files() fs.FS {
+	if s.Root != nil {
+		return s.Root.FS()
+	}
+	return os.DirFS(s.Dir)
+}
+
 // segments lists the store's own files, newest first.
 func (s *Store) segments() ([]segment, error) {
-	entries, err := os.ReadDir(s.Dir)
+	entries, err := fs.ReadDir(s.files(), ".")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -155,8 +178,8 @@ func (s *Store) segments() ([]segment, error) {
 		if entry.Name() != fmt.Sprintf(segmentName, number) {
 			continue
 		}
-		if info, err := entry.Info(); err == nil { // else it was trimmed just now
-			segments = append(segments, segment{filepath.Join(s.Dir, entry.Name()), number, info.Size()})
+		if info, err := fs.Stat(s.files(), entry.Name()); err == nil { // else it was trimmed just now
+			segments = append(segments, segment{entry.Name(), number, info.Size()})
 		}
 	}
 	return segments, nil
@@ -173,7 +196,7 @@ func (s *Store) Groups(prefix string) iter.Seq2[*Signed, error] {
 		}
 		seen := map[cid.Cid]bool{}
 		for _, seg := range segments {
-			blocks, err := readSegment(seg.path)
+			blocks, err := s.readSegment(seg.name)
 			if err != nil && !yield(nil, err) {
 				return
 			}
@@ -183,7 +206,7 @@ func (s *Store) Groups(prefix string) iter.Seq2[*Signed, error] {
 				}
 				g, err := b.decode()
 				if seen[b.cid] = err == nil; err != nil {
-					err = fmt.Errorf("%s: %w", seg.path, err)
+					err = fmt.Errorf("%s: %w", filepath.Join(s.Dir, seg.name), err)
 				}
 				if !yield(g, err) {
 					return
@@ -195,8 +218,8 @@ func (s *Store) Groups(prefix string) iter.Seq2[*Signed, error] {
 
 // readSegment returns a segment's whole blocks. An unfinished end is no error:
 // it is a write in progress, or one that a crash cut short.
-func readSegment(path string) ([]carBlock, error) {
-	data, err := os.ReadFile(path)
+func (s *Store) readSegment(name string) ([]carBlock, error) {
+	data, err := fs.ReadFile(s.files(), name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -207,7 +230,7 @@ func readSegment(path string) ([]carBlock, error) {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			break
 		} else if err != nil {
-			return blocks, fmt.Errorf("%s: %w", path, err)
+			return blocks, fmt.Errorf("%s: %w", filepath.Join(s.Dir, name), err)
 		}
 		blocks = append(blocks, b)
 	}

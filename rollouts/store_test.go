@@ -88,9 +88,9 @@ func TestStoresShareAFolder(t *testing.T) {
 func TestStoreSurvivesACrashDamageAndDeletion(t *testing.T) {
 	store, groups := &Store{Dir: filepath.Join(t.TempDir(), "groups")}, numbered(t, 0, 5)
 	check(t, store.Add(groups[:3]...))
-	data := must(os.ReadFile(store.segment))
+	data := must(os.ReadFile(filepath.Join(store.Dir, store.segment)))
 	data[bytes.Index(data, groups[0].Block)+50] ^= 1
-	check(t, os.WriteFile(store.segment, data[:len(data)-10], 0o600))
+	check(t, os.WriteFile(filepath.Join(store.Dir, store.segment), data[:len(data)-10], 0o600))
 
 	store = &Store{Dir: store.Dir}
 	check(t, store.Add(groups[3]))

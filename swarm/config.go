@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -17,12 +18,15 @@ import (
 
 	"starling/identity"
 	"starling/swarm/internal/endpoint"
+	"starling/swarm/internal/peers"
 	"starling/swarm/internal/wire"
 )
 
 const (
 	// DefaultName is the swarm that a Config without a Name joins.
 	DefaultName = "commons"
+	// PeersFile is the name of the file in Config.Folder.
+	PeersFile = peers.BookFile
 	// MaxBlockSize is the most bytes that a block may have.
 	MaxBlockSize = wire.MaxBlockSize
 	// MaxTagSize is the most bytes that a tag may have.
@@ -66,8 +70,8 @@ type Config struct {
 	Visitor bool
 	// LAN meets members on the local network, by mDNS.
 	LAN bool
-	// PeersFile, if set, is where peers and ports are remembered between runs.
-	PeersFile string
+	// Folder, if set, is where peers and ports are remembered between runs, in PeersFile. It must stay open until Close.
+	Folder *os.Root
 
 	// Seed makes this node a meeting point: it counts as reachable, relays for
 	// peers behind NAT, and forwards blocks on a fixed budget.

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/ipfs/go-cid"
 	"github.com/multiformats/go-multihash"
@@ -31,28 +30,26 @@ func (f File) Validate() error {
 	return nil
 }
 
-// ShareFile serves a file of up to 1 GiB to any member that knows its CID. Chunks are read from
-// path as they are asked for, and one that has changed since is refused.
-func (s *Swarm) ShareFile(path string) (File, error) {
-	digest, size, err := s.gossip.ShareFile(path)
+// ShareFile serves a file of up to 1 GiB to any member that knows its CID. Chunks are read as they are
+// asked for, so the file must stay open. If one of them has changed by then, the whole file is no longer served.
+func (s *Swarm) ShareFile(file *os.File) (File, error) {
+	digest, size, err := s.gossip.ShareFile(file)
 	return File{CID: cid.NewCidV1(cid.Raw, digest.CID().Hash()), Size: size}, err
 }
 
-// FetchFile gets a file from the members that share it, unless it is at path already. It waits for such
-// a member until ctx ends, and a later call keeps what an earlier one got. progress may be nil.
-func (s *Swarm) FetchFile(ctx context.Context, f File, path string, progress func(done int64)) error {
+// FetchFile gets a file from the members that share it, unless the folder has it already. It waits for such
+// a member until ctx ends, and a later call keeps what an earlier one got. progress is called
+// when more has arrived, and may be nil.
+func (s *Swarm) FetchFile(ctx context.Context, f File, folder *os.Root, name string, progress func(done int64)) error {
 	if err := f.Validate(); err != nil {
 		return err
 	}
 	digest := wire.Digest(f.CID.Hash()[2:]) // after the hash's code and length
-	if transfer.Holds(path, digest) {
+	if transfer.Holds(folder, name, digest) {
 		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
 	}
 	if progress == nil {
 		progress = func(int64) {}
 	}
-	return s.gossip.FetchFile(ctx, digest, f.Size, path, progress)
+	return s.gossip.FetchFile(ctx, digest, f.Size, folder, name, progress)
 }

@@ -34,7 +34,7 @@ func randomFile(t *testing.T, chunks int) (string, []byte) {
 func (m *member) fetch(t *testing.T, f File, path string, progress func(int64)) error {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	return m.FetchFile(ctx, f, path, progress)
+	return m.FetchFile(ctx, f, must(os.OpenRoot(filepath.Dir(path))), filepath.Base(path), progress)
 }
 
 func TestFileSurvivesItsFounderAndAnInterruption(t *testing.T) {
@@ -42,7 +42,7 @@ func TestFileSurvivesItsFounderAndAnInterruption(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		source, data := randomFile(t, 24)
 		founder := sim.start(Config{}, false)
-		f, path := must(founder.ShareFile(source)), filepath.Join(t.TempDir(), "new", "rows.csv")
+		f, path := must(founder.ShareFile(must(os.Open(source)))), filepath.Join(t.TempDir(), "rows.csv")
 		newcomer := sim.start(Config{Join: founder.address()}, true)
 		other := sim.start(Config{Join: founder.address()}, false)
 		time.Sleep(10 * time.Second)
@@ -55,7 +55,7 @@ func TestFileSurvivesItsFounderAndAnInterruption(t *testing.T) {
 		if _, stat := os.Stat(path); !errors.Is(err, context.DeadlineExceeded) || stat == nil {
 			t.Fatalf("with nobody to ask: %v; the file: %v", err, stat)
 		}
-		must(other.ShareFile(source))
+		must(other.ShareFile(must(os.Open(source))))
 		if err := newcomer.fetch(sim.t, f, path, nil); err != nil || !bytes.Equal(must(os.ReadFile(path)), data) {
 			t.Fatal(err)
 		}
@@ -83,7 +83,7 @@ func TestWrongChunkIsRefusedAndFetchedElsewhere(t *testing.T) {
 		sim.startRogue(m, reply(manifest)) // which is no chunk
 		honest := sim.start(Config{Join: m.address()}, true)
 		f, path := File{must(cid.V1Builder{Codec: cid.Raw, MhType: multihash.SHA2_256}.Sum(manifest)), int64(len(data))}, source+".copy"
-		time.AfterFunc(3*time.Second, func() { must(honest.ShareFile(source)) })
+		time.AfterFunc(3*time.Second, func() { must(honest.ShareFile(must(os.Open(source)))) })
 		if err := m.fetch(sim.t, f, path, nil); err != nil || !bytes.Equal(must(os.ReadFile(path)), data) {
 			t.Error(err)
 		}
@@ -99,7 +99,7 @@ func TestFileThatIsNotAsDescribedIsRefused(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		source, data := randomFile(t, 2)
 		founder := sim.start(Config{}, false)
-		m, f := sim.start(Config{Join: founder.address()}, true), must(founder.ShareFile(source))
+		m, f := sim.start(Config{Join: founder.address()}, true), must(founder.ShareFile(must(os.Open(source))))
 		for size, says := range map[int64]string{f.Size - 1: "size is not", 9 * f.Size: "size is not", 1<<30 + 1: "1 GiB"} {
 			if err := m.fetch(sim.t, File{f.CID, size}, source+".copy", nil); err == nil || !strings.Contains(err.Error(), says) {
 				t.Errorf("with %d bytes: %v", size, err)
@@ -112,7 +112,7 @@ func TestFileThatIsNotAsDescribedIsRefused(t *testing.T) {
 		if err := m.fetch(sim.t, f, source+".edited", nil); err == nil || m.Status().Drops.Malformed > 0 {
 			t.Errorf("from a founder whose file was edited: %v, %+v", err, m.Status().Drops)
 		}
-		if _, err := founder.ShareFile(t.TempDir()); err == nil {
+		if _, err := founder.ShareFile(must(os.Open(t.TempDir()))); err == nil {
 			t.Error("a folder was shared")
 		}
 	})

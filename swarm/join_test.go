@@ -186,20 +186,20 @@ func TestPeersAreRememberedForTheirOwnSwarm(t *testing.T) {
 		t.Fatal(err)
 	}
 	other := start(t, Config{})
-	m := start(t, Config{Join: other.address(), PeersFile: file})
+	m := start(t, Config{Join: other.address(), Folder: must(os.OpenRoot(filepath.Dir(file)))})
 	eventually(t, "joined despite a torn file", func() bool { return len(m.peers.Book.Remembered(1)) == 1 })
 	before := listenPart(m.address())[0]
 	_ = m.Close()
 
-	m = start(t, Config{PeersFile: file})
+	m = start(t, Config{Folder: must(os.OpenRoot(filepath.Dir(file)))})
 	eventually(t, "rejoined with no address, on its old port", func() bool { return m.count() == 1 && listenPart(m.address())[0] == before })
 	_ = m.Close()
 
-	if m = start(t, Config{Name: "another", PeersFile: file}); len(m.peers.Book.Remembered(1)) > 0 {
+	if m = start(t, Config{Name: "another", Folder: must(os.OpenRoot(filepath.Dir(file)))}); len(m.peers.Book.Remembered(1)) > 0 {
 		t.Error("remembers the peers of another swarm")
 	}
 	_ = m.Close()
-	if m = start(t, Config{PeersFile: file}); len(m.peers.Book.Remembered(1)) == 0 {
+	if m = start(t, Config{Folder: must(os.OpenRoot(filepath.Dir(file)))}); len(m.peers.Book.Remembered(1)) == 0 {
 		t.Error("a start under the wrong name erased the peers")
 	}
 }

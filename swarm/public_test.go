@@ -3,7 +3,7 @@ package swarm
 import (
 	"context"
 	"net"
-	"path/filepath"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -82,7 +82,7 @@ func TestEitherPublicNetworkIsEnough(t *testing.T) {
 			config.Name, config.List = "unlisted", false
 			start(t, config)
 
-			config = Config{Name: "unlisted", Public: true, Bootstrap: []string{live}, PeersFile: filepath.Join(t.TempDir(), "peers.json")}
+			config = Config{Name: "unlisted", Public: true, Bootstrap: []string{live}, Folder: must(os.OpenRoot(t.TempDir()))}
 			m := start(t, config)
 			eventually(t, "a swarm is found by its name", func() bool { return m.count() == 1 })
 			var listings []Listing
@@ -96,7 +96,7 @@ func TestEitherPublicNetworkIsEnough(t *testing.T) {
 			m = start(t, config)
 			eventually(t, "a seed is found among junk, with no entry point", func() bool { return m.count() == 1 })
 
-			config.PeersFile = ""
+			config.Folder = nil
 			lost := start(t, config)
 			eventually(t, "the warning", func() bool { return strings.Contains(lost.warning("public"), name) })
 			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)

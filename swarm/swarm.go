@@ -94,9 +94,9 @@ func (s *Swarm) start(set *peers.Set, addrs addresses, where discover.Config) er
 	if s.config.SwarmKey != nil {
 		private = s.config.Name
 	}
-	book, err := peers.OpenBook(s.config.PeersFile, s.host.Swarm, private)
+	book, err := peers.OpenBook(s.config.Folder, s.host.Swarm, private)
 	if err != nil {
-		s.host.Log.Warn("starting without the remembered peers", "file", s.config.PeersFile, "error", err)
+		s.host.Log.Warn("starting without the remembered peers", "file", PeersFile, "error", err)
 	}
 	s.peers = &peers.Watcher{Requests: peers.NewRequests(set), Greeter: peers.NewGreeter(set), Book: book}
 	blocks := transfer.New(s.peers.Requests)

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/google/renameio/v2"
+	"starling/node/internal/home"
 )
 
 const (
@@ -26,21 +25,21 @@ type Endpoint struct {
 	Token   string `json:"token,omitempty"`
 }
 
-// Save writes e into home, whole or not at all, for the home's owner alone to read.
-func (e Endpoint) Save(home string) error {
+// Save writes e into a home, whole or not at all, for the home's owner alone to read.
+func (e Endpoint) Save(dir home.Dir) error {
 	e.Version = endpointVersion
 	text, err := json.Marshal(e)
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(home, endpointFile), append(text, '\n'), 0o600, renameio.WithTempDir(home))
+	return dir.WriteFile(endpointFile, append(text, '\n'))
 }
 
 // LoadEndpoint reads what Save wrote.
-func LoadEndpoint(home string) (Endpoint, error) {
+func LoadEndpoint(dir home.Dir) (Endpoint, error) {
 	var e Endpoint
-	path := filepath.Join(home, endpointFile)
-	text, err := os.ReadFile(path)
+	path := filepath.Join(dir.String(), endpointFile)
+	text, err := dir.ReadFile(endpointFile)
 	if err != nil {
 		return e, err
 	}
@@ -54,11 +53,11 @@ func LoadEndpoint(home string) (Endpoint, error) {
 }
 
 // RemoveEndpoint undoes Save, unless the home has since passed to a node that is not at url.
-func RemoveEndpoint(home, url string) error {
-	if e, err := LoadEndpoint(home); err != nil || e.URL != url {
+func RemoveEndpoint(dir home.Dir, url string) error {
+	if e, err := LoadEndpoint(dir); err != nil || e.URL != url {
 		return nil
 	}
-	return os.Remove(filepath.Join(home, endpointFile))
+	return dir.Remove(endpointFile)
 }
 
 // Call asks the node for a route, and decodes its answer into result.

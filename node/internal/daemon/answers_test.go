@@ -185,10 +185,10 @@ func TestAStoredHomeKeepsItsRowsAndExportsThemOnlyIfAsked(t *testing.T) {
 	dir, _ := classifier(t, tasks.Chat, 4)
 	want := barePrompt(t, openTestModel(t, model.Source{Home: dir}), "Hi")
 	var record map[string]any
-	noError(t, home.Dir(dir).ReadRecord(&record))
+	noError(t, home.At(dir).ReadRecord(&record))
 	delete(record["settings"].(map[string]any), "examples") // as the releases without that setting wrote it
 	record["profile"], record["sized"] = "starter", true
-	noError(t, home.Dir(dir).WriteRecord(record))
+	noError(t, home.At(dir).WriteRecord(record))
 	runNode(t, Config{Home: dir, Rounds: 2})
 
 	m, out := openTestModel(t, model.Source{Home: dir}), filepath.Join(t.TempDir(), "out")
@@ -212,9 +212,9 @@ func TestAHomeWithoutFramesRebuildsThemOrSaysWhyNot(t *testing.T) {
 	dir, data := classifier(t, tasks.Chat, 4)
 	want := barePrompt(t, openTestModel(t, model.Source{Home: dir}), "Hi")
 	var record settings.Record
-	noError(t, home.Dir(dir).ReadRecord(&record))
+	noError(t, home.At(dir).ReadRecord(&record))
 	record.Frames = nil
-	noError(t, home.Dir(dir).WriteRecord(record))
+	noError(t, home.At(dir).WriteRecord(record))
 	if got := barePrompt(t, openTestModel(t, model.Source{Home: dir, Task: "pets.csv"}), "Hi"); !slices.Equal(got, want) {
 		t.Errorf("rebuilt, the prompt is %v", got)
 	}

@@ -123,7 +123,7 @@ func warningText(s report.Status, code health.Code) string {
 func newestTensors(t *testing.T, dir string) (int, []byte) {
 	t.Helper()
 	var s state
-	checkpoint, damage, err := home.Dir(dir).Shelf().Newest(&s)
+	checkpoint, damage, err := home.At(dir).Shelf().Newest(&s)
 	if noError(t, err); len(damage) > 0 {
 		t.Fatal(damage)
 	}

@@ -39,7 +39,7 @@ func accept(c Config, trains bool) (_ Config, _ *arrival, err error) {
 	}
 	var past settings.Record
 	if c.Home != "" {
-		past, _ = readRecord(home.Dir(c.Home)) // opening the home reports any fault
+		past, _ = readRecord(home.At(c.Home)) // opening the home reports any fault
 	}
 	s, a := *c.Swarm, &arrival{ownWork: settings.AsksQuestions(c.Questions), picksModel: trains && c.Model.Name == "" && !past.Exists()}
 	if c.Swarm = &s; !slices.ContainsFunc(s.Join, invite.Is) {
@@ -55,7 +55,7 @@ func accept(c Config, trains bool) (_ Config, _ *arrival, err error) {
 			trusted = before.Trust
 		}
 	}
-	_, noPeers := os.Stat(home.Dir(c.Home).Peers())
+	_, noPeers := os.Stat(filepath.Join(c.Home, swarm.PeersFile))
 	if a.Invitation, err = takeInvitation(&s, past, c.Rejoin, !trains && noPeers == nil); err != nil {
 		return c, nil, err
 	}
@@ -158,7 +158,11 @@ func (a *arrival) prepare(ctx context.Context, n *Node, c *Config) error {
 		return nil
 	}
 	network := s.Network()
-	network.Key, network.PeersFile, network.Logger = n.key, n.home.Peers(), n.log
+	folder, err := n.folder(".")
+	if err != nil {
+		return err
+	}
+	network.Key, network.Folder, network.Logger = n.key, folder, n.log
 	network.Visitor, network.List, network.Want = true, false, func([]byte) bool { return false }
 	network.MaxBandwidth = cmp.Or(network.MaxBandwidth, a.maxBandwidth)
 	if len(network.Listen) == 0 {
@@ -173,21 +177,25 @@ func (a *arrival) prepare(ctx context.Context, n *Node, c *Config) error {
 		n.log.Info("data comes from members, and this node will serve it in turn", "file", d.Path, "bytes", d.Size)
 	}
 	for _, d := range a.downloads {
-		if err := fetch(ctx, n, visitor, d, c.Model.Progress); err != nil {
+		if err := fetch(ctx, n, s, visitor, d, c.Model.Progress); err != nil {
 			return fmt.Errorf("cannot fetch %s from the swarm: %w", filepath.Base(d.Path), err)
 		}
 	}
 	return nil
 }
 
-func fetch(ctx context.Context, n *Node, visitor *swarm.Swarm, d invite.Download, progress func(string, int64, int64)) error {
+func fetch(ctx context.Context, n *Node, s *SwarmConfig, visitor *swarm.Swarm, d invite.Download, progress func(string, int64, int64)) error {
 	const patience = 30 * time.Second
 	name := filepath.Base(d.Path)
 	stalled := time.AfterFunc(patience, func() {
 		n.log.Warn("no member in reach is sending the file, and the node keeps asking; if you have a copy, give it with --data", "file", name)
 	})
 	defer stalled.Stop()
-	return visitor.FetchFile(ctx, d.File, d.Path, func(done int64) {
+	folder, err := n.folder(filepath.Join(fetchedFolder(s), d.CID.String()))
+	if err != nil {
+		return err
+	}
+	return visitor.FetchFile(ctx, d.File, folder, name, func(done int64) {
 		if stalled.Reset(patience); progress != nil {
 			progress(name, done, d.Size)
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"os"
 	"time"
 
 	"starling/node/internal/report"
@@ -46,7 +45,7 @@ type keeper struct {
 
 // claim makes the home this run's, and opens its metrics.
 func (k *keeper) claim() (err error) {
-	if k.home == "" {
+	if k.home.None() {
 		return nil
 	}
 	if k.settle != nil {
@@ -90,7 +89,7 @@ func (k *keeper) appendMetrics(line report.Round) error {
 
 // save writes a checkpoint, if anything has changed since the last.
 func (k *keeper) save(s state) (err error) {
-	if k.home != "" && k.unsaved {
+	if !k.home.None() && k.unsaved {
 		s.Run = k.record
 		k.metrics.Sync()
 		err = k.home.Shelf().Save(s.Round, s, func(w io.Writer) error { return k.learner.Policy.Save(w, true) })
@@ -102,14 +101,14 @@ func (k *keeper) save(s state) (err error) {
 
 // saveBest keeps the learner's weights as the best so far.
 func (k *keeper) saveBest() error {
-	if k.home == "" {
+	if k.home.None() {
 		return nil
 	}
 	return k.writeBest(k.learner.State, func(w io.Writer) error { return k.learner.Policy.Save(w, false) })
 }
 
 func (k *keeper) writeBest(s learner.State, tensors func(io.Writer) error) error {
-	if err := home.WriteCheckpoint(k.home.Shelf().Best(), state{State: s, Run: k.record}, tensors); err != nil {
+	if err := k.home.WriteCheckpoint(k.home.Shelf().Best(), state{State: s, Run: k.record}, tensors); err != nil {
 		return k.home.Shelf().SaveError(err)
 	}
 	return nil
@@ -117,10 +116,10 @@ func (k *keeper) writeBest(s learner.State, tensors func(io.Writer) error) error
 
 // restoreBest gives the learner the best weights, with a new optimizer, if the home has them whole.
 func (k *keeper) restoreBest() (restored bool, err error) {
-	if k.home == "" {
+	if k.home.None() {
 		return false, nil
 	}
-	checkpoint, err := home.OpenCheckpoint(k.home.Shelf().Best(), &state{})
+	checkpoint, err := k.home.OpenCheckpoint(k.home.Shelf().Best(), &state{})
 	if err != nil {
 		k.log.Debug("there is no best checkpoint", "cause", err)
 		return false, nil
@@ -136,7 +135,7 @@ func (k *keeper) recallBest(ctx context.Context, start *learner.Grade) (*learner
 	exam, best, settle := k.learner.Exam, start, func() error { return nil }
 	for _, path := range k.home.Shelf().Bests() {
 		var s state
-		checkpoint, err := home.OpenCheckpoint(path, &s)
+		checkpoint, err := k.home.OpenCheckpoint(path, &s)
 		if errors.Is(err, home.ErrDamaged) {
 			k.health.Raise(health.CheckpointDamaged, "%v; it is no candidate for the best, and may be deleted", err)
 			continue
@@ -151,7 +150,7 @@ func (k *keeper) recallBest(ctx context.Context, start *learner.Grade) (*learner
 			if err := k.home.Shelf().KeepBest(checkpoint); err != nil {
 				return nil, k.home.Shelf().SaveError(err)
 			}
-			settle = func() error { return os.Remove(path) } // unless one beats the starting model
+			settle = func() error { return k.home.Remove(path) } // unless one beats the starting model
 		}
 		if err := k.learner.Policy.Restore(checkpoint.Tensors()); err != nil {
 			return nil, err
@@ -175,7 +174,7 @@ func (k *keeper) recallBest(ctx context.Context, start *learner.Grade) (*learner
 
 // promote makes another checkpoint's weights the best, with a new state.
 func (k *keeper) promote(path string, s learner.State) error {
-	checkpoint, err := home.OpenCheckpoint(path, &state{})
+	checkpoint, err := k.home.OpenCheckpoint(path, &state{})
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -80,7 +81,8 @@ func (m *membership) join() error {
 		if !m.sharing.Rows() {
 			return swarm.File{}, false
 		}
-		file, err := s.ShareFile(path)
+		opened, _ := os.Open(path)
+		file, err := s.ShareFile(opened)
 		if err != nil {
 			m.log.Warn("whoever joins will need their own copy of a file that cannot be shared", "error", err)
 		} else {

@@ -54,7 +54,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !home.Dir(c.Home).Used() { // a mistake must leave no new home behind
+	if !home.At(c.Home).Used() { // a mistake must leave no new home behind
 		if _, err := (settings.Record{}).Resolve(c, arrival != nil, 0); err != nil {
 			return nil, err
 		}
@@ -93,7 +93,7 @@ func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 
 // open gives a node its home, then lets configure give it its settings and any trainer, then connects it.
 func open(ctx context.Context, c Config, configure func(*Node) error) (*Node, error) {
-	n := &Node{log: logOrDiscard(c.Log), home: home.Dir(c.Home), started: time.Now()}
+	n := &Node{log: logOrDiscard(c.Log), home: home.At(c.Home), started: time.Now()}
 	n.gate.changed = make(chan struct{}, 1)
 	n.progress.enter(report.Starting)
 	err := n.openHome(ctx)
@@ -117,7 +117,7 @@ func open(ctx context.Context, c Config, configure func(*Node) error) (*Node, er
 
 // approve notes what the user has agreed to by this start, so that the next need not be told again.
 func (n *Node) approve() {
-	if n.home == "" {
+	if n.home.None() {
 		return
 	}
 	if err := errors.Join(approval.Approve(n.spec.Questions), n.agreement.Give()); err != nil {
@@ -125,16 +125,15 @@ func (n *Node) approve() {
 	}
 }
 
-func (n *Node) openHome(ctx context.Context) error {
-	if n.home == "" {
+func (n *Node) openHome(ctx context.Context) (err error) {
+	if n.home.None() {
 		n.key = identity.Generate()
 		return nil
 	}
-	lock, err := n.home.Lock(ctx)
-	if err != nil {
+	if n.home, err = n.home.Lock(ctx); err != nil {
 		return err
 	}
-	n.closers = append(n.closers, lock.Close)
+	n.closers = append(n.closers, n.home.Unlock)
 	if _, err := os.Stat(n.home.Key()); errors.Is(err, os.ErrNotExist) && n.home.Used() {
 		n.health.Raise(health.NewIdentity, "%s was missing, so this node has a new ID, which peers that --allow the old one do not know; "+
 			"to go back, delete the new key and `starling key import` a backup", n.home.Key())
@@ -143,12 +142,24 @@ func (n *Node) openHome(ctx context.Context) error {
 	return err
 }
 
+// folder opens a folder of the home until Close. It is nil if the node keeps nothing.
+func (n *Node) folder(name string) (*os.Root, error) {
+	if n.home.None() {
+		return nil, nil
+	}
+	folder, err := n.home.Folder(name)
+	if err == nil {
+		n.closers = append(n.closers, folder.Close)
+	}
+	return folder, err
+}
+
 // connect opens the exchange, which stores even a lone node's groups, and joins the swarm.
 func (n *Node) connect() (err error) {
 	c := setup.Exchange(n.spec, n.key)
 	c.Health, c.Policy = &n.health, n.sharing
-	if n.home != "" {
-		c.Dir = n.home.Groups()
+	if c.Dir, err = n.folder(home.GroupsFolder); err != nil {
+		return err
 	}
 	if n.trainer != nil {
 		c.Tasks = n.trainer.Set
@@ -163,7 +174,7 @@ func (n *Node) connect() (err error) {
 	if n.spec.Swarm == nil {
 		return nil
 	}
-	if own := ownSources(n.spec, string(n.home)); n.sharing.Unconfirmed && len(own) > 0 {
+	if own := ownSources(n.spec, n.home.String()); n.sharing.Unconfirmed && len(own) > 0 {
 		n.health.Raise(health.Unconfirmed, "%s would share %q with the swarm %q, which you have not agreed to on this account, "+
 			"so they stay here: to share them, start once with --share-data", n.home, own, n.spec.Swarm.Name)
 	}
@@ -171,8 +182,8 @@ func (n *Node) connect() (err error) {
 	network := n.spec.Network()
 	network.Key, network.Seed, network.Logger, network.QuietWarnings = n.key, n.trainer == nil, n.log, true
 	network.Want, network.Check = n.exchange.Want, n.exchange.Check
-	if n.home != "" {
-		network.PeersFile = n.home.Peers()
+	if network.Folder, err = n.folder("."); err != nil {
+		return err
 	}
 	m := &membership{
 		spec: n.spec, network: network, sharing: n.sharing, passOn: n.passOn,
@@ -242,13 +253,13 @@ func (n *Node) Close() error {
 }
 
 // Running reports whether a node holds the lock of a home.
-func Running(dir string) bool { return home.Dir(dir).Locked() }
+func Running(dir string) bool { return home.At(dir).Locked() }
 
 // KeyPath returns the file in which a home keeps its node's key.
-func KeyPath(dir string) string { return home.Dir(dir).Key() }
+func KeyPath(dir string) string { return home.At(dir).Key() }
 
 // GroupsDir returns the folder in which a home stores groups.
-func GroupsDir(dir string) string { return home.Dir(dir).Groups() }
+func GroupsDir(dir string) string { return home.At(dir).Groups() }
 
 func logNews(monitor *health.Monitor, log *slog.Logger) {
 	for _, w := range monitor.News() {

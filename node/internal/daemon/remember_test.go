@@ -266,7 +266,7 @@ func TestWhatIsMissingFromAHomeIsSaid(t *testing.T) {
 	c := loneStarter(t.TempDir(), 2)
 	c.Model.LoRARank = 2
 	runNode(t, c)
-	base := home.Dir(c.Home).Shelf().Base()
+	base := filepath.Join(c.Home, home.At(c.Home).Shelf().Base())
 	noError(t, os.Truncate(base, 1000))
 	_, err := Open(t.Context(), c)
 	errorWith(t, err, "delete it")
@@ -284,12 +284,12 @@ func TestWhatIsMissingFromAHomeIsSaid(t *testing.T) {
 func TestAStartThatFailsLeavesTheBestAsItWas(t *testing.T) {
 	c := loneStarter(t.TempDir(), 100)
 	runNode(t, c)
-	before, err := os.ReadFile(home.Dir(c.Home).Shelf().Best())
+	before, err := os.ReadFile(filepath.Join(c.Home, home.At(c.Home).Shelf().Best()))
 	noError(t, err)
 	c.EvalQuestions, c.Swarm = 90, onBusyPort(t)
 	_, err = Open(t.Context(), c)
 	errorWith(t, err, "in use")
-	if after, _ := os.ReadFile(home.Dir(c.Home).Shelf().Best()); !bytes.Equal(before, after) {
+	if after, _ := os.ReadFile(filepath.Join(c.Home, home.At(c.Home).Shelf().Best())); !bytes.Equal(before, after) {
 		t.Error("the best checkpoint has changed")
 	}
 }
@@ -329,9 +329,9 @@ func TestAHomesEnvironmentIsReachedOnlyIfThisUserGaveIt(t *testing.T) {
 	defer server.Close()
 	c := loneStarter(t.TempDir(), 1)
 	runNode(t, c)
-	record, err := readRecord(home.Dir(c.Home))
+	record, err := readRecord(home.At(c.Home))
 	record.Settings.Env, record.Frames = server.URL, nil
-	noError(t, errors.Join(err, home.Dir(c.Home).WriteRecord(record)))
+	noError(t, errors.Join(err, home.At(c.Home).WriteRecord(record)))
 
 	_, err = Open(t.Context(), c)
 	errorWith(t, err, "give it once with --env")

@@ -27,7 +27,7 @@ func TestABareRestartKeepsItsQuestions(t *testing.T) {
 func TestABestThatWasNotSavedIsNotClaimed(t *testing.T) {
 	c := loneStarter(t.TempDir(), 100)
 	n := openNode(t, c)
-	noError(t, os.MkdirAll(n.home.Shelf().Best(), 0o700)) // no file can replace a folder
+	noError(t, os.MkdirAll(filepath.Join(c.Home, n.home.Shelf().Best()), 0o700)) // no file can replace a folder
 	noError(t, n.Run(t.Context()))
 	if s := n.Status(); *s.HeldOutNow <= *s.HeldOutBefore || *s.HeldOutBest != *s.HeldOutBefore || warningText(s, health.CheckpointFailed) == "" {
 		t.Errorf("before %v, now %v, best %v, warnings %v", *s.HeldOutBefore, *s.HeldOutNow, *s.HeldOutBest, s.Warnings)

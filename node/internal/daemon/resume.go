@@ -48,7 +48,7 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 		health: health.Training{Monitor: &n.health},
 		keeper: &keeper{home: n.home, record: record, learner: run.Learner, health: &n.health, log: n.log},
 	}
-	if n.home == "" {
+	if n.home.None() {
 		return t, nil
 	}
 	t.logChanges(found, c)
@@ -143,7 +143,7 @@ type contents struct {
 }
 
 func readHome(dir home.Dir, log *slog.Logger) (c contents, err error) {
-	if dir == "" {
+	if dir.None() {
 		return c, nil
 	}
 	if c.record, err = readRecord(dir); err != nil {
@@ -160,7 +160,7 @@ func readHome(dir home.Dir, log *slog.Logger) (c contents, err error) {
 		if c.record = c.state.Run; c.checkpoint == nil {
 			c.record = recordOfBest(dir)
 		}
-		if c.record.MoveTo(string(dir)); c.record.Exists() {
+		if c.record.MoveTo(dir.String()); c.record.Exists() {
 			log.Warn("home.json is missing, so the run is taken from the newest checkpoint", "home", dir)
 		}
 	}
@@ -170,14 +170,14 @@ func readHome(dir home.Dir, log *slog.Logger) (c contents, err error) {
 
 func readRecord(dir home.Dir) (r settings.Record, err error) {
 	err = dir.ReadRecord(&r)
-	r.MoveTo(string(dir))
+	r.MoveTo(dir.String())
 	return r, err
 }
 
 // recordOfBest is zero unless the home has a whole best checkpoint.
 func recordOfBest(dir home.Dir) settings.Record {
 	var s state
-	best, err := home.OpenCheckpoint(dir.Shelf().Best(), &s)
+	best, err := dir.OpenCheckpoint(dir.Shelf().Best(), &s)
 	if err != nil {
 		return settings.Record{}
 	}

@@ -60,7 +60,7 @@ func TestRewardsBelowOneTrainAndPickTheBest(t *testing.T) {
 		t.Errorf("%+v", last)
 	}
 	var best state
-	checkpoint, err := home.OpenCheckpoint(home.Dir(c.Home).Shelf().Best(), &best)
+	checkpoint, err := home.At(c.Home).OpenCheckpoint(home.At(c.Home).Shelf().Best(), &best)
 	noError(t, err)
 	if checkpoint.Close(); best.Round != 60 {
 		t.Errorf("the best is of round %d", best.Round)

@@ -2,12 +2,13 @@ package daemon
 
 import (
 	"starling/node/internal/frame"
+	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/node/internal/setup"
 )
 
-// Home is the node's folder. It is empty if the node keeps nothing.
-func (n *Node) Home() string { return string(n.home) }
+// Home is the folder that the node has locked, if it keeps anything.
+func (n *Node) Home() home.Dir { return n.home }
 
 // Served returns the policy as it trains, for a server to answer with. It is nil for a seed.
 func (n *Node) Served() *model.Served {

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"os"
 	"sync"
 
 	"starling/rollouts"
@@ -20,10 +21,10 @@ type archive struct {
 	bytes   int
 }
 
-func newArchive(dir string, size int64) *archive {
+func newArchive(dir *os.Root, size int64) *archive {
 	a := &archive{due: make(chan struct{}, 1)}
-	if dir != "" {
-		a.store = &rollouts.Store{Dir: dir, MaxSize: size}
+	if dir != nil {
+		a.store = &rollouts.Store{Dir: dir.Name(), Root: dir, MaxSize: size}
 	}
 	return a
 }

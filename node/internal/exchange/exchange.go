@@ -9,7 +9,6 @@ package exchange
 import (
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,8 +29,8 @@ type Config struct {
 	Model  string     // the name that peers see
 	Health *health.Monitor
 
-	Dir      string // for the store and the set of repeats; if empty, nothing is kept on disk
-	MaxStore int64  // bytes; zero means rollouts.StoreSize
+	Dir      *os.Root // for the store and the set of repeats; if nil, nothing is kept on disk
+	MaxStore int64    // bytes; zero means rollouts.StoreSize
 
 	// Block lists authors to ignore. If Allow is not empty, all others are ignored too.
 	Allow, Block []identity.ID
@@ -102,7 +101,7 @@ func New(config Config) (*Exchange, error) {
 		arrived: make(chan struct{}, 1),
 	}
 	var err error
-	if x.stock.used, err = openRepeatSet(config.Dir); err != nil {
+	if x.stock.used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
 		return nil, err
 	}
 	x.Attach(nowhere{})
@@ -113,16 +112,6 @@ func New(config Config) (*Exchange, error) {
 	background.Go(func() { x.maintain(done) })
 	x.stop = sync.OnceFunc(func() { close(done); background.Wait() })
 	return x, nil
-}
-
-func openRepeatSet(dir string) (*rollouts.RepeatSet, error) {
-	if dir == "" {
-		return rollouts.OpenRepeatSet("")
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	return rollouts.OpenRepeatSet(filepath.Join(dir, "replay"))
 }
 
 // Attach gives the exchange its transport. Until then it publishes to nobody.

@@ -121,7 +121,7 @@ func TestTheTransportHearsWhatTheRoundNeeds(t *testing.T) {
 
 func TestALoneNodeStoresItsGroupsAndPublishesNone(t *testing.T) {
 	dir := t.TempDir()
-	r := newRig(t, func(c *Config) { c.Swarm, c.Dir = "", dir })
+	r := newRig(t, func(c *Config) { c.Swarm, c.Dir = "", folder(t, dir) })
 	q := r.question(1)
 	r.Publish(3, &group.Group{Question: q, Completions: []rollouts.Completion{{Text: "\xff"}, {Text: q.Answer, Ended: true, Reward: 1}}})
 	if err := r.Close(); err != nil {
@@ -157,7 +157,7 @@ func TestAGroupTooLargeToShareIsReported(t *testing.T) {
 
 func TestAFailingDiskIsReportedAndStopsNothing(t *testing.T) {
 	dir := t.TempDir()
-	r := newRig(t, func(c *Config) { c.Dir = dir })
+	r := newRig(t, func(c *Config) { c.Dir = folder(t, dir) })
 	r.stop() // nothing is flushed until Close
 	if err := os.RemoveAll(dir); err != nil {
 		t.Fatal(err)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -148,4 +149,12 @@ func (r *rig) expect(block swarm.Block, want group.Cause) swarm.Verdict {
 
 func (r *rig) warns(code string) bool {
 	return slices.ContainsFunc(r.health.Warnings(), func(w health.Warning) bool { return string(w.Code) == code })
+}
+
+func folder(t testing.TB, path string) *os.Root {
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
 }

@@ -104,7 +104,7 @@ func TestTheRoundGetsTheLocalQuestionNotTheSendersWords(t *testing.T) {
 
 func TestAGroupIsTrainedOnOnceAcrossKeysAndRestarts(t *testing.T) {
 	dir := t.TempDir()
-	r := newRig(t, func(c *Config) { c.Dir = dir })
+	r := newRig(t, func(c *Config) { c.Dir = folder(t, dir) })
 	g := r.honest(1)
 	r.expect(from(1, g), none)
 	r.expect(from(1, g), repeat)
@@ -114,7 +114,7 @@ func TestAGroupIsTrainedOnOnceAcrossKeysAndRestarts(t *testing.T) {
 	slices.Reverse(g.Completions)
 	g.Round++
 	// The first exchange is not closed: a power cut gives no warning.
-	for _, r := range []*rig{r, newRig(t, func(c *Config) { c.Dir = dir })} {
+	for _, r := range []*rig{r, newRig(t, func(c *Config) { c.Dir = folder(t, dir) })} {
 		r.expect(from(2, g), repeat)
 		r.expect(from(2, r.honest(2)), repeat)
 	}
@@ -292,8 +292,8 @@ func FuzzCheck(f *testing.F) {
 
 // BenchmarkGroup is all that one starter group costs its author and one receiver.
 func BenchmarkGroup(b *testing.B) {
-	author := newRig(b, func(c *Config) { c.Key, c.Dir = key(1), b.TempDir() })
-	r := newRig(b, func(c *Config) { c.Dir = b.TempDir() })
+	author := newRig(b, func(c *Config) { c.Key, c.Dir = key(1), folder(b, b.TempDir()) })
+	r := newRig(b, func(c *Config) { c.Dir = folder(b, b.TempDir()) })
 	connect(author.Exchange, r.Exchange)
 	for seed := uint64(0); b.Loop(); seed++ {
 		q := must(r.config.Tasks.Draw(addition, seed))

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 )
 
 // A checkpoint file is a header, the node's state as JSON, the engine's tensors,
@@ -30,11 +31,16 @@ var ErrDamaged = errors.New("damaged")
 
 // WriteCheckpoint replaces the file at path with state and what tensors writes.
 func WriteCheckpoint(path string, state any, tensors func(io.Writer) error) error {
+	return At(filepath.Dir(path)).WriteCheckpoint(filepath.Base(path), state, tensors)
+}
+
+// WriteCheckpoint replaces a file of the home with state and what tensors writes.
+func (d Dir) WriteCheckpoint(name string, state any, tensors func(io.Writer) error) error {
 	encoded, err := json.Marshal(state)
 	if err != nil {
 		return err
 	}
-	return replace(path, func(file io.Writer) error {
+	return d.Replace(name, func(file io.Writer) error {
 		sum := sha256.New()
 		w := io.MultiWriter(file, sum)
 		if err := binary.Write(w, binary.LittleEndian, header{magic, checkpointVersion, uint32(len(encoded))}); err != nil {
@@ -54,17 +60,23 @@ func WriteCheckpoint(path string, state any, tensors func(io.Writer) error) erro
 // Checkpoint is an open file that has passed its checksum. It stays readable
 // when a running node replaces or deletes it.
 type Checkpoint struct {
+	path    string
 	file    *os.File
 	tensors *io.SectionReader
 }
 
 // OpenCheckpoint checks the whole file at path, then decodes its state into state.
 func OpenCheckpoint(path string, state any) (*Checkpoint, error) {
-	file, err := os.Open(path)
+	return At(filepath.Dir(path)).OpenCheckpoint(filepath.Base(path), state)
+}
+
+// OpenCheckpoint checks the whole of a file in the home, then decodes its state into state.
+func (d Dir) OpenCheckpoint(name string, state any) (*Checkpoint, error) {
+	file, err := d.OpenFile(name, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
-	c := &Checkpoint{file: file}
+	c := &Checkpoint{path: d.join(name), file: file}
 	if err := c.read(state); err != nil {
 		_ = file.Close()
 		return nil, err
@@ -116,7 +128,7 @@ func (c *Checkpoint) verify() (*io.SectionReader, error) {
 }
 
 // Path is where the checkpoint was opened.
-func (c *Checkpoint) Path() string { return c.file.Name() }
+func (c *Checkpoint) Path() string { return c.path }
 
 // Tensors reads what the engine saved.
 func (c *Checkpoint) Tensors() io.Reader {

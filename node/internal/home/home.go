@@ -4,76 +4,50 @@ package home
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"time"
-
-	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 )
 
 const recordVersion = 3
 
-// Dir is the path of a home. Reading one needs no lock.
-type Dir string
+// A Dir is a home. Reading one needs no lock. Its zero value is no home, for a node that keeps nothing.
+type Dir struct {
+	path   string
+	locked *locked // nil unless it came from Lock
+}
 
-// Key is the file of the node's private key.
+// At returns the home at a path, which may be empty.
+func At(path string) Dir { return Dir{path: path} }
+
+// String is the path at which the home was found.
+func (d Dir) String() string { return d.path }
+
+// None reports whether there is no home.
+func (d Dir) None() bool { return d.path == "" }
+
+// GroupsFolder is the name, within a home, of the stored groups.
+const GroupsFolder = "groups"
+
+const recordName = "home.json"
+
+// Key is the path of the node's private key.
 func (d Dir) Key() string { return d.join("key") }
 
-// Groups is the folder of stored groups.
-func (d Dir) Groups() string { return d.join("groups") }
+// Groups is the path of the stored groups.
+func (d Dir) Groups() string { return d.join(GroupsFolder) }
 
-// Peers is the file of remembered peers.
-func (d Dir) Peers() string { return d.join("peers.json") }
-
-func (d Dir) join(names ...string) string {
-	return filepath.Join(string(d), filepath.Join(names...))
-}
-
-// Lock creates the home if need be and takes it for this node. The system drops
-// the lock when the process ends, however it ends.
-func (d Dir) Lock(ctx context.Context) (io.Closer, error) {
-	if err := os.MkdirAll(string(d), 0o700); err != nil {
-		return nil, fmt.Errorf("cannot create the home: %w; choose another with --home", err)
-	}
-	// Locked holds the lock for an instant, so one refusal proves nothing.
-	patience, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
-	defer cancel()
-	lock := flock.New(d.join("lock"))
-	if _, err := lock.TryLockContext(patience, 20*time.Millisecond); err != nil {
-		switch {
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		case errors.Is(err, context.DeadlineExceeded):
-			return nil, fmt.Errorf("another node is running in %s: stop it, or give this one its own --home", d)
-		}
-		return nil, fmt.Errorf("cannot lock the home: %w; choose another with --home", err)
-	}
-	d.removeUnfinished()
-	return lock, nil
-}
-
-// Locked reports whether a node is running in the home.
-func (d Dir) Locked() bool {
-	lock := flock.New(d.join("lock"), flock.SetFlag(os.O_RDONLY))
-	free, err := lock.TryRLock()
-	_ = lock.Close()
-	return err == nil && !free
-}
+func (d Dir) join(name string) string { return filepath.Join(d.path, name) }
 
 // Used reports whether a node has trained in the home.
-func (d Dir) Used() bool { return len(d.glob("home.json"))+len(d.glob("checkpoints")) > 0 }
+func (d Dir) Used() bool { return len(d.Glob(recordName))+len(d.Glob(checkpointsFolder)) > 0 }
 
 // ReadRecord decodes home.json into record, if the home has one.
 func (d Dir) ReadRecord(record any) error {
-	path := d.join("home.json")
-	data, err := os.ReadFile(path)
+	path := d.join(recordName)
+	data, err := d.ReadFile(recordName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -100,10 +74,10 @@ func (d Dir) WriteRecord(record any) error {
 		return err
 	}
 	data = append(data, '\n')
-	if old, _ := os.ReadFile(d.join("home.json")); bytes.Equal(old, data) {
+	if old, _ := d.ReadFile(recordName); bytes.Equal(old, data) {
 		return nil
 	}
-	return renameio.WriteFile(d.join("home.json"), data, 0o600, renameio.WithTempDir(string(d)))
+	return d.WriteFile(recordName, data)
 }
 
 type recordFile[T any] struct {

@@ -34,7 +34,7 @@ func wantError(t *testing.T, err error, words string) {
 
 // saved returns a home with checkpoints of these rounds.
 func saved(t *testing.T, rounds ...int) Dir {
-	d := Dir(t.TempDir())
+	d := At(t.TempDir())
 	for _, round := range rounds {
 		save(t, d, round)
 	}
@@ -63,7 +63,7 @@ func wantNewest(t *testing.T, d Dir, round, damaged int) {
 
 func wantFiles(t *testing.T, d Dir, want ...string) {
 	t.Helper()
-	entries, err := os.ReadDir(d.Shelf().checkpoints())
+	entries, err := os.ReadDir(d.join(checkpointsFolder))
 	check(t, err)
 	if !slices.EqualFunc(entries, want, func(e os.DirEntry, name string) bool { return e.Name() == name }) {
 		t.Fatalf("want %v, got %v", want, entries)
@@ -78,13 +78,13 @@ func TestOnlyTheNewestTwoAreKept(t *testing.T) {
 
 func TestAnyDamageFallsBackOnTheEarlierCheckpoint(t *testing.T) {
 	d := saved(t, 1, 2)
-	whole, err := os.ReadFile(d.Shelf().checkpoint(2))
+	whole, err := os.ReadFile(d.join(d.Shelf().checkpoint(2)))
 	check(t, err)
 	for i := range whole {
 		flipped := bytes.Clone(whole)
 		flipped[i] ^= 0x10
 		for _, damaged := range [][]byte{flipped, whole[:i]} {
-			check(t, os.WriteFile(d.Shelf().checkpoint(2), damaged, 0o600))
+			check(t, os.WriteFile(d.join(d.Shelf().checkpoint(2)), damaged, 0o600))
 			wantNewest(t, d, 1, 1)
 		}
 	}
@@ -92,7 +92,7 @@ func TestAnyDamageFallsBackOnTheEarlierCheckpoint(t *testing.T) {
 
 func TestADamagedCheckpointDoesNotCrowdOutAWholeOne(t *testing.T) {
 	d := saved(t, 1, 9)
-	check(t, os.Truncate(d.Shelf().checkpoint(9), 50))
+	check(t, os.Truncate(d.join(d.Shelf().checkpoint(9)), 50))
 	check(t, d.Shelf().SetAside(1))
 	save(t, d, 2)
 	wantFiles(t, d, "damaged.ckpt", "round-000000001.ckpt", "round-000000002.ckpt")
@@ -100,7 +100,7 @@ func TestADamagedCheckpointDoesNotCrowdOutAWholeOne(t *testing.T) {
 
 func TestNoWholeCheckpointIsAnErrorAndNotAFreshStart(t *testing.T) {
 	d := saved(t, 1)
-	check(t, os.Truncate(d.Shelf().checkpoint(1), 50))
+	check(t, os.Truncate(d.join(d.Shelf().checkpoint(1)), 50))
 	_, _, err := d.Shelf().Newest(&testState{})
 	wantError(t, err, "no whole checkpoint is left")
 }
@@ -118,12 +118,12 @@ func TestAFullDiskLosesNoEarlierCheckpoint(t *testing.T) {
 
 func TestNewerFormatsAreRefusedAndNotTakenForDamage(t *testing.T) {
 	d := saved(t, 1, 2)
-	file, err := os.ReadFile(d.Shelf().checkpoint(2))
+	file, err := os.ReadFile(d.join(d.Shelf().checkpoint(2)))
 	check(t, err)
 	body := file[:len(file)-sha256.Size]
 	body[len(magic)]++
 	sum := sha256.Sum256(body)
-	check(t, os.WriteFile(d.Shelf().checkpoint(2), append(body, sum[:]...), 0o600))
+	check(t, os.WriteFile(d.join(d.Shelf().checkpoint(2)), append(body, sum[:]...), 0o600))
 	_, _, err = d.Shelf().Newest(&testState{})
 	if wantError(t, err, "upgrade starling"); errors.Is(err, ErrDamaged) {
 		t.Error("it was called damaged")
@@ -148,8 +148,8 @@ func TestAnOpenCheckpointOutlivesItsFile(t *testing.T) {
 
 func TestLockAdmitsOneNodeAndClearsUnfinishedFiles(t *testing.T) {
 	d := saved(t, 1)
-	check(t, os.WriteFile(filepath.Join(d.Shelf().checkpoints(), "round-000000002.ckpt.1.unfinished"), nil, 0o600))
-	torn, err := renameio.NewPendingFile(d.Shelf().checkpoint(2), renameio.WithTempDir(d.Shelf().checkpoints()))
+	check(t, os.WriteFile(filepath.Join(d.join(checkpointsFolder), "round-000000002.ckpt.1.unfinished"), nil, 0o600))
+	torn, err := renameio.NewPendingFile(d.join(d.Shelf().checkpoint(2)), renameio.WithTempDir(d.join(checkpointsFolder)))
 	check(t, err)
 	check(t, torn.Close())
 	if d.Locked() {
@@ -162,7 +162,7 @@ func TestLockAdmitsOneNodeAndClearsUnfinishedFiles(t *testing.T) {
 	if wantError(t, err, "another node is running"); !d.Locked() {
 		t.Error("not locked after Lock")
 	}
-	if check(t, lock.Close()); d.Locked() {
+	if check(t, lock.Unlock()); d.Locked() {
 		t.Error("locked after Close")
 	}
 }
@@ -172,7 +172,7 @@ func TestMetricsForgetWhatACrashUndid(t *testing.T) {
 		{"{\"Round\":1}\n{\"Round\":2}\n{\"Round\":3}\n", "{\"Round\":1}\n{\"Round\":2}\n{\"Round\":3}\n"},
 		{"{\"Round\":1}\n{\"Rou", "{\"Round\":1}\n{\"Round\":3}\n"},
 	} {
-		d := Dir(t.TempDir())
+		d := At(t.TempDir())
 		check(t, os.WriteFile(d.join("metrics.jsonl"), []byte(c.file), 0o600))
 		m, err := d.OpenMetrics(2, 1<<20)
 		check(t, err)
@@ -185,7 +185,7 @@ func TestMetricsForgetWhatACrashUndid(t *testing.T) {
 
 func TestMetricsKeepTheNewestLinesWithinTheLimit(t *testing.T) {
 	const limit, rounds = 4000, 1000
-	d := Dir(t.TempDir())
+	d := At(t.TempDir())
 	m, err := d.OpenMetrics(0, limit)
 	check(t, err)
 	for round := 1; round <= rounds; round++ {
@@ -202,5 +202,28 @@ func TestMetricsKeepTheNewestLinesWithinTheLimit(t *testing.T) {
 		if want := fmt.Sprintf(`{"Round":%d}`, rounds-len(lines)+1+i); line != want {
 			t.Fatalf("line %d is %s, not %s", i+1, line, want)
 		}
+	}
+}
+
+func TestCheckpointsMayBeALinkToAnotherDisk(t *testing.T) {
+	disk, path := t.TempDir(), t.TempDir()
+	check(t, os.Symlink(disk, filepath.Join(path, checkpointsFolder)))
+	d, err := At(path).Lock(t.Context())
+	check(t, err)
+	defer func() { check(t, d.Unlock()) }()
+	save(t, d, 1)
+	_, err = os.Stat(filepath.Join(disk, "round-000000001.ckpt"))
+	check(t, err)
+}
+
+// In a home that someone else made, a file may be a link to one of the user's.
+func TestAFileThatLeadsOutOfTheHomeIsNotWritten(t *testing.T) {
+	notes, path := filepath.Join(t.TempDir(), "notes"), t.TempDir()
+	check(t, os.WriteFile(notes, []byte("mine"), 0o600))
+	check(t, os.Symlink(notes, filepath.Join(path, metricsFile)))
+	_, err := At(path).OpenMetrics(0, 1<<20)
+	wantError(t, err, metricsFile)
+	if text, _ := os.ReadFile(notes); string(text) != "mine" {
+		t.Errorf("the user's file now holds %q", text)
 	}
 }

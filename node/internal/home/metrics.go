@@ -8,10 +8,12 @@ import (
 	"os"
 )
 
+const metricsFile = "metrics.jsonl"
+
 // Metrics appends a line a round to metrics.jsonl. Past its limit in bytes, the
 // oldest lines make way.
 type Metrics struct {
-	path        string
+	home        Dir
 	file        *os.File
 	events      *os.File // for TensorBoard; nil unless Mirror was called
 	size, limit int64
@@ -24,7 +26,7 @@ func MetricsLimit(parameters int64) int64 { return min(max(parameters, 2<<20), 2
 // OpenMetrics opens metrics.jsonl to go on after round. Lines of later rounds,
 // which a crash undid, and a line that it tore are dropped.
 func (d Dir) OpenMetrics(round int, limit int64) (*Metrics, error) {
-	m := &Metrics{path: d.join("metrics.jsonl"), limit: limit}
+	m := &Metrics{home: d, limit: limit}
 	if err := m.open(); err != nil {
 		return nil, err
 	}
@@ -47,21 +49,21 @@ func (d Dir) OpenMetrics(round int, limit int64) (*Metrics, error) {
 
 // KeepMetrics adds any lines of metrics.jsonl to another file, and returns its path if there were some.
 func (d Dir) KeepMetrics() (path string, err error) {
-	lines, _ := os.ReadFile(d.join("metrics.jsonl")) // OpenMetrics reports a file that cannot be read
+	lines, _ := d.ReadFile(metricsFile) // OpenMetrics reports a file that cannot be read
 	if len(lines) == 0 {
 		return "", nil
 	}
-	path = d.join("metrics-previous.jsonl")
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	const name = "metrics-previous.jsonl"
+	file, err := d.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND)
 	if err != nil {
 		return "", err
 	}
 	_, err = file.Write(lines)
-	return path, errors.Join(err, file.Close())
+	return d.join(name), errors.Join(err, file.Close())
 }
 
 func (m *Metrics) open() (err error) {
-	m.file, err = os.OpenFile(m.path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	m.file, err = m.home.OpenFile(metricsFile, os.O_RDWR|os.O_CREATE|os.O_APPEND)
 	return err
 }
 
@@ -96,7 +98,7 @@ func (m *Metrics) dropOldest() error {
 		return err
 	}
 	var kept int64
-	err := replace(m.path, func(w io.Writer) (err error) {
+	err := m.home.Replace(metricsFile, func(w io.Writer) (err error) {
 		kept, err = tail.WriteTo(w)
 		return err
 	})

@@ -8,37 +8,35 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 )
 
 const (
-	checkpointName  = "round-%09d.ckpt"
-	checkpointsKept = 2 // the newest, and one to fall back on
+	checkpointsFolder = "checkpoints"
+	checkpointName    = checkpointsFolder + "/round-%09d.ckpt"
+	checkpointsKept   = 2 // the newest, and one to fall back on
 )
 
-// A Shelf is a home's checkpoints.
+// A Shelf is a home's checkpoints. It names them as [Dir.OpenCheckpoint] takes them, from the top of the home.
 type Shelf struct{ home Dir }
 
 // Shelf returns the home's checkpoints.
 func (d Dir) Shelf() Shelf { return Shelf{d} }
 
-func (s Shelf) checkpoints() string { return s.home.join("checkpoints") }
-
-func (s Shelf) checkpoint(round int) string {
-	return s.home.join("checkpoints", fmt.Sprintf(checkpointName, round))
-}
+func (s Shelf) checkpoint(round int) string { return fmt.Sprintf(checkpointName, round) }
 
 // Best is the checkpoint with the highest held-out accuracy. It has no optimizer.
-func (s Shelf) Best() string { return s.home.join("checkpoints", "best.ckpt") }
+func (s Shelf) Best() string { return "checkpoints/best.ckpt" }
 
 // formerBestsKept bounds the disk that changes of exam can take.
 const formerBestsKept = 3
 
 // Bests lists the checkpoints that have been the best on some exam: Best first, if it exists.
 func (s Shelf) Bests() []string {
-	return append(s.home.glob("checkpoints/best.ckpt"), s.home.glob("checkpoints/best-*.ckpt")...)
+	return append(s.home.Glob("checkpoints/best.ckpt"), s.home.Glob("checkpoints/best-*.ckpt")...)
 }
 
 // KeepBest copies a best checkpoint to where no other exam's will replace it. The copy is
@@ -48,7 +46,7 @@ func (s Shelf) KeepBest(best *Checkpoint) error {
 	if _, err := io.Copy(sum, best.Tensors()); err != nil {
 		return err
 	}
-	return replace(s.home.join("checkpoints", fmt.Sprintf("best-%.6x.ckpt", sum.Sum(nil))), func(w io.Writer) error {
+	return s.home.Replace(fmt.Sprintf("checkpoints/best-%.6x.ckpt", sum.Sum(nil)), func(w io.Writer) error {
 		_, err := io.Copy(w, io.NewSectionReader(best.file, 0, math.MaxInt64))
 		return err
 	})
@@ -56,35 +54,39 @@ func (s Shelf) KeepBest(best *Checkpoint) error {
 
 // PruneBests deletes all but the latest of KeepBest's copies, and returns their paths.
 func (s Shelf) PruneBests() (deleted []string) {
-	former := s.home.glob("checkpoints/best-*.ckpt")
-	slices.SortFunc(former, func(a, b string) int { return modified(b).Compare(modified(a)) })
-	deleted = former[min(formerBestsKept, len(former)):]
-	for _, path := range deleted {
-		_ = os.Remove(path)
+	former := s.home.Glob("checkpoints/best-*.ckpt")
+	slices.SortFunc(former, func(a, b string) int { return s.modified(b).Compare(s.modified(a)) })
+	for _, name := range former[min(formerBestsKept, len(former)):] {
+		_ = s.home.Remove(name)
+		deleted = append(deleted, s.home.join(name))
 	}
 	return deleted
 }
 
-func modified(path string) (at time.Time) {
-	if info, err := os.Stat(path); err == nil {
+func (s Shelf) modified(name string) (at time.Time) {
+	if info, err := s.home.stat(name); err == nil {
 		at = info.ModTime()
 	}
 	return at
 }
 
 // Base is the checkpoint of starting weights that cannot be fetched again.
-func (s Shelf) Base() string { return s.home.join("checkpoints", "base.ckpt") }
+func (s Shelf) Base() string { return "checkpoints/base.ckpt" }
 
 // rounds lists the rounds that have a checkpoint, newest first.
 func (s Shelf) rounds() ([]int, error) {
-	entries, err := os.ReadDir(s.checkpoints())
+	var entries []fs.DirEntry
+	err := s.home.within(checkpointName, false, func(folder *os.Root, _ string) (err error) {
+		entries, err = fs.ReadDir(folder.FS(), ".")
+		return err
+	})
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	var rounds []int
 	for _, entry := range entries {
 		var round int
-		if _, err := fmt.Sscanf(entry.Name(), "round-%d", &round); err == nil && entry.Name() == fmt.Sprintf(checkpointName, round) {
+		if _, err := fmt.Sscanf(entry.Name(), "round-%d", &round); err == nil && entry.Name() == filepath.Base(s.checkpoint(round)) {
 			rounds = append(rounds, round)
 		}
 	}
@@ -95,12 +97,12 @@ func (s Shelf) rounds() ([]int, error) {
 
 // Save writes the checkpoint of a round. Only once it is whole are older ones deleted.
 func (s Shelf) Save(round int, state any, tensors func(io.Writer) error) error {
-	if err := WriteCheckpoint(s.checkpoint(round), state, tensors); err != nil {
+	if err := s.home.WriteCheckpoint(s.checkpoint(round), state, tensors); err != nil {
 		return s.SaveError(err)
 	}
 	rounds, err := s.rounds()
 	for _, old := range rounds[min(checkpointsKept, len(rounds)):] {
-		err = errors.Join(err, os.Remove(s.checkpoint(old)))
+		err = errors.Join(err, s.home.Remove(s.checkpoint(old)))
 	}
 	return err
 }
@@ -121,7 +123,7 @@ func (s Shelf) Newest(state any) (newest *Checkpoint, damage []error, err error)
 		return nil, nil, err
 	}
 	for _, round := range rounds {
-		newest, err = OpenCheckpoint(s.checkpoint(round), state)
+		newest, err = s.home.OpenCheckpoint(s.checkpoint(round), state)
 		if errors.Is(err, fs.ErrNotExist) {
 			if now, _ := s.rounds(); !slices.Equal(now, rounds) {
 				return s.Newest(state) // a running node has moved on
@@ -133,7 +135,7 @@ func (s Shelf) Newest(state any) (newest *Checkpoint, damage []error, err error)
 		damage = append(damage, err)
 	}
 	if len(damage) > 0 {
-		return nil, nil, fmt.Errorf("%w, and no whole checkpoint is left: restore one from a backup, or move %s away to start again", damage[0], s.checkpoints())
+		return nil, nil, fmt.Errorf("%w, and no whole checkpoint is left: restore one from a backup, or move %s away to start again", damage[0], s.home.join(checkpointsFolder))
 	}
 	return nil, nil, nil
 }
@@ -144,7 +146,9 @@ func (s Shelf) SetAside(round int) error {
 	rounds, err := s.rounds()
 	for _, later := range rounds {
 		if later > round {
-			err = errors.Join(err, os.Rename(s.checkpoint(later), s.home.join("checkpoints", "damaged.ckpt")))
+			err = errors.Join(err, s.home.within(s.checkpoint(later), false, func(folder *os.Root, base string) error {
+				return folder.Rename(base, "damaged.ckpt")
+			}))
 		}
 	}
 	return err

@@ -11,7 +11,6 @@ import (
 	"math"
 	"math/bits"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -19,28 +18,21 @@ import (
 )
 
 // eventsPrefix starts the name of the file in which TensorBoard reads what metrics.jsonl holds.
-const eventsPrefix = "events.out.tfevents.starling."
+const eventsPrefix = "tensorboard/events.out.tfevents.starling."
 
 // Mirror writes the metrics so far for TensorBoard, in place of any earlier copy, and all later ones as they come.
 func (m *Metrics) Mirror() error {
-	dir := filepath.Join(filepath.Dir(m.path), "tensorboard")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
 	m.closeEvents()
-	earlier, _ := os.ReadDir(dir)
-	for _, file := range earlier {
-		if ours, _ := filepath.Match(eventsPrefix+"*", file.Name()); ours {
-			_ = os.Remove(filepath.Join(dir, file.Name()))
-		}
+	for _, earlier := range m.home.Glob(eventsPrefix + "*") {
+		_ = m.home.Remove(earlier)
 	}
-	lines, err := os.Open(m.path)
+	lines, err := m.home.OpenFile(metricsFile, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = lines.Close() }()
 	// A TensorBoard that is running moves on only to a file with a later name.
-	if m.events, err = os.Create(filepath.Join(dir, fmt.Sprint(eventsPrefix, time.Now().UnixNano()))); err != nil {
+	if m.events, err = m.home.OpenFile(fmt.Sprint(eventsPrefix, time.Now().UnixNano()), os.O_WRONLY|os.O_CREATE); err != nil {
 		return err
 	}
 	events, scanner := bufio.NewWriter(m.events), bufio.NewScanner(lines)

@@ -58,7 +58,7 @@ func Open(ctx context.Context, s Source) (_ *Model, err error) {
 	m := &Model{origin: setup.Origin{Log: cmp.Or(s.Log, quiet)}, source: s}
 	var found trained
 	if s.Model.Name == "" {
-		m.origin.Home = home.Dir(s.Home)
+		m.origin.Home = home.At(s.Home)
 		if found, err = readTrained(m.origin.Home, s.Best, m.origin.Log); err != nil {
 			return nil, err
 		}
@@ -137,7 +137,7 @@ func (m *Model) OpenQuestions(ctx context.Context, c tasks.Config) (*tasks.Set, 
 
 func (m *Model) questions(c tasks.Config) (_ tasks.Config, err error) {
 	if len(c.Tasks)+len(c.Data)+len(c.EvalData)+len(c.ValidData)+len(c.Generators)+len(c.Env) == 0 {
-		c, err = m.origin.Past.Questions(c, string(m.origin.Home))
+		c, err = m.origin.Past.Questions(c, m.origin.Home.String())
 	} else if len(c.EvalData)+len(c.ValidData) > 0 {
 		return c, nil
 	}

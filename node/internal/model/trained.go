@@ -21,7 +21,7 @@ type trained struct {
 
 // readTrained returns a home's run, with its newest or its best checkpoint if it has one.
 func readTrained(dir home.Dir, best bool, log *slog.Logger) (found trained, err error) {
-	if dir == "" {
+	if dir.None() {
 		return found, settings.Invalidf("no model was named: give --model or --home")
 	}
 	var record settings.Record
@@ -31,13 +31,13 @@ func readTrained(dir home.Dir, best bool, log *slog.Logger) (found trained, err 
 	var damage []error
 	if !best {
 		found.checkpoint, damage, err = dir.Shelf().Newest(&found)
-	} else if found.checkpoint, err = home.OpenCheckpoint(dir.Shelf().Best(), &found); errors.Is(err, fs.ErrNotExist) {
+	} else if found.checkpoint, err = dir.OpenCheckpoint(dir.Shelf().Best(), &found); errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	if record.Exists() { // if home.json is lost, the checkpoint's copy serves
 		found.Run = record
 	}
-	found.Run.MoveTo(string(dir))
+	found.Run.MoveTo(dir.String())
 	switch {
 	case err != nil:
 	case !found.Run.Exists():

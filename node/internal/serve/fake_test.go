@@ -16,6 +16,7 @@ import (
 
 	"starling/node/internal/api"
 	"starling/node/internal/dashboard"
+	"starling/node/internal/home"
 )
 
 // hostile is text that would break out of HTML, a metric's label or a terminal, if it were not kept as text.
@@ -31,7 +32,7 @@ func (n *fakeNode) Pause()                { n.paused.Store(true) }
 func (n *fakeNode) Resume()               { n.paused.Store(false) }
 func (n *fakeNode) Status() report.Status { return n.Snapshot().Status }
 
-func (*fakeNode) Home() string          { return "" }
+func (*fakeNode) Home() home.Dir        { return home.Dir{} }
 func (*fakeNode) Served() *model.Served { return nil }
 
 func (n *fakeNode) Snapshot() report.Snapshot {

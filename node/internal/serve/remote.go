@@ -36,10 +36,10 @@ func (r Remote) Resume(ctx context.Context) (report.Status, error) {
 
 func (r Remote) call(ctx context.Context, method, path string) (status report.Status, err error) {
 	// The lock is asked first, because a node that was killed leaves its address behind.
-	if !home.Dir(r.Home).Locked() {
+	if !home.At(r.Home).Locked() {
 		return status, fmt.Errorf("no node is running in %s; start one with `starling node`, or name its --home", r.Home)
 	}
-	endpoint, err := api.LoadEndpoint(r.Home)
+	endpoint, err := api.LoadEndpoint(home.At(r.Home))
 	if err == nil {
 		err = endpoint.Call(ctx, method, path, &status)
 	}

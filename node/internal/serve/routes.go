@@ -10,6 +10,7 @@ import (
 
 	"starling/node/internal/api"
 	"starling/node/internal/dashboard"
+	"starling/node/internal/home"
 	"starling/node/internal/openai"
 )
 
@@ -19,7 +20,7 @@ type Node interface {
 	Snapshot() report.Snapshot
 	Pause()
 	Resume()
-	Home() string          // empty if it keeps nothing
+	Home() home.Dir
 	Served() *model.Served // nil for a seed
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"starling/node/internal/api"
+	"starling/node/internal/home"
 )
 
 // request calls the handler directly. Headers alternate names and values.
@@ -147,7 +148,7 @@ func TestMetricsParseWhateverTheText(t *testing.T) {
 }
 
 func TestEndpointLeadsToItsNode(t *testing.T) {
-	home := t.TempDir()
+	home := home.At(t.TempDir())
 	url := serve(t, api.Guard{Token: "secret"}, newFakeNode(0, 2), newFakeNode(1, 2))
 	if err := (api.Endpoint{URL: url, Node: fakeID(1), Token: "secret"}).Save(home); err != nil {
 		t.Fatal(err)

@@ -13,6 +13,7 @@ import (
 
 	"starling/node/internal/api"
 	"starling/node/internal/dashboard"
+	"starling/node/internal/home"
 	"starling/node/internal/settings"
 )
 
@@ -36,7 +37,7 @@ type Server struct {
 	pages    *dashboard.Pages
 	log      *slog.Logger
 	url      string
-	homes    []string
+	homes    []home.Dir
 	release  func() error // frees what ServeModel loaded
 }
 
@@ -92,13 +93,13 @@ func (s *Server) Serve(nodes ...Node) error {
 		return errors.New("the API needs a node to serve")
 	}
 	for _, n := range nodes {
-		if home := n.Home(); home != "" {
+		if dir := n.Home(); !dir.None() {
 			endpoint := api.Endpoint{URL: s.url, Node: n.Status().ID, Token: s.guard.Token}
-			if err := endpoint.Save(home); err != nil {
+			if err := endpoint.Save(dir); err != nil {
 				s.log.Warn("cannot record the API's address, so status, pause and resume will not find this node", "error", err)
 				continue
 			}
-			s.homes = append(s.homes, home)
+			s.homes = append(s.homes, dir)
 		}
 	}
 	s.start(newHandler(s.url, s.guard, s.pages, nodes...))
@@ -122,8 +123,8 @@ func (s *Server) Close() error {
 	if s.release != nil {
 		err = errors.Join(err, s.release())
 	}
-	for _, home := range s.homes {
-		err = errors.Join(err, api.RemoveEndpoint(home, s.url))
+	for _, dir := range s.homes {
+		err = errors.Join(err, api.RemoveEndpoint(dir, s.url))
 	}
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
 
 	"starling/engine"
 	"starling/node/internal/home"
@@ -54,7 +53,7 @@ func (o Origin) Load(ctx context.Context, options engine.Options) (*engine.Polic
 	}
 	switch info := policy.Info(); {
 	case o.Past.Exists() && o.Past.Fingerprint != info.Fingerprint:
-		err = o.Past.OtherModel(options.Model, string(o.Home))
+		err = o.Past.OtherModel(options.Model, o.Home.String())
 	case o.Trained && info.Plan.LoRARank != rank:
 		err = fmt.Errorf("%s was trained %s, which no longer fits in memory: "+
 			"raise --max-memory, lower --max-tokens, or use another --home", o.Home, Manner(rank))
@@ -73,9 +72,10 @@ func (o Origin) Load(ctx context.Context, options engine.Options) (*engine.Polic
 
 // committed reports whether the home holds weights that came from its starter's warm-up.
 func (o Origin) committed() bool {
-	_, err := os.Stat(o.Home.Shelf().Base())
-	return o.Trained || o.Home != "" && err == nil
+	return o.Trained || o.hasBase()
 }
+
+func (o Origin) hasBase() bool { return !o.Home.None() && len(o.Home.Glob(o.Home.Shelf().Base())) > 0 }
 
 // Manner says in words how a model of this LoRA rank is trained.
 func Manner(loraRank int) string {
@@ -88,7 +88,7 @@ func Manner(loraRank int) string {
 // KeepBase copies the starter's warmed weights into the home of an adapter on it. The
 // adapter is tied to their very bits, which differ between processors.
 func (o Origin) KeepBase(ctx context.Context, r *Run) error {
-	if _, err := os.Stat(o.Home.Shelf().Base()); err == nil || r.Spec.Model.Name != engine.Starter || r.Policy.Info().Plan.LoRARank == 0 {
+	if o.hasBase() || r.Spec.Model.Name != engine.Starter || r.Policy.Info().Plan.LoRARank == 0 {
 		return nil
 	}
 	o.Past.WarmUp = r.Record.WarmUp
@@ -96,12 +96,12 @@ func (o Origin) KeepBase(ctx context.Context, r *Run) error {
 	if err != nil {
 		return err
 	}
-	return writeTensors(o.Home.Shelf().Base(), weights)
+	return writeTensors(o.Home, o.Home.Shelf().Base(), weights)
 }
 
 func (o Origin) starterWeights(ctx context.Context, threads int) ([]byte, error) {
-	if o.Home != "" {
-		switch weights, err := readTensors(o.Home.Shelf().Base()); {
+	if !o.Home.None() {
+		switch weights, err := readTensors(o.Home, o.Home.Shelf().Base()); {
 		case errors.Is(err, home.ErrDamaged):
 			return nil, fmt.Errorf("%w; delete it, and it is made again: the same on this kind of processor, and nearly so on another", err)
 		case !errors.Is(err, fs.ErrNotExist):

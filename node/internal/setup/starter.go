@@ -146,7 +146,7 @@ func (w WarmUp) make(ctx context.Context, threads int, log *slog.Logger) ([]byte
 	defer func() { _ = policy.Close() }()
 
 	path := w.cachePath(policy, set)
-	if cached, err := readTensors(path); err == nil {
+	if cached, err := readTensors(home.At(filepath.Dir(path)), filepath.Base(path)); err == nil {
 		return cached, nil
 	}
 	log.Info("warming up the starter model", "steps", w.Steps)
@@ -158,7 +158,7 @@ func (w WarmUp) make(ctx context.Context, threads int, log *slog.Logger) ([]byte
 		return nil, err
 	}
 	if path != "" {
-		if err := writeTensors(path, weights.Bytes()); err != nil {
+		if err := writeTensors(home.At(filepath.Dir(path)), filepath.Base(path), weights.Bytes()); err != nil {
 			log.Debug("the starter model was not cached", "error", err)
 		}
 	}
@@ -196,8 +196,8 @@ func (w WarmUp) cachePath(policy *engine.Policy, set *tasks.Set) string {
 	return filepath.Join(dir, "starling", fmt.Sprintf("starter-%x.ckpt", sum[:8]))
 }
 
-func readTensors(path string) ([]byte, error) {
-	checkpoint, err := home.OpenCheckpoint(path, &struct{}{})
+func readTensors(dir home.Dir, name string) ([]byte, error) {
+	checkpoint, err := dir.OpenCheckpoint(name, &struct{}{})
 	if err != nil {
 		return nil, err
 	}
@@ -205,8 +205,8 @@ func readTensors(path string) ([]byte, error) {
 	return io.ReadAll(checkpoint.Tensors())
 }
 
-func writeTensors(path string, tensors []byte) error {
-	return home.WriteCheckpoint(path, struct{}{}, func(w io.Writer) error {
+func writeTensors(dir home.Dir, name string, tensors []byte) error {
+	return dir.WriteCheckpoint(name, struct{}{}, func(w io.Writer) error {
 		_, err := w.Write(tensors)
 		return err
 	})

@@ -20,6 +20,9 @@ import (
 	"starling/swarm/internal/work"
 )
 
+// BookFile is the name of a Book in its folder.
+const BookFile = "peers.json"
+
 const (
 	bookVersion     = 1
 	rememberedPeers = 64
@@ -38,10 +41,11 @@ type Book struct {
 	IPFS       Contacts[peer.AddrInfo]
 	BitTorrent Contacts[netip.AddrPort]
 
-	path, swarm string
-	private     string // the swarm's name, if it has a key
-	peers       *lru.Cache[peer.ID, peer.AddrInfo]
-	missing     *lru.Cache[peer.ID, lostPeer]
+	folder  *os.Root // nil keeps nothing
+	swarm   string
+	private string // the swarm's name, if it has a key
+	peers   *lru.Cache[peer.ID, peer.AddrInfo]
+	missing *lru.Cache[peer.ID, lostPeer]
 	// other is the file of another swarm. It is kept until this one has a peer, so
 	// that a start with a mistyped name or without the key loses nothing.
 	other   bookFile
@@ -77,16 +81,19 @@ type bookFile struct {
 	BitTorrent []netip.AddrPort `json:"bittorrent,omitempty"`
 }
 
-// OpenBook reads the file at path, if there is one. With an error it still returns a book: the file is a cache.
+// OpenBook reads the file in a folder, if there is one. With an error it still returns a book: the file is a cache.
 // private is the swarm's name if it has a key. Its ID changes with that key, but its members stay where they are.
-func OpenBook(path, swarm, private string) (*Book, error) {
+func OpenBook(folder *os.Root, swarm, private string) (*Book, error) {
 	b := &Book{
-		path: path, swarm: swarm, private: private, saveNow: make(work.Signal, 1),
+		folder: folder, swarm: swarm, private: private, saveNow: make(work.Signal, 1),
 		peers:   work.NewCache[peer.ID, peer.AddrInfo](rememberedPeers),
 		missing: work.NewCache[peer.ID, lostPeer](Degree),
 	}
+	if folder == nil {
+		return b, nil
+	}
 	var file bookFile
-	data, err := os.ReadFile(path)
+	data, err := folder.ReadFile(BookFile)
 	if err == nil {
 		err = json.Unmarshal(data, &file)
 	}
@@ -140,7 +147,7 @@ func (b *Book) Lost() (due []peer.AddrInfo) {
 // SaveLoop writes the book when it has changed, and once more when the group closes.
 func (b *Book) SaveLoop(group *work.Group) {
 	var saved []byte
-	for open := b.path != ""; open; {
+	for open := b.folder != nil; open; {
 		open = group.Sleep(saveEvery, b.saveNow)
 		file := bookFile{Version: bookVersion, Swarm: b.swarm, Private: b.private, Port: b.Port, Peers: b.peers.Values()}
 		file.IPFS, file.BitTorrent = b.IPFS.Get(), b.BitTorrent.Get()
@@ -151,10 +158,8 @@ func (b *Book) SaveLoop(group *work.Group) {
 		if bytes.Equal(data, saved) {
 			continue
 		}
-		dir := filepath.Dir(b.path)
-		_ = os.MkdirAll(dir, 0o700) // if this fails, so does the write
-		if err := renameio.WriteFile(b.path, append(data, '\n'), 0o600, renameio.WithTempDir(dir)); err != nil {
-			b.Warning.Store(Warnf("peers-file", "peers will not be remembered after a restart: %s: %v", b.path, errors.Unwrap(err)))
+		if err := renameio.WriteFile(BookFile, append(data, '\n'), 0o600, renameio.WithRoot(b.folder)); err != nil {
+			b.Warning.Store(Warnf("peers-file", "peers will not be remembered after a restart: %s: %v", filepath.Join(b.folder.Name(), BookFile), errors.Unwrap(err)))
 			continue
 		}
 		saved = data

@@ -26,7 +26,7 @@ func TestOneMachineCannotBeAllThatANodeChoosesOrRemembers(t *testing.T) {
 		}
 	}
 
-	book, _ := OpenBook("", "", "")
+	book, _ := OpenBook(nil, "", "")
 	for i := range 2 * rememberedPeers {
 		book.note(peer.AddrInfo{ID: peer.ID(fmt.Sprint(i)), Addrs: []ma.Multiaddr{ma.StringCast("/ip4/127.0.0.1")}}, i == 0)
 	}
@@ -38,11 +38,12 @@ func TestOneMachineCannotBeAllThatANodeChoosesOrRemembers(t *testing.T) {
 func TestStoredBooksOpenAndAreWrittenBackAlike(t *testing.T) {
 	for _, name := range []string{"released.json", "public.json"} {
 		stored, _ := os.ReadFile(filepath.Join("testdata", name))
-		path := filepath.Join(t.TempDir(), name)
+		path := filepath.Join(t.TempDir(), BookFile)
 		if err := os.WriteFile(path, stored, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		book, err := OpenBook(path, "18effa87361692fc809c2d013714e8b1", "")
+		folder, _ := os.OpenRoot(filepath.Dir(path))
+		book, err := OpenBook(folder, "18effa87361692fc809c2d013714e8b1", "")
 		if err != nil || len(book.Remembered(9)) != 1 || os.Remove(path) != nil {
 			t.Fatalf("%s: %v", name, err)
 		}

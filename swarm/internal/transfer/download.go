@@ -62,7 +62,9 @@ func (d *download) run(ctx context.Context) error {
 			if batch = min(batch+1, maxChunkBatch); failed {
 				batch = 1
 			}
-			d.progress(max(0, d.size-int64(len(d.missing))*ChunkSize))
+			if len(d.missing) < before || before == 0 {
+				d.progress(max(0, d.size-int64(len(d.missing))*ChunkSize))
+			}
 		}
 		if len(d.holders) == 0 || before-len(d.missing) < asked {
 			d.host.Work.Sleep(refusalPause, nil)
@@ -103,7 +105,7 @@ func (d *download) plan(manifest []byte) error {
 	}
 	d.manifest = manifest
 	for i := range chunks {
-		if len(readChunk(d.part.Name(), i, chunkDigest(manifest, i))) != d.chunkSize(i) {
+		if len(readChunk(d.part, i, chunkDigest(manifest, i))) != d.chunkSize(i) {
 			d.missing = append(d.missing, i)
 		}
 	}

@@ -26,16 +26,24 @@ type files struct {
 }
 
 // ShareFile serves a file to whoever knows its digest, which it returns with the size.
-func (t *Transfer) ShareFile(path string) (wire.Digest, int64, error) {
-	manifest, size, err := describe(path)
+func (t *Transfer) ShareFile(file *os.File) (wire.Digest, int64, error) {
+	manifest, size, err := describe(file)
 	if err != nil {
 		return wire.Digest{}, 0, err
 	}
-	for i := range len(manifest) / sha256.Size {
-		digest := chunkDigest(manifest, i)
-		t.files.blocks.Store(digest, func() []byte { return readChunk(path, i, digest) })
-	}
 	digest := wire.Digest(sha256.Sum256(manifest))
+	for i := range len(manifest) / sha256.Size {
+		t.files.blocks.Store(chunkDigest(manifest, i), func() []byte {
+			chunk := readChunk(file, i, chunkDigest(manifest, i))
+			if chunk != nil {
+				return chunk
+			}
+			if _, served := t.files.blocks.LoadAndDelete(digest); served {
+				t.host.Log.Warn("a shared file has changed, so members can no longer fetch it from this node", "file", file.Name())
+			}
+			return nil
+		})
+	}
 	t.files.blocks.Store(digest, func() []byte { return manifest })
 	return digest, size, nil
 }
@@ -47,25 +55,24 @@ func (f *files) get(digest wire.Digest) []byte {
 	return nil
 }
 
-// Holds reports whether the file at path has this digest.
-func Holds(path string, digest wire.Digest) bool {
-	manifest, _, err := describe(path)
+// Holds reports whether a file has this digest.
+func Holds(folder *os.Root, name string, digest wire.Digest) bool {
+	file, err := folder.Open(name)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	manifest, _, err := describe(file)
 	return err == nil && sha256.Sum256(manifest) == digest
 }
 
-func describe(path string) (manifest []byte, size int64, err error) {
-	// Opening a pipe would block, and reading it would take another reader's bytes.
-	if info, err := os.Stat(path); err != nil {
+func describe(file *os.File) (manifest []byte, size int64, err error) {
+	if info, err := file.Stat(); err != nil {
 		return nil, 0, err
 	} else if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > MaxFileSize {
-		return nil, 0, fmt.Errorf("%s must be an ordinary file, of 1 byte to %d GiB", path, MaxFileSize>>30)
+		return nil, 0, fmt.Errorf("%s must be an ordinary file, of 1 byte to %d GiB", file.Name(), MaxFileSize>>30)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer func() { _ = file.Close() }()
-	for whole := io.LimitReader(file, MaxFileSize); ; {
+	for whole := io.NewSectionReader(file, 0, MaxFileSize); ; {
 		hash := sha256.New()
 		n, err := io.CopyN(hash, whole, ChunkSize)
 		if n > 0 {
@@ -82,12 +89,7 @@ func describe(path string) (manifest []byte, size int64, err error) {
 func chunkDigest(manifest []byte, i int) wire.Digest { return wire.Digest(manifest[i*sha256.Size:]) }
 
 // readChunk returns nil if the file does not hold that chunk, as after it was edited.
-func readChunk(path string, i int, digest wire.Digest) []byte {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = file.Close() }()
+func readChunk(file *os.File, i int, digest wire.Digest) []byte {
 	chunk := make([]byte, ChunkSize)
 	n, _ := file.ReadAt(chunk, int64(i)*ChunkSize) // the digest tells
 	if sum := sha256.Sum256(chunk[:n]); !bytes.Equal(sum[:], digest[:]) {
@@ -96,11 +98,11 @@ func readChunk(path string, i int, digest wire.Digest) []byte {
 	return chunk[:n]
 }
 
-// FetchFile gets a file from whichever neighbours share it, for as long as that takes. It appears at path
-// only when whole. Until then it is at path.part, from which a later call goes on.
-func (t *Transfer) FetchFile(ctx context.Context, digest wire.Digest, size int64, path string, progress func(done int64)) (err error) {
+// FetchFile gets a file from whichever neighbours share it, for as long as that takes. It gets its name
+// only when whole. Until then it is name.part, from which a later call goes on.
+func (t *Transfer) FetchFile(ctx context.Context, digest wire.Digest, size int64, folder *os.Root, name string, progress func(done int64)) (err error) {
 	d := &download{Transfer: t, digest: digest, size: size, progress: progress}
-	if d.part, err = os.OpenFile(path+".part", os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	if d.part, err = folder.OpenFile(name+".part", os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
 	defer func() { _ = d.part.Close() }()
@@ -110,5 +112,5 @@ func (t *Transfer) FetchFile(ctx context.Context, digest wire.Digest, size int64
 	if err := errors.Join(d.part.Truncate(size), d.part.Sync()); err != nil {
 		return err
 	}
-	return os.Rename(d.part.Name(), path)
+	return folder.Rename(name+".part", name)
 }
