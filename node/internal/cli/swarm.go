@@ -14,6 +14,7 @@ import (
 
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/member"
 	"starling/node/internal/settings"
 	"starling/swarm"
 )
@@ -39,7 +40,7 @@ size, models, questions and traffic, and what its invitation holds. All of that 
 			if !settings.OnCommandLine(cmd.Flags(), "listen") {
 				c.Listen = anyPort(c.Listen)
 			}
-			survey, err := daemon.SurveySwarm(cmd.Context(), c)
+			survey, err := member.SurveySwarm(cmd.Context(), c)
 			if err != nil && !a.json {
 				a.printf("%s", describeInvitation(survey.Invitation))
 			}
@@ -63,7 +64,7 @@ func anyPort(addresses []string) (open []string) {
 	return open
 }
 
-func describeSurvey(s daemon.SwarmSurvey) string {
+func describeSurvey(s member.SwarmSurvey) string {
 	var t terminal.Table
 	t.Row("Swarm", s.Name)
 	t.Row("About", cmp.Or(s.About, "it does not say"))

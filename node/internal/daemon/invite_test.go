@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"starling/node/internal/member"
 	"starling/node/internal/report"
 
 	"starling/identity"
@@ -18,8 +19,8 @@ import (
 	"starling/swarm"
 )
 
-// member configures a starter on loopback that goes on until it is stopped.
-func member(t *testing.T, s SwarmConfig) Config {
+// onSwarm configures a starter on loopback that goes on until it is stopped.
+func onSwarm(t *testing.T, s SwarmConfig) Config {
 	c := loneStarter(t.TempDir(), 0)
 	s.Listen = []string{"/ip4/127.0.0.1/tcp/0"}
 	c.Swarm, c.Rejoin, c.Training.MinRoundTime = &s, true, 50*time.Millisecond
@@ -39,20 +40,20 @@ func writeSums(t *testing.T) string {
 func TestInvitationIsAllThatAJoinerNeeds(t *testing.T) {
 	t.Parallel()
 	trusted := identity.Generate().ID().String()
-	c := member(t, SwarmConfig{Name: "lab", About: "Sums", ShareData: true, Trust: []string{trusted}})
+	c := onSwarm(t, SwarmConfig{Name: "lab", About: "Sums", ShareData: true, Trust: []string{trusted}})
 	c.Questions = tasks.Config{Data: []string{writeSums(t)}, Prompt: "left", Answer: "sum"}
 	founder, stopFounder := startNode(t, c)
 
 	// A seed keeps the file, and passes the invitation on.
-	seed, err := OpenSeed(t.Context(), member(t, SwarmConfig{Join: []string{founder.Status().Invite}}))
+	seed, err := OpenSeed(t.Context(), onSwarm(t, SwarmConfig{Join: []string{founder.Status().Invite}}))
 	noError(t, err)
 	t.Cleanup(func() { noError(t, seed.Close()) })
 	stopFounder()
 
-	first := member(t, SwarmConfig{Join: []string{seed.Status().Invite}})
+	first := onSwarm(t, SwarmConfig{Join: []string{seed.Status().Invite}})
 	first.Model.Name = ""
 	a, stop := startNode(t, first)
-	b, _ := startNode(t, member(t, SwarmConfig{Join: []string{a.Status().Invite}}))
+	b, _ := startNode(t, onSwarm(t, SwarmConfig{Join: []string{a.Status().Invite}}))
 	awaitStatus(t, b, "a group on the data", func(s report.Status) bool { return s.GroupsReceived > 0 })
 	settings := a.Status().Settings
 	for flag, want := range map[string]any{"swarm": "lab", "about": "Sums", "model": "starter", "prompt": "left", "tasks": nil, "trust": []string{trusted}} {
@@ -83,12 +84,12 @@ func TestInvitationIsAllThatAJoinerNeeds(t *testing.T) {
 	}
 
 	own := openNode(t, Config{Home: first.Home, Rejoin: true, Questions: tasks.Config{Data: []string{writeSums(t)}}})
-	_, err = Open(t.Context(), member(t, SwarmConfig{Join: []string{own.Status().Invite}}))
+	_, err = Open(t.Context(), onSwarm(t, SwarmConfig{Join: []string{own.Status().Invite}}))
 	errorWith(t, err, "do not share")
 }
 
 func TestAnInvitationGetsNothingThatAnotherSwarmWasGiven(t *testing.T) {
-	c := member(t, SwarmConfig{Name: "lab", ShareData: true, RewardPeers: true, Trust: []string{"all"}})
+	c := onSwarm(t, SwarmConfig{Name: "lab", ShareData: true, RewardPeers: true, Trust: []string{"all"}})
 	c.Questions = tasks.Config{Data: []string{writeSums(t)}, Prompt: "left", RewardCommand: "while read -r _; do echo 1; done"}
 	n := openNode(t, c)
 	own := n.Status()
@@ -128,7 +129,7 @@ func TestAnInvitationIsReadEvenWithoutItsKey(t *testing.T) {
 		Data: []invite.File{{Hub: "some/rows"}, {}}, System: "Be brief.", OwnReward: true,
 	}}
 	v.SetAddresses(swarm.Status{Addresses: []string{"/ip4/127.0.0.1/tcp/1/p2p/" + identity.Generate().ID().String()}}, nil)
-	survey, err := SurveySwarm(t.Context(), SwarmConfig{Join: []string{v.String()}})
+	survey, err := member.SurveySwarm(t.Context(), SwarmConfig{Join: []string{v.String()}})
 	errorWith(t, err, "private swarm")
 	delete(survey.Invitation, "join")
 	want := "map[data:[some/rows your own copy of a file] reward-command:[your own] swarm:[lab] " +
@@ -143,7 +144,7 @@ func TestAJoinerOnAHubDataSetIsToldToShareIt(t *testing.T) {
 	v.SetAddresses(swarm.Status{Addresses: []string{"/ip4/127.0.0.1/tcp/1/p2p/" + identity.Generate().ID().String()}}, nil)
 	for _, shares := range []bool{false, true} {
 		var log strings.Builder
-		c := member(t, SwarmConfig{Join: []string{v.String()}, ShareData: shares})
+		c := onSwarm(t, SwarmConfig{Join: []string{v.String()}, ShareData: shares})
 		c.Log = slog.New(slog.NewTextHandler(&log, nil))
 		_, err := Open(t.Context(), c)
 		if errorWith(t, err, "offline"); strings.Contains(log.String(), "add --share-data") == shares {
@@ -161,10 +162,10 @@ func TestKeyChangeShutsOneMemberOutWithNoPause(t *testing.T) {
 		return path
 	}
 	ours := keyFile(old)
-	a, _ := startNode(t, member(t, SwarmConfig{KeyFile: ours}))
+	a, _ := startNode(t, onSwarm(t, SwarmConfig{KeyFile: ours}))
 	invitation := []string{a.Status().Invite}
 	for says, file := range map[string]string{"get the key with fingerprint " + old.Fingerprint(): "", "has " + next.Fingerprint(): keyFile(next)} {
-		c := member(t, SwarmConfig{Join: invitation, KeyFile: file})
+		c := onSwarm(t, SwarmConfig{Join: invitation, KeyFile: file})
 		c.Home = filepath.Join(c.Home, "new")
 		_, err := Open(t.Context(), c)
 		errorWith(t, err, says)
@@ -172,9 +173,9 @@ func TestKeyChangeShutsOneMemberOutWithNoPause(t *testing.T) {
 			t.Error("a refusal left a home behind")
 		}
 	}
-	stays := member(t, SwarmConfig{Join: invitation, KeyFile: ours})
+	stays := onSwarm(t, SwarmConfig{Join: invitation, KeyFile: ours})
 	b, stopB := startNode(t, stays)
-	out, _ := startNode(t, member(t, SwarmConfig{Join: invitation, KeyFile: keyFile(old)}))
+	out, _ := startNode(t, onSwarm(t, SwarmConfig{Join: invitation, KeyFile: keyFile(old)}))
 	awaitStatus(t, out, "all to meet", func(s report.Status) bool { return s.Peers == 2 })
 
 	noError(t, os.Rename(keyFile(next), ours))
@@ -189,16 +190,4 @@ func TestKeyChangeShutsOneMemberOutWithNoPause(t *testing.T) {
 	stopB()
 	b, _ = startNode(t, stays) // with the old invitation, as a service would
 	awaitStatus(t, b, "a restart", func(s report.Status) bool { return s.Peers == 1 })
-}
-
-func TestPublicCommonsHasItsOwnQuestions(t *testing.T) {
-	for want, c := range map[string]Config{
-		commonsTasks: {Swarm: &SwarmConfig{Public: true}},
-		"add":        {Swarm: &SwarmConfig{Public: true}, Questions: tasks.Config{Tasks: []string{"add"}}},
-		"":           {Swarm: &SwarmConfig{Public: true, Name: "birds"}},
-	} {
-		if c, _, err := accept(c, true); err != nil || strings.Join(c.Questions.Tasks, "") != want {
-			t.Errorf("got %v (%v), want %q", c.Questions.Tasks, err, want)
-		}
-	}
 }

@@ -18,7 +18,7 @@ import (
 	"starling/node/internal/exchange"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
-	"starling/node/internal/invite"
+	"starling/node/internal/member"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 	"starling/node/internal/share"
@@ -35,8 +35,7 @@ type Node struct {
 	sharing   share.Policy
 	agreement approval.Approval // to that sharing, for the next start to find
 	exchange  *exchange.Exchange
-	swarm     *membership       // nil when alone
-	passOn    *invite.Questions // those of the invitation that a seed took
+	swarm     *member.Membership // nil when alone
 	started   time.Time
 	closers   []func() error
 
@@ -50,7 +49,7 @@ type Node struct {
 
 // Open locks the home, loads the model and its newest checkpoint, and joins the swarm.
 func Open(ctx context.Context, c Config) (*Node, error) {
-	c, arrival, err := accept(c, true)
+	c, arrival, err := member.Accept(c, true)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +58,8 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 			return nil, err
 		}
 	}
-	return open(ctx, c, func(n *Node) (err error) {
-		if err := arrival.prepare(ctx, n, &c); err != nil {
+	return open(ctx, c, arrival, func(n *Node) (err error) {
+		if err := arrival.Prepare(ctx, n.host(), &c); err != nil {
 			return err
 		}
 		if n.trainer, err = openTrainer(ctx, n, c, arrival != nil); err == nil {
@@ -74,7 +73,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 // the Config's Home, Swarm and Log, and its Questions for the invitation.
 func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 	c.Swarm = cmp.Or(c.Swarm, &SwarmConfig{})
-	c, arrival, err := accept(c, false)
+	c, arrival, err := member.Accept(c, false)
 	if err != nil {
 		return nil, err
 	}
@@ -82,17 +81,17 @@ func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 	if err := cmp.Or(s.Complete(), s.Validate()); err != nil {
 		return nil, err
 	}
-	return open(ctx, c, func(n *Node) error {
-		n.spec, n.passOn = s, arrival.passOn()
+	return open(ctx, c, arrival, func(n *Node) error {
+		n.spec = s
 		n.progress.enter(report.Seeding)
-		err := arrival.prepare(ctx, n, &c)
-		n.sharing, _ = sharing(s, s, Config{}, c.Home) // a seed remembers no flags, so all are given
+		err := arrival.Prepare(ctx, n.host(), &c)
+		n.sharing, _ = member.Sharing(s, s, Config{}, c.Home) // a seed remembers no flags, so all are given
 		return err
 	})
 }
 
 // open gives a node its home, then lets configure give it its settings and any trainer, then connects it.
-func open(ctx context.Context, c Config, configure func(*Node) error) (*Node, error) {
+func open(ctx context.Context, c Config, arrival *member.Arrival, configure func(*Node) error) (*Node, error) {
 	n := &Node{log: logOrDiscard(c.Log), home: home.At(c.Home), started: time.Now()}
 	n.gate.changed = make(chan struct{}, 1)
 	n.progress.enter(report.Starting)
@@ -101,7 +100,7 @@ func open(ctx context.Context, c Config, configure func(*Node) error) (*Node, er
 		err = configure(n)
 	}
 	if err == nil {
-		err = n.connect()
+		err = n.connect(ctx, arrival)
 	}
 	if err == nil && n.trainer != nil { // last, so that a start that fails leaves the run as it was
 		n.approve()
@@ -142,24 +141,15 @@ func (n *Node) openHome(ctx context.Context) (err error) {
 	return err
 }
 
-// folder opens a folder of the home until Close. It is nil if the node keeps nothing.
-func (n *Node) folder(name string) (*os.Root, error) {
-	if n.home.None() {
-		return nil, nil
-	}
-	folder, err := n.home.Folder(name)
-	if err == nil {
-		n.closers = append(n.closers, folder.Close)
-	}
-	return folder, err
-}
-
 // connect opens the exchange, which stores even a lone node's groups, and joins the swarm.
-func (n *Node) connect() (err error) {
+func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error) {
 	c := setup.Exchange(n.spec, n.key)
 	c.Health, c.Policy = &n.health, n.sharing
-	if c.Dir, err = n.folder(home.GroupsFolder); err != nil {
-		return err
+	if !n.home.None() {
+		if c.Dir, err = n.home.Folder(home.GroupsFolder); err != nil {
+			return err
+		}
+		n.closers = append(n.closers, c.Dir.Close)
 	}
 	if n.trainer != nil {
 		c.Tasks = n.trainer.Set
@@ -174,25 +164,15 @@ func (n *Node) connect() (err error) {
 	if n.spec.Swarm == nil {
 		return nil
 	}
-	if own := ownSources(n.spec, n.home.String()); n.sharing.Unconfirmed && len(own) > 0 {
-		n.health.Raise(health.Unconfirmed, "%s would share %q with the swarm %q, which you have not agreed to on this account, "+
-			"so they stay here: to share them, start once with --share-data", n.home, own, n.spec.Swarm.Name)
-	}
-
-	network := n.spec.Network()
-	network.Key, network.Seed, network.Logger, network.QuietWarnings = n.key, n.trainer == nil, n.log, true
-	network.Want, network.Check = n.exchange.Want, n.exchange.Check
-	if network.Folder, err = n.folder("."); err != nil {
-		return err
-	}
-	m := &membership{
-		spec: n.spec, network: network, sharing: n.sharing, passOn: n.passOn,
-		exchange: n.exchange, health: &n.health, log: n.log,
-	}
-	if err = m.open(); err == nil {
-		n.swarm, n.closers = m, append(n.closers, m.close)
+	m := &member.Membership{Host: n.host(), Run: n.spec, Sharing: n.sharing, Arrival: arrival, Tasks: c.Tasks, Exchange: n.exchange}
+	if err = m.Open(ctx); err == nil {
+		n.swarm, n.closers = m, append(n.closers, m.Close)
 	}
 	return err
+}
+
+func (n *Node) host() member.Host {
+	return member.Host{Home: n.home, Key: n.key, Health: &n.health, Log: n.log}
 }
 
 // logWarnings logs each warning as it begins, until Close. It has a goroutine

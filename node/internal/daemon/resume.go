@@ -9,6 +9,7 @@ import (
 
 	"starling/node/internal/health"
 	"starling/node/internal/home"
+	"starling/node/internal/member"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 )
@@ -32,7 +33,7 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	if err != nil {
 		return nil, err
 	}
-	n.sharing, n.agreement = sharing(s, c, found.record.Settings, c.Home)
+	n.sharing, n.agreement = member.Sharing(s, c, found.record.Settings, c.Home)
 	origin := setup.Origin{Home: n.home, Past: found.record, Trained: found.trained, Log: n.log}
 	run, err := setup.Open(ctx, s, n.key.ID(), origin)
 	if err != nil {

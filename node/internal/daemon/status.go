@@ -80,7 +80,7 @@ func (n *Node) status() (s report.Status, neighbours []string) {
 		network := n.network()
 		addNetwork(&s, network)
 		s.Members, s.GroupsFetched = membersOf(n.exchange, network.Peers), int64(network.Traffic.Fetched)
-		s.Invite = n.swarm.invitation(network)
+		s.Invite = n.swarm.Invitation(network)
 		for _, peer := range network.Peers {
 			neighbours = append(neighbours, peer.ID)
 		}
@@ -99,7 +99,7 @@ func (n *Node) network() (network swarm.Status) {
 	if n.swarm == nil {
 		return network
 	}
-	network = n.swarm.status()
+	network = n.swarm.Status()
 	for _, peer := range network.Peers {
 		n.exchange.Presence.Connected(peer.ID, time.Now())
 	}

@@ -1,4 +1,4 @@
-package daemon
+package member
 
 import (
 	"fmt"
@@ -12,9 +12,9 @@ import (
 	"starling/swarm"
 )
 
-// sharing returns what a run may send to its swarm, and the approval that a later start will look for.
+// Sharing returns what a run may send to its swarm, and the approval that a later start will look for.
 // given is what this start asked for, and past is what the home remembered.
-func sharing(run, given, past settings.Config, home string) (share.Policy, approval.Approval) {
+func Sharing(run, given, past settings.Config, home string) (share.Policy, approval.Approval) {
 	if run.Swarm == nil {
 		return share.Policy{}, approval.Approval{}
 	}

@@ -1,4 +1,4 @@
-package daemon
+package member
 
 import (
 	"cmp"
@@ -19,8 +19,8 @@ import (
 	"starling/swarm"
 )
 
-// An arrival is what is left to do about an invitation once the home is locked.
-type arrival struct {
+// An Arrival is what is left to do about an invitation once the home is locked.
+type Arrival struct {
 	invite.Invitation
 	downloads  []invite.Download
 	picksModel bool
@@ -31,17 +31,18 @@ type arrival struct {
 	maxBandwidth int64
 }
 
-// accept replaces any invitation among c's addresses with the settings that it stands for. What c
+// Accept replaces any invitation among c's addresses with the settings that it stands for. What c
 // gives beats them. It touches no network, and changes nothing.
-func accept(c Config, trains bool) (_ Config, _ *arrival, err error) {
+func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err error) {
 	if c.Swarm == nil {
 		return c, nil, nil
 	}
 	var past settings.Record
 	if c.Home != "" {
-		past, _ = readRecord(home.At(c.Home)) // opening the home reports any fault
+		_ = home.At(c.Home).ReadRecord(&past) // opening the home reports any fault
+		past.MoveTo(c.Home)
 	}
-	s, a := *c.Swarm, &arrival{ownWork: settings.AsksQuestions(c.Questions), picksModel: trains && c.Model.Name == "" && !past.Exists()}
+	s, a := *c.Swarm, &Arrival{ownWork: settings.AsksQuestions(c.Questions), picksModel: trains && c.Model.Name == "" && !past.Exists()}
 	if c.Swarm = &s; !slices.ContainsFunc(s.Join, invite.Is) {
 		if s.Public && cmp.Or(s.Name, swarm.DefaultName) == swarm.DefaultName && !past.Exists() && !a.ownWork {
 			c.Questions.Tasks = []string{commonsTasks}
@@ -89,7 +90,7 @@ const (
 )
 
 // takeInvitation completes s from the one invitation among its addresses, and reads its key.
-func takeInvitation(s *SwarmConfig, past settings.Record, rejoin, oldSeed bool) (v invite.Invitation, err error) {
+func takeInvitation(s *settings.Swarm, past settings.Record, rejoin, oldSeed bool) (v invite.Invitation, err error) {
 	i := slices.IndexFunc(s.Join, invite.Is)
 	if v, err = invite.Parse(s.Join[i]); err != nil {
 		return v, settings.Invalidf("--join: %w", err)
@@ -127,42 +128,35 @@ func takeInvitation(s *SwarmConfig, past settings.Record, rejoin, oldSeed bool) 
 	return v, err
 }
 
-// passOn returns the questions for a seed to hand out as it got them, since it has no command and may lack files.
-func (a *arrival) passOn() *invite.Questions {
-	if a == nil || a.ownWork {
-		return nil
-	}
-	return &a.Questions
-}
-
-// prepare says what the node is about to download and share, picks its model, and fetches its files.
-func (a *arrival) prepare(ctx context.Context, n *Node, c *Config) error {
+// Prepare says what the node is about to download and share, picks its model, and fetches its files.
+func (a *Arrival) Prepare(ctx context.Context, h Host, c *settings.Config) error {
 	if a == nil {
 		return nil
 	}
 	s := c.Swarm
-	n.log.Info("joining by invitation", "swarm", s.Name, "about", a.About, "private", s.Key != nil,
+	h.Log.Info("joining by invitation", "swarm", s.Name, "about", a.About, "private", s.Key != nil,
 		"questions", cmp.Or(a.Questions.Summary(), "none named"), "system", c.Questions.System)
-	n.log.Info("members will see this node's addresses, its model's name, and its questions and answers; its weights stay here")
+	h.Log.Info("members will see this node's addresses, its model's name, and its questions and answers; its weights stay here")
 	if len(s.Trust) > 0 && !trustsNobody(s.Trust) {
-		n.log.Info("the node may imitate the own words of trusted authors; --trust none stops that", "trust", s.Trust)
+		h.Log.Info("the node may imitate the own words of trusted authors; --trust none stops that", "trust", s.Trust)
 	}
 	// Not shared unasked: the invitation may name a private data set, which this user's token opens.
 	if s.Key == nil && !s.ShareData && slices.ContainsFunc(c.Questions.Data, tasks.IsHubName) {
-		n.log.Warn("in an open swarm, groups on a Hub data set are taken but not given; if its rows are public, add --share-data")
+		h.Log.Warn("in an open swarm, groups on a Hub data set are taken but not given; if its rows are public, add --share-data")
 	}
 	if a.picksModel {
-		c.Model.Name = setup.PickModel(ctx, a.Models, c.Model, n.log)
+		c.Model.Name = setup.PickModel(ctx, a.Models, c.Model, h.Log)
 	}
 	if len(a.downloads) == 0 {
 		return nil
 	}
 	network := s.Network()
-	folder, err := n.folder(".")
+	folder, err := h.Home.Folder(".")
 	if err != nil {
 		return err
 	}
-	network.Key, network.Folder, network.Logger = n.key, folder, n.log
+	defer func() { _ = folder.Close() }()
+	network.Key, network.Folder, network.Logger = h.Key, folder, h.Log
 	network.Visitor, network.List, network.Want = true, false, func([]byte) bool { return false }
 	network.MaxBandwidth = cmp.Or(network.MaxBandwidth, a.maxBandwidth)
 	if len(network.Listen) == 0 {
@@ -174,27 +168,28 @@ func (a *arrival) prepare(ctx context.Context, n *Node, c *Config) error {
 	}
 	defer func() { _ = visitor.Close() }()
 	for _, d := range a.downloads {
-		n.log.Info("data comes from members, and this node will serve it in turn", "file", d.Path, "bytes", d.Size)
+		h.Log.Info("data comes from members, and this node will serve it in turn", "file", d.Path, "bytes", d.Size)
 	}
 	for _, d := range a.downloads {
-		if err := fetch(ctx, n, s, visitor, d, c.Model.Progress); err != nil {
+		if err := fetch(ctx, h, s, visitor, d, c.Model.Progress); err != nil {
 			return fmt.Errorf("cannot fetch %s from the swarm: %w", filepath.Base(d.Path), err)
 		}
 	}
 	return nil
 }
 
-func fetch(ctx context.Context, n *Node, s *SwarmConfig, visitor *swarm.Swarm, d invite.Download, progress func(string, int64, int64)) error {
+func fetch(ctx context.Context, h Host, s *settings.Swarm, visitor *swarm.Swarm, d invite.Download, progress func(string, int64, int64)) error {
 	const patience = 30 * time.Second
 	name := filepath.Base(d.Path)
 	stalled := time.AfterFunc(patience, func() {
-		n.log.Warn("no member in reach is sending the file, and the node keeps asking; if you have a copy, give it with --data", "file", name)
+		h.Log.Warn("no member in reach is sending the file, and the node keeps asking; if you have a copy, give it with --data", "file", name)
 	})
 	defer stalled.Stop()
-	folder, err := n.folder(filepath.Join(fetchedFolder(s), d.CID.String()))
+	folder, err := h.Home.Folder(filepath.Join(fetchedFolder(s), d.CID.String()))
 	if err != nil {
 		return err
 	}
+	defer func() { _ = folder.Close() }()
 	return visitor.FetchFile(ctx, d.File, folder, name, func(done int64) {
 		if stalled.Reset(patience); progress != nil {
 			progress(name, done, d.Size)

@@ -1,4 +1,4 @@
-package daemon
+package member
 
 import (
 	"cmp"
@@ -44,7 +44,7 @@ type SwarmSurvey struct {
 }
 
 // SurveySwarm visits a swarm for under 30 seconds, with no model and no home. Join may hold an invitation.
-func SurveySwarm(ctx context.Context, c SwarmConfig) (SwarmSurvey, error) {
+func SurveySwarm(ctx context.Context, c settings.Swarm) (SwarmSurvey, error) {
 	if !slices.ContainsFunc(c.Join, invite.Is) {
 		return visit(ctx, c)
 	}
@@ -57,7 +57,7 @@ func SurveySwarm(ctx context.Context, c SwarmConfig) (SwarmSurvey, error) {
 	return survey, err
 }
 
-func visit(ctx context.Context, c SwarmConfig) (SwarmSurvey, error) {
+func visit(ctx context.Context, c settings.Swarm) (SwarmSurvey, error) {
 	s := settings.Config{Swarm: &c}
 	if len(c.Join) == 0 && !c.Public && !c.LAN {
 		return SwarmSurvey{}, settings.Invalidf("say where the swarm is, with --join, --lan or --public")
@@ -102,7 +102,7 @@ func (t *tally) watch(ctx context.Context, visitor *swarm.Swarm) (census swarm.C
 	start := time.Now()
 	var counting sync.WaitGroup
 	counting.Go(func() { census = visitor.Census(ctx) })
-	for enough := false; !enough && ctx.Err() == nil; time.Sleep(tick / 4) {
+	for enough := false; !enough && ctx.Err() == nil; time.Sleep(time.Second / 4) {
 		visitor.CatchUp(enoughGroups)
 		t.mu.Lock()
 		listened = time.Since(start)
