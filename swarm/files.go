@@ -37,9 +37,9 @@ func (s *Swarm) ShareFile(file *os.File) (File, error) {
 	return File{CID: cid.NewCidV1(cid.Raw, digest.CID().Hash()), Size: size}, err
 }
 
-// FetchFile gets a file from the members that share it, unless the folder has it already. It waits for such
-// a member until ctx ends, and a later call keeps what an earlier one got. progress is called
-// when more has arrived, and may be nil.
+// FetchFile gets a file from the members that share it, unless the folder has it already. It waits for a
+// neighbour until ctx ends, and fails if those that it has refuse the file for minutes. A later call keeps what an
+// earlier one got. progress is called when more has arrived, and may be nil.
 func (s *Swarm) FetchFile(ctx context.Context, f File, folder *os.Root, name string, progress func(done int64)) error {
 	if err := f.Validate(); err != nil {
 		return err

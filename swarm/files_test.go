@@ -117,3 +117,25 @@ func TestFileThatIsNotAsDescribedIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestBothSidesSayThatAFileHasChanged(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(sim *simulation) {
+		var founderLog, joinerLog bytes.Buffer
+		source, _ := randomFile(t, 2)
+		founder := sim.start(Config{Logger: slog.New(slog.NewTextHandler(&founderLog, nil))}, false)
+		joiner := sim.start(Config{Join: founder.address(), Logger: slog.New(slog.NewTextHandler(&joinerLog, nil))}, true)
+		f := must(founder.ShareFile(must(os.Open(source))))
+		if err := os.WriteFile(source, []byte("other rows"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(sim.t.Context(), 5*time.Minute)
+		defer cancel()
+		err := joiner.FetchFile(ctx, f, must(os.OpenRoot(t.TempDir())), "rows", nil)
+		_, _ = joiner.Close(), founder.Close()
+		if err == nil || !strings.Contains(err.Error(), "fresh invitation") ||
+			!strings.Contains(joinerLog.String(), "may have changed") || !strings.Contains(founderLog.String(), "has changed") {
+			t.Errorf("%v\nthe joiner: %s\nthe founder: %s", err, &joinerLog, &founderLog)
+		}
+	})
+}

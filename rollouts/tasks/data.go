@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/internal/verify"
@@ -57,6 +58,13 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	paths := [...][]string{Train: c.Data, Validation: c.ValidData, Test: c.EvalData}
 	for _, use := range []Split{Train, Test, Validation} {
 		for _, path := range paths[use] {
+			if use == Test {
+				if isCopy, err := d.reserveHashes(path); err != nil {
+					return nil, fmt.Errorf("%s: %w", path, err)
+				} else if isCopy {
+					continue
+				}
+			}
 			if options.FirstRows = 0; use == Train {
 				options.FirstRows = c.MaxRows
 			}
@@ -117,9 +125,10 @@ func (d *data) memory() int64 {
 
 // newSource names a file by its base name, numbered if that is taken.
 func (d *data) newSource(path string) Source {
-	source := Source{Task: filepath.Base(path)}
+	name := strings.ToValidUTF8(filepath.Base(path), "\ufffd") // so that it is the same after a checkpoint's JSON
+	source := Source{Task: name}
 	for n := 2; d.file(source) != nil; n++ {
-		source.Task = fmt.Sprintf("%s (%d)", filepath.Base(path), n)
+		source.Task = fmt.Sprintf("%s (%d)", name, n)
 	}
 	return source
 }

@@ -24,6 +24,9 @@ func Sharing(audience string, sources []string) Approval {
 	return Approval{audience, fmt.Sprintf("share %q", sources)}
 }
 
+// Start is the approval to repeat a start, as a home has written it down.
+func Start(text []byte) Approval { return Approval{"start", string(text)} }
+
 func command(q tasks.Config) Approval     { return Approval{RewardDir(q), q.RewardCommand} }
 func environment(q tasks.Config) Approval { return Approval{text: q.Env} }
 

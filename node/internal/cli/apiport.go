@@ -6,9 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"starling/node/internal/home"
 	"starling/node/internal/serve"
-
-	"github.com/google/renameio/v2"
 )
 
 // portFile holds the port that a folder's API was last given, so that a dashboard left open finds the next run.
@@ -30,13 +29,13 @@ func listenAPI(c serve.Config, dir string) (*serve.Server, error) {
 
 // keepPort leaves the port in dir for listenAPI, unless the user chose it: that one may be
 // forwarded from outside, and the next run may have no token.
-func (a *app) keepPort(api *serve.Server, c serve.Config, dir string) {
-	if c.Address != "" || dir == "" {
+func (a *app) keepPort(api *serve.Server, c serve.Config, dir home.Dir) {
+	if c.Address != "" || dir.None() {
 		return
 	}
 	address, err := url.Parse(api.URL())
 	if err == nil {
-		err = renameio.WriteFile(filepath.Join(dir, portFile), []byte(address.Port()+"\n"), 0o600, renameio.WithTempDir(dir))
+		err = dir.WriteFile(portFile, []byte(address.Port()+"\n"))
 	}
 	if err != nil {
 		a.log.Warn("the dashboard will have another port after a restart", "error", err)

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"starling/node/internal/home"
 	"starling/node/internal/serve"
 )
 
@@ -15,7 +16,7 @@ func TestTheAPIComesBackOnItsPortIfThatIsFree(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = api.Close() })
-		a.keepPort(api, c, dir)
+		a.keepPort(api, c, home.At(dir))
 		return api
 	}
 	first := start(serve.Config{})

@@ -53,7 +53,7 @@ func (a *app) runDaemon(cmd *cobra.Command, d *service, open func(context.Contex
 		return errors.Join(err, api.Close())
 	}
 	if err = api.Serve(n); err == nil {
-		a.keepPort(api, d.api, c.Home)
+		a.keepPort(api, d.api, n.Home())
 		a.notef("Dashboard: %s", api.URL())
 		a.invite(n.Status())
 		stopNotice := context.AfterFunc(cmd.Context(), func() { a.log.Info("stopping; a second signal stops at once, without saving") })

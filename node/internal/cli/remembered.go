@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/pflag"
 
 	"starling/node/internal/daemon"
@@ -59,7 +58,7 @@ func openConfigured(ctx context.Context, flags *pflag.FlagSet, c daemon.Config) 
 	c.Forget = append(c.Forget, gone...)
 	n, err := daemon.Open(ctx, c)
 	if now := strings.Join(configured, "\n"); err == nil && now != string(before) {
-		if err = renameio.WriteFile(path, []byte(now), 0o600, renameio.WithTempDir(c.Home)); err != nil {
+		if err = n.Home().WriteFile(configuredFile, []byte(now)); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}
 	}

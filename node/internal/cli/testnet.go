@@ -9,6 +9,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/cli/internal/testnet"
 	"starling/node/internal/daemon"
+	"starling/node/internal/home"
 	"starling/node/internal/serve"
 	"starling/node/internal/settings"
 )
@@ -70,7 +71,7 @@ func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig serve.C
 	if err := api.Serve(nodes...); err != nil {
 		return err
 	}
-	a.keepPort(api, apiConfig, c.Dir)
+	a.keepPort(api, apiConfig, home.At(c.Dir))
 	a.notef("Dashboard: %s", api.URL())
 	if c.Dir == "" && slices.ContainsFunc(c.Models, func(model string) bool { return model != engine.Starter }) {
 		a.notef("The trained models will not be kept. To keep them, give --dir.")

@@ -28,16 +28,17 @@ import (
 // other methods are safe to call at any time, from any goroutine.
 type Node struct {
 	// These do not change after Open.
-	log       *slog.Logger
-	home      home.Dir // empty if the node keeps nothing
-	key       *identity.Key
-	spec      settings.Config
-	sharing   share.Policy
-	agreement approval.Approval // to that sharing, for the next start to find
-	exchange  *exchange.Exchange
-	swarm     *member.Membership // nil when alone
-	started   time.Time
-	closers   []func() error
+	log         *slog.Logger
+	home        home.Dir // empty if the node keeps nothing
+	key         *identity.Key
+	spec        settings.Config
+	sharing     share.Policy
+	agreement   approval.Approval // to that sharing, for the next start to find
+	exchange    *exchange.Exchange
+	swarm       *member.Membership // nil when alone
+	triedBefore bool               // a node has been started in the home, if perhaps in vain
+	started     time.Time
+	closers     []func() error
 
 	trainer *trainer // Run's alone; nil for a seed
 
@@ -53,12 +54,15 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !home.At(c.Home).Used() { // a mistake must leave no new home behind
-		if _, err := (settings.Record{}).Resolve(c, arrival != nil, 0); err != nil {
+	if arrival == nil && !home.At(c.Home).Used() { // a mistake must leave no new home behind
+		if _, err := (settings.Record{}).Resolve(c, false, 0); err != nil {
 			return nil, err
 		}
 	}
 	return open(ctx, c, arrival, func(n *Node) (err error) {
+		if err := arrival.Begin(n.host()); err != nil {
+			return err
+		}
 		if err := arrival.Prepare(ctx, n.host(), &c); err != nil {
 			return err
 		}
@@ -96,7 +100,8 @@ func open(ctx context.Context, c Config, arrival *member.Arrival, configure func
 	n.gate.changed = make(chan struct{}, 1)
 	n.progress.enter(report.Starting)
 	err := n.openHome(ctx)
-	if err == nil {
+	locked := err == nil
+	if locked {
 		err = configure(n)
 	}
 	if err == nil {
@@ -105,6 +110,10 @@ func open(ctx context.Context, c Config, arrival *member.Arrival, configure func
 	if err == nil && n.trainer != nil { // last, so that a start that fails leaves the run as it was
 		n.approve()
 		err = n.trainer.keeper.claim()
+	}
+	// An interrupted join is resumed. So is a failed one, unless it can never succeed or would stand in the way of the home's run.
+	if failed := arrival != nil && ctx.Err() == nil && (errors.Is(err, ErrConfig) || n.home.Used()); locked && (err == nil || failed) {
+		member.End(n.home)
 	}
 	if err != nil {
 		_ = n.Close()
@@ -129,6 +138,7 @@ func (n *Node) openHome(ctx context.Context) (err error) {
 		n.key = identity.Generate()
 		return nil
 	}
+	n.triedBefore = len(n.home.Glob("lock")) > 0
 	if n.home, err = n.home.Lock(ctx); err != nil {
 		return err
 	}
@@ -165,6 +175,11 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 		return nil
 	}
 	m := &member.Membership{Host: n.host(), Run: n.spec, Sharing: n.sharing, Arrival: arrival, Tasks: c.Tasks, Exchange: n.exchange}
+	if n.trainer != nil {
+		m.MaxTokens = n.trainer.keeper.record.Settings.MaxTokens
+	} else if arrival != nil {
+		m.MaxTokens = int(arrival.MaxTokens)
+	}
 	if err = m.Open(ctx); err == nil {
 		n.swarm, n.closers = m, append(n.closers, m.Close)
 	}

@@ -15,7 +15,7 @@ func (t *trainer) recall() {
 		t.exchange.Recall(teacher)
 	}
 	switch held, exam := t.Learner.HeldOut, t.Learner.Exam; {
-	case held.Now != nil && held.Best != nil:
+	case held.Now != nil && held.Best != nil && !held.Best.Time.After(held.Now.Time): // a crash may leave the best ahead, which is no fall
 		t.checkCollapse()
 	case held.Tried && len(exam.Questions) == 0:
 		_, err := exam.Grade(context.Background(), t.Learner.Encoder) // there is nothing to ask, and it says why

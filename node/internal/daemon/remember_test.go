@@ -26,9 +26,13 @@ import (
 	"starling/node/internal/report"
 	"starling/node/internal/settings"
 
+	"github.com/ipfs/go-cid"
+	"github.com/multiformats/go-multihash"
+
 	"starling/identity"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
+	"starling/node/internal/invite"
 	"starling/rollouts/tasks"
 )
 
@@ -93,8 +97,9 @@ func (s start) kill(t *testing.T, after time.Duration) {
 	errorWith(t, victim.Wait(), "killed")
 }
 
-// Whatever the restarts, changed flags and kills: a setting changes only when a start asks for
-// that, and an exam's best accuracy never falls, and is what the best checkpoint really scores.
+// Whatever the restarts, changed flags, kills, moved, copied and replaced homes, and interrupted joins: a setting
+// changes only when a start asks for that; an exam's best accuracy never falls, and is what the best checkpoint
+// really scores; and no run's weights are lost, or written over by another's.
 func TestRandomRestarts(t *testing.T) {
 	for seed := range uint64(*restartSeeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { testRandomRestarts(t, rand.New(rand.NewPCG(seed, 1))) })
@@ -107,7 +112,33 @@ func testRandomRestarts(t *testing.T, random *rand.Rand) {
 	status := runNode(t, first).Status
 	defaults, best := maps.Clone(status.Settings), map[string]float64{"60": *status.HeldOutBest}
 
+	other := loneStarter(t.TempDir(), 2)
+	other.Questions.Tasks = []string{"sort"}
+	runNode(t, other)
+	idle := map[string]map[string]string{} // homes in which no node runs any more, and their files
+	hash, err := cid.V1Builder{Codec: cid.Raw, MhType: multihash.SHA2_256}.Sum(nil)
+	noError(t, err)
+	invitation := invitationTo(t, "strangers", invite.Questions{Data: []invite.File{{Name: "rows", CID: hash.Bytes(), Size: 9}}})
+
 	for range 12 {
+		_, weights := newestTensors(t, first.Home)
+		event, next := random.IntN(6), filepath.Join(t.TempDir(), "home")
+		switch event {
+		case 0:
+			noError(t, os.Rename(first.Home, next))
+			first.Home = next
+		case 1:
+			noError(t, copyHome(next, first.Home))
+			idle[first.Home], first.Home = folderContents(t, first.Home), next
+		case 2: // a join is interrupted, resumed, interrupted again, and given up
+			interruptJoin(t, Config{Home: first.Home, Rejoin: true, Swarm: &SwarmConfig{Join: []string{invitation}}})
+			interruptJoin(t, Config{Home: first.Home, Rejoin: true})
+			noError(t, openNode(t, Config{Home: first.Home, Rejoin: true, Swarm: &SwarmConfig{Name: status.Swarm}}).Close())
+		}
+		if _, now := newestTensors(t, first.Home); !bytes.Equal(now, weights) {
+			t.Fatalf("event %d changed the weights", event)
+		}
+
 		s := start{Home: first.Home, Choice: random.IntN(2)}
 		flags := append(slices.Sorted(maps.Keys(changes)), "", "eval_questions", "eval_questions")
 		s.Flag = flags[random.IntN(len(flags))]
@@ -126,10 +157,26 @@ func testRandomRestarts(t *testing.T, random *rand.Rand) {
 			s.kill(t, time.Duration(random.IntN(400))*time.Millisecond)
 			s, wanted = start{Home: s.Home}, append(wanted, status.Settings)
 		}
-		round, _ := newestTensors(t, s.Home)
-		s.Rounds = round + 1 + random.IntN(12)
+		found, err := readHome(home.At(s.Home), logOrDiscard(nil))
+		noError(t, err)
+		found.close()
+		s.Rounds = found.state.Round + 1 + random.IntN(12)
 		c, _ := s.config()
+		c.OnRound = func(report.Round) {
+			if event == 3 && s.Home == c.Home {
+				s.Home = replaceHome(t, c.Home, other.Home)
+				idle[c.Home], first.Home = folderContents(t, c.Home), s.Home
+			}
+		}
 		status = runNode(t, c).Status
+		if round, _ := newestTensors(t, s.Home); round != s.Rounds || len(readMetrics(t, s.Home)) > round {
+			t.Fatalf("after event %d and %+v the home is at round %d", event, s, round)
+		}
+		for dir, files := range idle {
+			if !maps.Equal(folderContents(t, dir), files) {
+				t.Fatalf("after event %d and %+v another run's home has changed", event, s)
+			}
+		}
 		same := func(want map[string]any) bool {
 			want["rounds"] = s.Rounds
 			return fmt.Sprint(want) == fmt.Sprint(status.Settings)

@@ -3,13 +3,18 @@ package daemon
 import (
 	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
+	"strings"
 
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/member"
+	"starling/node/internal/report"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 )
@@ -33,11 +38,19 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	if err != nil {
 		return nil, err
 	}
+	if !n.home.None() && !found.record.Exists() {
+		n.announceNewRun(ctx, s)
+	}
 	n.sharing, n.agreement = member.Sharing(s, c, found.record.Settings, c.Home)
 	origin := setup.Origin{Home: n.home, Past: found.record, Trained: found.trained, Log: n.log}
 	run, err := setup.Open(ctx, s, n.key.ID(), origin)
 	if err != nil {
 		return nil, err
+	}
+	if s.SupervisedSteps > found.state.Imitated {
+		if err := checkKnownSolutions(run); err != nil {
+			return nil, errors.Join(err, run.Close())
+		}
 	}
 	info := run.Policy.Info()
 	n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
@@ -61,6 +74,41 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 		return nil, err
 	}
 	return t, nil
+}
+
+// announceNewRun says what is about to start, lest the user take it for the run that they meant to resume.
+func (n *Node) announceNewRun(ctx context.Context, s Config) {
+	level, text := slog.LevelInfo, "there is no run in this home, so a new one begins"
+	if n.triedBefore {
+		level, text = slog.LevelWarn, "there is no run in this home, so a new one begins; an earlier start here left none, and its flags are not remembered"
+	}
+	questions, swarm := "the default tasks", "none"
+	if named := slices.Concat(s.Tasks, s.Data, strings.Fields(s.Env)); len(named) > 0 {
+		questions = strings.Join(named, ", ")
+	}
+	if s.Swarm != nil {
+		swarm = s.Swarm.Name
+	}
+	n.log.Log(ctx, level, text, "home", n.home.String(), "model", s.Model.Name, "questions", questions, "swarm", swarm)
+}
+
+// checkKnownSolutions refuses supervised steps if a sample of the questions has no solution to copy.
+func checkKnownSolutions(run *setup.Run) error {
+	const samples = 256
+	var names []string
+	advice := ""
+	for _, source := range run.Set.Sources() {
+		for seed := range uint64(samples) {
+			if q, err := run.Set.Draw(source, seed); err != nil || q.Target(run.Learner.Style) != "" {
+				return err
+			}
+		}
+		if names = append(names, source.Task); source.IsData() {
+			advice = ", or name a column of solutions with --answer"
+		}
+	}
+	return settings.Invalidf("--supervised-steps copies known solutions, and none is known for %s: give --supervised-steps 0%s",
+		strings.Join(slices.Compact(names), ", "), advice)
 }
 
 // logChanges tells the user how this start differs from the last, and what it has taken over unasked.
@@ -110,6 +158,10 @@ func (t *trainer) resume(ctx context.Context, found contents) (err error) {
 	var tensors io.Reader
 	if found.checkpoint != nil {
 		tensors = found.checkpoint.Tensors()
+		if found.fromBest {
+			t.log.Warn("the node stopped without saving, and its best checkpoint has the newest weights, " +
+				"so it goes on from those with a new optimizer")
+		}
 		t.log.Info("resumed", "round", saved.Round, "checkpoint", found.checkpoint.Path())
 	} else { // only a best one was saved, and measuring it replaces the starting weights
 		var start bytes.Buffer
@@ -140,6 +192,7 @@ type contents struct {
 	state      state
 	checkpoint *home.Checkpoint // the newest whole one; nil if there is none
 	damage     error            // what is wrong with a newer one
+	fromBest   bool             // checkpoint is the best one, which has no optimizer
 	trained    bool             // it has weights, which the record describes
 }
 
@@ -165,8 +218,41 @@ func readHome(dir home.Dir, log *slog.Logger) (c contents, err error) {
 			log.Warn("home.json is missing, so the run is taken from the newest checkpoint", "home", dir)
 		}
 	}
+	if err == nil && c.record.Exists() {
+		c.takeNewerBest(dir)
+	}
 	c.trained = c.record.Exists() && (c.checkpoint != nil || len(dir.Shelf().Bests()) > 0)
 	return c, err
+}
+
+// takeNewerBest moves on to the best checkpoint, if a crash has left that one ahead. It has no curves, which come from the metrics.
+func (c *contents) takeNewerBest(dir home.Dir) {
+	var best state
+	checkpoint := dir.Shelf().NewerBest(c.state.Round, &best)
+	if checkpoint == nil {
+		return
+	}
+	c.close()
+	history := &c.state.History
+	if best.HeldOut.Exam != c.state.HeldOut.Exam {
+		history.Evaluations = nil
+	}
+	if before := best.HeldOut.Before; before != nil && len(history.Evaluations) == 0 {
+		history.addEvaluation(evaluationOf(before))
+	}
+	for line := range dir.MetricsLines() {
+		var r report.Round
+		if json.Unmarshal(line, &r) != nil || r.Round <= c.state.Round || r.Round > best.Round {
+			continue
+		}
+		if history.addRound(r); r.HeldOut != nil && r.Round < best.Round {
+			history.addEvaluation(report.Evaluation{Round: r.Round, Time: r.Time, Accuracy: *r.HeldOut, Reward: r.HeldOutReward})
+		}
+	}
+	if best.HeldOut.Best != nil {
+		history.addEvaluation(evaluationOf(best.HeldOut.Best))
+	}
+	c.checkpoint, c.fromBest, c.state.State, c.state.Run = checkpoint, true, best.State, best.Run
 }
 
 func readRecord(dir home.Dir) (r settings.Record, err error) {

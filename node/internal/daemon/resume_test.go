@@ -151,6 +151,7 @@ func TestADamagedCheckpointCostsOnlyItsRounds(t *testing.T) {
 	runNode(t, loneStarter(dir, 4))
 	runNode(t, loneStarter(dir, 8))
 	noError(t, os.Truncate(checkpointPath(dir, 8), 100_000))
+	noError(t, os.RemoveAll(filepath.Join(dir, "checkpoints", "best.ckpt"))) // which would have newer weights than round 4
 
 	if m := openTestModel(t, model.Source{Home: dir}); m.Round() != 4 {
 		t.Errorf("OpenModel gave round %d", m.Round())

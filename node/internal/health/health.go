@@ -33,6 +33,7 @@ const (
 	PeersHarm         Code = "peers-harm"
 	NewIdentity       Code = "new-identity"
 	Unconfirmed       Code = "sharing-unconfirmed"
+	DataChanged       Code = "data-changed"
 	KeyChange         Code = "key-change"
 	GroupsDisk        Code = "groups_disk"
 	AuthorClock       Code = "author_clock"

@@ -2,9 +2,11 @@ package home
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
+	"iter"
 	"os"
 )
 
@@ -45,6 +47,12 @@ func (d Dir) OpenMetrics(round int, limit int64) (*Metrics, error) {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
+}
+
+// MetricsLines yields the lines of metrics.jsonl, as far as they can be read.
+func (d Dir) MetricsLines() iter.Seq[[]byte] {
+	text, _ := d.ReadFile(metricsFile)
+	return bytes.Lines(text)
 }
 
 // KeepMetrics adds any lines of metrics.jsonl to another file, and returns its path if there were some.

@@ -2,6 +2,8 @@ package home
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -138,6 +140,24 @@ func (s Shelf) Newest(state any) (newest *Checkpoint, damage []error, err error)
 		return nil, nil, fmt.Errorf("%w, and no whole checkpoint is left: restore one from a backup, or move %s away to start again", damage[0], s.home.join(checkpointsFolder))
 	}
 	return nil, nil, nil
+}
+
+// NewerBest opens the best checkpoint if it is whole and well ahead of round, as after a crash between two saves.
+// One that is a single round ahead is passed over: that round costs less than the optimizer, which the best lacks.
+func (s Shelf) NewerBest(round int, state any) *Checkpoint {
+	file, err := s.home.OpenFile(s.Best(), os.O_RDONLY)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	var h header
+	var claimed struct{ Round int } // read first, since checking the whole file takes long
+	if binary.Read(file, binary.LittleEndian, &h) != nil ||
+		json.NewDecoder(io.LimitReader(file, int64(h.StateBytes))).Decode(&claimed) != nil || claimed.Round <= round+1 {
+		return nil
+	}
+	best, _ := s.home.OpenCheckpoint(s.Best(), state) // whoever needs the best itself reports any damage
+	return best
 }
 
 // SetAside renames the checkpoints after round, which Newest found damaged, so

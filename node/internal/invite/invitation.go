@@ -30,8 +30,9 @@ const (
 	version      = "1"
 	checksumSize = 4
 	maxText      = 100 << 10
-	maxAddresses = 6    // that are dialled, lest an invitation scan the joiner's network
-	maxItems     = 1024 // in any list
+	maxAddresses = 6       // that are dialled, lest an invitation scan the joiner's network
+	maxTokens    = 1 << 20 // as the flag
+	maxItems     = 1024    // in any list
 )
 
 var (
@@ -55,6 +56,8 @@ type Invitation struct {
 	Questions   Questions     `cbor:"5,keyasint,omitempty"`
 	Models      []string      `cbor:"6,keyasint,omitempty"` // on the Hub, or the starter; the best first
 	Trust       []identity.ID `cbor:"7,keyasint,omitempty"`
+	// MaxTokens is the inviter's --max-tokens, if it gave one. An answer that is cut off earns nothing, so it decides rewards.
+	MaxTokens uint32 `cbor:"8,keyasint,omitempty"`
 }
 
 // Is tells an invitation, even a damaged one, from an address.
@@ -125,6 +128,9 @@ func (v Invitation) check() error {
 			return fmt.Errorf("its model %.80q is no name on the Hub", model)
 		}
 	}
+	if v.MaxTokens > maxTokens {
+		return fmt.Errorf("its --max-tokens is over %d", maxTokens)
+	}
 	if !fingerprint.MatchString(v.Fingerprint) {
 		return errors.New("its key's fingerprint is malformed")
 	}
@@ -190,6 +196,9 @@ func (v Invitation) Flags() map[string][]string {
 	flags["swarm"], flags["join"], flags["suggest"] = []string{v.Name}, v.Join(), v.Models
 	for _, id := range v.Trust {
 		flags["trust"] = append(flags["trust"], id.String())
+	}
+	if v.MaxTokens > 0 {
+		flags["max-tokens"] = []string{fmt.Sprint(v.MaxTokens)}
 	}
 	if v.Fingerprint != "" {
 		flags["swarm-key"] = []string{"your copy of the key with fingerprint " + v.Fingerprint}

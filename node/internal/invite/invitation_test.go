@@ -1,6 +1,7 @@
 package invite
 
 import (
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -23,9 +24,9 @@ func address(transport string) []byte {
 	return ma.StringCast(transport + "/p2p/" + member.String()).Bytes()
 }
 
-func share(path string) (swarm.File, bool) {
+func share(path string) (string, swarm.File, bool) {
 	id, _ := cid.V1Builder{Codec: cid.Raw, MhType: multihash.SHA2_256}.Sum([]byte(path))
-	return swarm.File{CID: id, Size: 99}, !strings.Contains(path, "secret")
+	return filepath.Base(path), swarm.File{CID: id, Size: 99}, !strings.Contains(path, "secret")
 }
 
 func sample() Invitation {

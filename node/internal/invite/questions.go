@@ -102,8 +102,8 @@ func (q Questions) check() error {
 	return nil
 }
 
-// Describe returns the questions of a run. share is asked to serve each of its files, and reports whether it does.
-func Describe(c tasks.Config, share func(path string) (swarm.File, bool)) Questions {
+// Describe returns the questions of a run. share is asked to serve each of its files, and reports whether it does, and by what name.
+func Describe(c tasks.Config, share func(path string) (name string, _ swarm.File, ok bool)) Questions {
 	q := Questions{Tasks: c.Tasks, OwnReward: c.RewardCommand != "" || c.Rewarder != nil}
 	q.OwnEnv, q.MaxTurns = c.Env != "", uint8(c.MaxTurns)
 	for _, s := range q.texts(&c) {
@@ -114,8 +114,8 @@ func Describe(c tasks.Config, share func(path string) (swarm.File, bool)) Questi
 			var f File
 			if tasks.IsHubName(path) {
 				f.Hub = path
-			} else if shared, ok := share(path); ok {
-				f = File{Name: safeName(filepath.Base(path)), CID: shared.CID.Bytes(), Size: shared.Size}
+			} else if name, shared, ok := share(path); ok {
+				f = File{Name: safeName(name), CID: shared.CID.Bytes(), Size: shared.Size}
 			}
 			*s.there = append(*s.there, f)
 		}

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"starling/node/internal/home"
 	"starling/node/internal/invite"
@@ -22,6 +21,8 @@ import (
 // An Arrival is what is left to do about an invitation once the home is locked.
 type Arrival struct {
 	invite.Invitation
+	given      settings.Config // the start, before the invitation was read
+	resumed    bool            // that start is one that was interrupted
 	downloads  []invite.Download
 	picksModel bool
 	ownWork    bool // the node was given questions of its own
@@ -34,8 +35,12 @@ type Arrival struct {
 // Accept replaces any invitation among c's addresses with the settings that it stands for. What c
 // gives beats them. It touches no network, and changes nothing.
 func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err error) {
-	if c.Swarm == nil {
-		return c, nil, nil
+	resumed := false
+	if trains { // a seed remembers no flags
+		c, resumed, err = resumeJoin(c)
+	}
+	if c.Swarm == nil || err != nil {
+		return c, nil, err
 	}
 	var past settings.Record
 	if c.Home != "" {
@@ -43,6 +48,7 @@ func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err 
 		past.MoveTo(c.Home)
 	}
 	s, a := *c.Swarm, &Arrival{ownWork: settings.AsksQuestions(c.Questions), picksModel: trains && c.Model.Name == "" && !past.Exists()}
+	a.given, a.resumed = c, resumed
 	if c.Swarm = &s; !slices.ContainsFunc(s.Join, invite.Is) {
 		if s.Public && cmp.Or(s.Name, swarm.DefaultName) == swarm.DefaultName && !past.Exists() && !a.ownWork {
 			c.Questions.Tasks = []string{commonsTasks}
@@ -78,7 +84,14 @@ func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err 
 	if c.Questions, c.Forget = j.Given, append(j.Forget, "about", "suggest"); s.Key == nil {
 		c.Forget = append(c.Forget, "swarm-key")
 	}
-	return c, a, nil
+	kept := returning && past.Settings.MaxTokens > 0 // the user may have changed it since joining
+	if c.MaxTokens == 0 && !kept && !slices.Contains(c.Forget, "max-tokens") {
+		c.MaxTokens = int(a.MaxTokens)
+	}
+	if trains { // refuse now what would be refused after the download
+		_, err = past.Resolve(c, true, 0)
+	}
+	return c, a, err
 }
 
 func trustsNobody(trust []string) bool { return slices.Equal(trust, []string{"none"}) }
@@ -179,19 +192,14 @@ func (a *Arrival) Prepare(ctx context.Context, h Host, c *settings.Config) error
 }
 
 func fetch(ctx context.Context, h Host, s *settings.Swarm, visitor *swarm.Swarm, d invite.Download, progress func(string, int64, int64)) error {
-	const patience = 30 * time.Second
 	name := filepath.Base(d.Path)
-	stalled := time.AfterFunc(patience, func() {
-		h.Log.Warn("no member in reach is sending the file, and the node keeps asking; if you have a copy, give it with --data", "file", name)
-	})
-	defer stalled.Stop()
 	folder, err := h.Home.Folder(filepath.Join(fetchedFolder(s), d.CID.String()))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = folder.Close() }()
 	return visitor.FetchFile(ctx, d.File, folder, name, func(done int64) {
-		if stalled.Reset(patience); progress != nil {
+		if progress != nil {
 			progress(name, done, d.Size)
 		}
 	})

@@ -2,7 +2,6 @@ package member
 
 import (
 	"context"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,20 +17,22 @@ import (
 	"starling/swarm"
 )
 
-// keyCheckInterval is how often a private swarm's key file is read again.
-const keyCheckInterval = 2 * time.Second
+// fileCheckInterval is how often the key file and the shared data files are looked at again.
+const fileCheckInterval = 2 * time.Second
 
 // A Membership is a node's place in its swarm, and the invitation that it gives out. When the
 // key file changes it moves to the new key, while training goes on. Set its fields, then Open it.
 type Membership struct {
 	Host
-	Run      settings.Config
-	Sharing  share.Policy
-	Arrival  *Arrival   // nil unless the node came by invitation
-	Tasks    *tasks.Set // nil for a seed
-	Exchange *exchange.Exchange
+	Run       settings.Config
+	Sharing   share.Policy
+	MaxTokens int        // as it was given; a default would not suit other members' models
+	Arrival   *Arrival   // nil unless the node came by invitation
+	Tasks     *tasks.Set // nil for a seed
+	Exchange  *exchange.Exchange
 
 	network  swarm.Config
+	offers   map[string]offer // by the path of a data file
 	current  atomic.Pointer[joined]
 	stop     context.CancelFunc
 	watching sync.WaitGroup
@@ -62,6 +63,9 @@ func (m *Membership) Open(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := m.prepareOffers(ctx); err != nil {
+		return err
+	}
 	if m.network.Public && m.network.Name == swarm.DefaultName && m.network.About == "" {
 		m.network.About = commonsAbout
 	}
@@ -71,9 +75,8 @@ func (m *Membership) Open(ctx context.Context) (err error) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	m.stop = stop
 	// An embedder's key need not be the file's, and only a change to the file is a wish to move.
-	if first, err := identity.LoadSwarmKey(m.Run.KeyFile); err == nil {
-		m.watching.Go(func() { m.followKey(ctx, first.Fingerprint()) })
-	}
+	first, _ := identity.LoadSwarmKey(m.Run.KeyFile)
+	m.watching.Go(func() { m.watchFiles(ctx, first) })
 	return nil
 }
 
@@ -84,6 +87,7 @@ func (m *Membership) join() error {
 	}
 	status := s.Status()
 	v := invite.Invitation{Name: status.Name, About: m.network.About, Fingerprint: status.Fingerprint}
+	v.MaxTokens = uint32(m.MaxTokens)
 	for _, who := range m.Run.Trust { // but never "all": each member decides that for itself
 		if id, err := identity.ParseID(who); err == nil {
 			v.Trust = append(v.Trust, id)
@@ -94,19 +98,7 @@ func (m *Membership) join() error {
 			v.Models = append(v.Models, model)
 		}
 	}
-	v.Questions = invite.Describe(m.Run.Questions, func(path string) (swarm.File, bool) {
-		if !m.Sharing.Rows() {
-			return swarm.File{}, false
-		}
-		opened, _ := os.Open(path)
-		file, err := s.ShareFile(opened)
-		if err != nil {
-			m.Log.Warn("whoever joins will need their own copy of a file that cannot be shared", "error", err)
-		} else {
-			m.Log.Info("whoever has this node's invitation can fetch a file", "file", path, "bytes", file.Size)
-		}
-		return file, err == nil
-	})
+	v.Questions = m.serveOffers(s)
 	if a := m.Arrival; m.Tasks == nil && a != nil && !a.ownWork {
 		v.Questions = a.Questions // a seed hands them on as it got them, since it has no command and may lack files
 	}
@@ -115,26 +107,35 @@ func (m *Membership) join() error {
 	return nil
 }
 
-func (m *Membership) followKey(ctx context.Context, fingerprint string) {
-	for tick := time.Tick(keyCheckInterval); ; {
+// watchFiles looks out for changes to the user's data files, and to the key file if it held a key at first.
+func (m *Membership) watchFiles(ctx context.Context, key *identity.SwarmKey) {
+	for tick := time.Tick(fileCheckInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 		}
-		key, err := identity.LoadSwarmKey(m.Run.KeyFile)
-		if err != nil || key.Fingerprint() == fingerprint { // it may be half copied, or on a disk that was taken away
-			continue
-		}
-		_ = m.current.Load().Close()
-		m.network.SwarmKey = key
-		m.Exchange.SetSwarm(swarm.ID(m.network.Name, key))
-		err = m.join()
-		if m.Health.Check(health.KeyChange, err); err == nil {
-			fingerprint = key.Fingerprint()
-			m.Log.Info("the swarm's key has changed, so the node has left those who lack the new one", "fingerprint", fingerprint)
+		if m.checkOriginals(); key != nil {
+			key = m.followKey(key)
 		}
 	}
+}
+
+// followKey moves the node to the key in its file if that has changed, and returns the key in use.
+func (m *Membership) followKey(old *identity.SwarmKey) *identity.SwarmKey {
+	key, err := identity.LoadSwarmKey(m.Run.KeyFile)
+	if err != nil || key.Fingerprint() == old.Fingerprint() { // it may be half copied, or on a disk that was taken away
+		return old
+	}
+	_ = m.current.Load().Close()
+	m.network.SwarmKey = key
+	m.Exchange.SetSwarm(swarm.ID(m.network.Name, key))
+	err = m.join()
+	if m.Health.Check(health.KeyChange, err); err != nil {
+		return old
+	}
+	m.Log.Info("the swarm's key has changed, so the node has left those who lack the new one", "fingerprint", key.Fingerprint())
+	return key
 }
 
 // Status is the swarm's, under its current key.
@@ -156,6 +157,9 @@ func (m *Membership) Close() error {
 }
 
 func (m *Membership) closeFiles() {
+	for _, o := range m.offers {
+		_ = o.file.Close()
+	}
 	if m.network.Folder != nil {
 		_ = m.network.Folder.Close()
 	}

@@ -153,7 +153,7 @@ func TestEndpointLeadsToItsNode(t *testing.T) {
 	if err := (api.Endpoint{URL: url, Node: fakeID(1), Token: "secret"}).Save(home); err != nil {
 		t.Fatal(err)
 	}
-	if info, err := os.Stat(filepath.Join(home, "api.json")); err != nil || info.Mode().Perm() != 0o600 {
+	if info, err := os.Stat(filepath.Join(home.String(), "api.json")); err != nil || info.Mode().Perm() != 0o600 {
 		t.Fatalf("the file that holds the token is %v, %v", info, err)
 	}
 	endpoint, err := api.LoadEndpoint(home)

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 )
@@ -102,6 +104,14 @@ func (s Setting) plain() any {
 	switch value := reflect.Indirect(s.field()).Interface().(type) {
 	case time.Duration, uint64:
 		return fmt.Sprint(value)
+	case string:
+		return spell(value)
+	case []string:
+		texts := slices.Clone(value)
+		for i := range texts {
+			texts[i] = spell(texts[i])
+		}
+		return texts
 	default:
 		return value
 	}
@@ -158,7 +168,33 @@ func (s Setting) read(value json.RawMessage) error {
 	if text := ""; err != nil && json.Unmarshal(value, &text) == nil { // as plain wrote it
 		return s.Value.Set(text)
 	}
+	switch field := s.Value.pointer().(type) {
+	case *string:
+		*field = unspell(*field)
+	case *[]string:
+		for i, text := range *field {
+			(*field)[i] = unspell(text)
+		}
+	}
 	return err
+}
+
+// bytesMark begins a text that is written as Go quotes it. No flag or path can hold this character.
+const bytesMark = "\x00"
+
+// spell keeps what JSON would lose: a file's name, say, need not be UTF-8.
+func spell(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return bytesMark + strconv.Quote(text)
+}
+
+func unspell(text string) string {
+	if quoted, marked := strings.CutPrefix(text, bytesMark); marked {
+		text, _ = strconv.Unquote(quoted)
+	}
+	return text
 }
 
 // A Change is a setting that differs between two runs.

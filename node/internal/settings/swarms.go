@@ -66,3 +66,10 @@ func ownWork(q Questions) map[string]bool {
 		"reward-command": q.RewardCommand != "", "env": q.Env != "", "system": q.System != "",
 	}
 }
+
+// Repeating returns the start that first was, as c changes it.
+func (c Config) Repeating(first Config) Config {
+	c.inherit(first, forgotten(c)...)
+	c.Forget = slices.Concat(c.Forget, first.Forget)
+	return c
+}

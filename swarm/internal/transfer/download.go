@@ -25,7 +25,12 @@ const (
 	// A holder refuses chunks beyond its upload rate. One that refuses this many batches whole has lost the file.
 	maxRefusals  = 40
 	refusalPause = 100 * time.Millisecond
+	// When members answer and none sends any of the file, the user is told after the first time, and the download ends after the second.
+	warnUnshared, giveUpUnshared = 10 * time.Second, 2 * time.Minute
 )
+
+var errUnshared = errors.New("members answer, but none sends the file: it may have changed or been deleted since the invitation was made; " +
+	"ask for a fresh invitation, or give your own copy with --data")
 
 var errWrongSize = errors.New("the file's size is not the one that came with its CID")
 
@@ -37,6 +42,9 @@ type download struct {
 	part     *os.File
 	progress func(done int64)
 
+	refused time.Time // since when neighbours have answered, and sent nothing
+	warned  bool
+
 	manifest []byte
 	missing  []int                          // chunks
 	holders  map[*peers.Neighbour]int       // how many chunks each has refused in a row
@@ -45,8 +53,9 @@ type download struct {
 
 func (d *download) run(ctx context.Context) error {
 	d.holders, d.asked = map[*peers.Neighbour]int{}, map[*peers.Neighbour]time.Time{}
+	d.refused = time.Now()
 	for batch := 1; d.manifest == nil || len(d.missing) > 0; {
-		if err := cmp.Or(ctx.Err(), d.host.Work.Err()); err != nil {
+		if err := cmp.Or(ctx.Err(), d.host.Work.Err(), d.checkRefusal()); err != nil {
 			return err
 		}
 		if err := d.findHolders(ctx); err != nil {
@@ -62,6 +71,9 @@ func (d *download) run(ctx context.Context) error {
 			if batch = min(batch+1, maxChunkBatch); failed {
 				batch = 1
 			}
+			if failed || len(d.missing) < before { // a request that failed may only have been slow
+				d.refused = time.Now()
+			}
 			if len(d.missing) < before || before == 0 {
 				d.progress(max(0, d.size-int64(len(d.missing))*ChunkSize))
 			}
@@ -69,6 +81,20 @@ func (d *download) run(ctx context.Context) error {
 		if len(d.holders) == 0 || before-len(d.missing) < asked {
 			d.host.Work.Sleep(refusalPause, nil)
 		}
+	}
+	return nil
+}
+
+// checkRefusal speaks up when no neighbour will send the file. With no neighbour at all, the swarm's own warnings say why.
+func (d *download) checkRefusal() error {
+	switch waited := time.Since(d.refused); {
+	case len(d.peers.Trusted()) == 0:
+		d.refused = time.Now()
+	case waited > giveUpUnshared:
+		return errUnshared
+	case waited > warnUnshared && !d.warned:
+		d.warned = true
+		d.host.Log.Warn(errUnshared.Error())
 	}
 	return nil
 }

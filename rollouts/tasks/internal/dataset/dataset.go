@@ -46,6 +46,8 @@ type File struct {
 	options   Options
 	separator byte
 	selection *selection
+	isCopy    bool // it was written by WriteCopy
+	settled   bool // its rows came with their verifiers, and need no plan
 	plan      plan
 	store     store
 	leftOut   leftOut
@@ -190,6 +192,9 @@ func (f *File) chooseColumns(s shard) (err error) {
 		if len(head) == headRows || size > headBytes || int(record.Place.Row) == s.rows {
 			break
 		}
+	}
+	if len(head) > 0 && head[0][copyColumn] != nil {
+		return f.openCopy(head[0])
 	}
 	notes := slices.Clip(f.Notes)
 	for i := range head { // in a published set, the first row may be one to leave out

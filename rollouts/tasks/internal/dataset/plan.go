@@ -48,7 +48,7 @@ func (s *survey) add(r *Row, t traits) {
 
 // decide makes the plan.
 func (f *File) decide(ctx context.Context, s *survey) (err error) {
-	if err := f.checkLeftOut(s.rows); err != nil {
+	if err := f.checkLeftOut(s.rows); err != nil || f.settled {
 		return err
 	}
 	if err := f.checkUnused(s.sample); err != nil {
@@ -89,6 +89,9 @@ func (f *File) surveyAnswers(ctx context.Context) (s answerSurvey, err error) {
 
 // settle gives a row its options, its verifier and its answer's canonical spelling.
 func (f *File) settle(r *Row) error {
+	if f.settled {
+		return nil
+	}
 	if err := f.plan.options.settle(r); err != nil {
 		return err
 	}

@@ -66,6 +66,9 @@ func (f *File) copyRows(ctx context.Context, shards []shard) (*survey, error) {
 
 // readRow takes a row's parts from their columns. What depends on the other rows is left to settle.
 func (f *File) readRow(row *Row, fields map[string]any, classes []string) (err error) {
+	if f.isCopy {
+		return f.readCopiedRow(row, fields)
+	}
 	s, o := f.selection, f.options
 	row.TemplateOptions, _ = structured(fields["chat_template_kwargs"]).(map[string]any)
 	row.Tools = readTools(fields["tools"])

@@ -86,7 +86,7 @@ func encode(r *Row) ([]byte, error) {
 	for _, turn := range r.Turns {
 		e.texts(turn.Role, turn.Content)
 	}
-	e.texts(r.Stem, r.Answer, r.Tools)
+	e.texts(string(r.Verifier), r.Stem, r.Answer, r.Tools)
 	e.list(r.Aliases)
 	if e.numbers(bit(r.options != nil)); r.options != nil {
 		e.list(r.options.texts)
@@ -110,6 +110,7 @@ func decode(encoded string) (r *Row, objects string) {
 	for i := range r.Turns {
 		r.Turns[i] = Turn{d.text(), d.text()}
 	}
+	r.Verifier = Verifier(d.text())
 	r.Stem, r.Answer, r.Tools, r.Aliases = d.text(), d.text(), d.text(), d.list()
 	if d.bit() {
 		r.options = &options{d.list(), d.list()}

@@ -55,7 +55,7 @@ type sampledCell struct {
 // newSample has no columns if the user has chosen the prompt, or if it is a conversation, to which nothing can be added.
 func (f *File) newSample() *sample {
 	s, chosen := &sample{seed: maphash.MakeSeed(), first: map[uint64]*sampledRow{}}, f.selection
-	if f.options.Prompt != "" || chosen.puzzle || chosen.isChat {
+	if f.isCopy || f.options.Prompt != "" || chosen.puzzle || chosen.isChat {
 		return s
 	}
 	used := slices.Concat(chosen.prompt.columns, chosen.options, []string{chosen.context, chosen.input, "tools", "chat_template_kwargs"})
