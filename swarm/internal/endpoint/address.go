@@ -134,6 +134,12 @@ func isPlain(addr ma.Multiaddr) bool {
 		len(addr) == 3 && addr[1].Code() == ma.P_UDP && isQUIC(addr)
 }
 
+// HasOurTransport reports whether addr, or the relay that it leads through, is reached by TCP or QUIC alone.
+func HasOurTransport(addr ma.Multiaddr) bool {
+	transport, _ := ma.SplitFunc(addr, func(c ma.Component) bool { return c.Code() == ma.P_P2P })
+	return isPlain(transport)
+}
+
 // IsDNSAddr reports whether addr names TXT records that hold addresses.
 func IsDNSAddr(addr ma.Multiaddr) bool { return has(addr, ma.P_DNSADDR) }
 

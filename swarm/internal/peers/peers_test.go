@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -53,5 +54,25 @@ func TestStoredBooksOpenAndAreWrittenBackAlike(t *testing.T) {
 		if written, _ := os.ReadFile(path); string(written) != string(stored) {
 			t.Errorf("%s became %s", name, written)
 		}
+	}
+}
+
+// Kubo, as a relay, offers several transports that a node lacks, on IPv4 and IPv6.
+func TestAPeersFewAddressesIncludeARelayThatCanBeDialled(t *testing.T) {
+	var addrs []ma.Multiaddr
+	circuit := "/p2p/" + identity.Generate().ID().String() + "/p2p-circuit"
+	for _, host := range []string{"/ip4/192.168.1.5", "/ip4/172.17.0.1", "/ip4/10.0.0.5", "/ip6/fd00::5"} {
+		addrs = append(addrs, ma.StringCast(host+"/tcp/7413"), ma.StringCast(host+"/udp/7413/quic-v1"))
+	}
+	for _, host := range []string{"/ip4/203.0.113.7", "/ip6/2001:db8::7"} {
+		for _, transport := range []string{"/tcp/1", "/tcp/1/tls/ws", "/udp/1/quic-v1", "/udp/1/quic-v1/webtransport", "/udp/1/webrtc-direct"} {
+			addrs = append(addrs, ma.StringCast(host+transport+circuit))
+		}
+	}
+	kept := fewBest(addrs)
+	text := fmt.Sprint(kept)
+	if len(kept) != addressesPerPeer || strings.Contains(text, "/w") ||
+		!strings.Contains(text, "203.0.113.7/tcp/1"+circuit) || !strings.Contains(text, "db8::7/tcp/1"+circuit) {
+		t.Errorf("kept %s", text)
 	}
 }

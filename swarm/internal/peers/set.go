@@ -128,12 +128,19 @@ func (s *Set) Addresses(n *Neighbour) peer.AddrInfo {
 	return peer.AddrInfo{ID: n.Peer, Addrs: fewBest(addrs)}
 }
 
+// fewBest keeps the best addresses that this node could dial. Direct and relayed ones, over IPv4 and
+// IPv6, take turns at the places, since any one of these kinds may be the only one that works.
 func fewBest(addrs []ma.Multiaddr) []ma.Multiaddr {
-	if addrs = endpoint.Best(addrs); len(addrs) <= addressesPerPeer {
-		return addrs
+	type kind struct{ relayed, ip6 bool }
+	seen, turn := map[kind]int{}, map[string]int{}
+	addrs = slices.DeleteFunc(endpoint.Best(addrs), func(a ma.Multiaddr) bool { return !endpoint.HasOurTransport(a) })
+	for _, addr := range addrs {
+		k := kind{endpoint.IsRelayed(addr), endpoint.IP(addr).Is6()}
+		turn[addr.String()] = seen[k]
+		seen[k]++
 	}
-	// Relayed addresses sort last, and may be the only ones that work.
-	return slices.Concat(addrs[:addressesPerPeer-2], addrs[len(addrs)-2:])
+	slices.SortStableFunc(addrs, func(a, b ma.Multiaddr) int { return turn[a.String()] - turn[b.String()] })
+	return endpoint.Best(addrs[:min(len(addrs), addressesPerPeer)])
 }
 
 func (s *Set) Disconnect(p peer.ID) {
