@@ -139,3 +139,22 @@ func TestBothSidesSayThatAFileHasChanged(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatIsJustPastALimitIsRefused(t *testing.T) {
+	t.Parallel()
+	m, large := start(t, Config{}), must(os.Create(filepath.Join(t.TempDir(), "large")))
+	if err := large.Truncate(transfer.MaxFileSize + 1); err != nil { // which takes no disk
+		t.Fatal(err)
+	}
+	_, tooLarge := m.ShareFile(large)
+	for says, err := range map[string]error{
+		"to 1 GiB":            tooLarge,
+		"a block must have":   m.Publish(nil, make([]byte, MaxBlockSize+1)),
+		"a tag may have":      m.Publish(make([]byte, MaxTagSize+1), []byte("block")),
+		"at least 4096 bytes": Config{MaxBandwidth: minBandwidth - 1}.Validate(),
+	} {
+		if err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("got %v, want %q", err, says)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package invite
 import (
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -149,4 +150,38 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestEachLimitHoldsJustPastItsBound(t *testing.T) {
+	files := func(n int, size int64) func(*Invitation) {
+		return func(v *Invitation) {
+			v.Questions.Data[0].Size = size
+			v.Questions.Data = slices.Repeat(v.Questions.Data[:1], n)
+		}
+	}
+	for says, grow := range map[string]func(v *Invitation, past int){
+		"at most 64 bytes":  func(v *Invitation, past int) { v.Name = strings.Repeat("n", 64+past) },
+		"at most 280 bytes": func(v *Invitation, past int) { v.About = strings.Repeat("a", 280+past) },
+		"1024":              func(v *Invitation, past int) { v.Questions.Tasks = slices.Repeat([]string{"add"}, maxItems+past) },
+		"--max-tokens":      func(v *Invitation, past int) { v.MaxTokens = uint32(maxTokens + past) },
+		"(1 GiB)":           func(v *Invitation, past int) { files(1, int64(1<<30+past))(v) },
+		"4 GiB in all":      func(v *Invitation, past int) { files(8, int64(maxDownload/8+past))(v) },
+	} {
+		for past := range 2 {
+			v := sample()
+			grow(&v, past)
+			if _, err := Parse(v.String()); (err != nil) != (past > 0) || err != nil && !strings.Contains(err.Error(), says) {
+				t.Errorf("%d past %q: %v", past, says, err)
+			}
+		}
+	}
+	v := sample()
+	padded := v.String() + strings.Repeat(" ", maxText-len(v.String()))
+	_, atBound := Parse(padded)
+	if _, past := Parse(padded + " "); atBound != nil || past == nil {
+		t.Errorf("at the greatest length: %v; past it: %v", atBound, past)
+	}
+	if v.Addresses = slices.Repeat(v.Addresses, maxAddresses+1); len(v.Join()) != maxAddresses {
+		t.Errorf("it would dial %d addresses", len(v.Join()))
+	}
 }
