@@ -31,6 +31,11 @@ func readTrained(dir home.Dir, best bool, log *slog.Logger) (found trained, err 
 	var damage []error
 	if !best {
 		found.checkpoint, damage, err = dir.Shelf().Newest(&found)
+		var ahead trained
+		if ahead.checkpoint = dir.Shelf().NewerBest(found.Round, &ahead); ahead.checkpoint != nil {
+			found.close()
+			found = ahead
+		}
 	} else if found.checkpoint, err = dir.OpenCheckpoint(dir.Shelf().Best(), &found); errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
