@@ -35,7 +35,7 @@ func (s *Swarm) Await(ctx context.Context) error {
 				hopeless++
 			}
 			if w.Code != "no-peers" || len(warnings) == 1 {
-				causes = append(causes, w.Text)
+				causes = append(causes, w.Message)
 			}
 		}
 		onlyJoin := !s.config.Public && !s.config.LAN

@@ -108,7 +108,7 @@ func (m *member) publish(format string, args ...any) {
 func (m *member) warning(code string) string {
 	for _, w := range m.Status().Warnings {
 		if w.Code == code {
-			return w.Text
+			return w.Message
 		}
 	}
 	return ""

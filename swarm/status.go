@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"starling/swarm/internal/endpoint"
+	"starling/swarm/internal/peers"
 )
 
 // Status is a snapshot of a node's place in the swarm.
@@ -67,14 +68,9 @@ type Drops struct {
 	QueueFull   uint64 `json:"queue_full"`  // messages lost to a full queue
 }
 
-// A Warning is something that the node's operator should know.
-type Warning struct {
-	// Code names the kind for programs: "no-peers", "join-failed", "wrong-key",
-	// "wrong-swarm", "wrong-version", "shared-key", "clock", "lan", "public" or "peers-file".
-	Code string `json:"code"`
-	// Text gives the cause and the fix in words.
-	Text string `json:"text"`
-}
+// A Warning is something wrong that a user can put right. The swarm's codes are "no-peers", "join-failed",
+// "wrong-key", "wrong-swarm", "wrong-version", "shared-key", "clock", "lan", "public" and "peers-file".
+type Warning = peers.Warning
 
 // Status returns a snapshot.
 func (s *Swarm) Status() Status {
@@ -115,7 +111,7 @@ func (s *Swarm) warnings() []Warning {
 	list := []Warning{}
 	for _, w := range append(slices.Concat(s.finder.Warnings(), s.peers.Greeter.Warnings()), s.peers.Book.Warning.Load()) {
 		if w != nil {
-			list = append(list, Warning(*w))
+			list = append(list, *w)
 		}
 	}
 	return list
@@ -129,7 +125,7 @@ func (s *Swarm) logWarnings() {
 		current := s.warnings()
 		for _, w := range current {
 			if !slices.Contains(logged, w) {
-				s.host.Log.Warn(w.Text)
+				s.host.Log.Warn(w.Message)
 			}
 		}
 		logged = current

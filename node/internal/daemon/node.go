@@ -258,6 +258,6 @@ func GroupsDir(dir string) string { return home.At(dir).Groups() }
 
 func logNews(monitor *health.Monitor, log *slog.Logger) {
 	for _, w := range monitor.News() {
-		log.Warn(w.Message, "code", string(w.Code))
+		log.Warn(w.Message, "code", w.Code)
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"starling/node/internal/exchange"
 	"starling/node/internal/group"
-	"starling/node/internal/health"
 	"starling/node/internal/learner"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/transcript"
@@ -85,14 +84,9 @@ func (n *Node) status() (s report.Status, neighbours []string) {
 			neighbours = append(neighbours, peer.ID)
 		}
 	}
-	for _, w := range n.health.Warnings() {
-		s.Warnings = append(s.Warnings, report.Warning{Code: string(w.Code), Message: w.Message})
-	}
+	s.Warnings = append(s.Warnings, n.health.Warnings()...)
 	return s, neighbours
 }
-
-// timeToJoin is long enough for a node that is joining to find its first peer.
-const timeToJoin = 15 * time.Second
 
 // network returns the swarm's status, and brings its warnings up to date among the node's.
 func (n *Node) network() (network swarm.Status) {
@@ -103,14 +97,7 @@ func (n *Node) network() (network swarm.Status) {
 	for _, peer := range network.Peers {
 		n.exchange.Presence.Connected(peer.ID, time.Now())
 	}
-	warnings := make([]health.Warning, len(network.Warnings))
-	for i, w := range network.Warnings {
-		warnings[i] = health.Warning{Code: health.Code(w.Code), Message: w.Text}
-		if w.Code == "no-peers" {
-			warnings[i].Grace = timeToJoin
-		}
-	}
-	n.health.SetSwarm(warnings)
+	n.health.SetSwarm(network.Warnings)
 	return network
 }
 

@@ -148,7 +148,7 @@ func (r *rig) expect(block swarm.Block, want group.Cause) swarm.Verdict {
 }
 
 func (r *rig) warns(code string) bool {
-	return slices.ContainsFunc(r.health.Warnings(), func(w health.Warning) bool { return string(w.Code) == code })
+	return slices.ContainsFunc(r.health.Warnings(), func(w swarm.Warning) bool { return w.Code == code })
 }
 
 func folder(t testing.TB, path string) *os.Root {

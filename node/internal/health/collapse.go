@@ -3,6 +3,8 @@ package health
 import (
 	"slices"
 	"strings"
+
+	"starling/swarm"
 )
 
 // symptoms are the warnings that a collapse causes. Their usual advice does not mend it.
@@ -13,8 +15,8 @@ var symptoms = []Code{NoSignal, Truncated}
 func (t *Training) InDoubt() bool { return t.silent == Window-1 || t.clipped == Window-1 }
 
 // advise puts the remedy for a collapse, while one stands, in place of a symptom's own.
-func (m *Monitor) advise(w Warning) Warning {
-	if _, collapsed := m.standing[key{code: Collapsed}]; collapsed && slices.Contains(symptoms, w.Code) {
+func (m *Monitor) advise(w swarm.Warning) swarm.Warning {
+	if _, collapsed := m.standing[key{code: Collapsed}]; collapsed && slices.Contains(symptoms, Code(w.Code)) {
 		cause, _, _ := strings.Cut(w.Message, ": ")
 		w.Message = cause + ": the model has collapsed, so lower --lr"
 	}

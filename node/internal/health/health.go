@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"starling/swarm"
 )
 
 // A Code names a kind of warning. Programs may rely on its text.
@@ -42,13 +44,18 @@ const (
 // Life is how long a warning about an incident outlasts the incident.
 const Life = 10 * time.Minute
 
-// A Warning is something wrong that a user can put right.
-type Warning struct {
-	Code    Code
-	Message string        // the cause, and what to change
-	Grace   time.Duration // how long it must stand before it is news
+// timeToJoin is long enough for a node that is joining to find its first peer. Until then, having none is no news.
+const timeToJoin = 15 * time.Second
 
-	began, expires time.Time // expires is zero if it stands until cleared
+// An entry is a warning that has begun.
+type entry struct {
+	swarm.Warning
+	grace          time.Duration // how long it must stand before it is news
+	began, expires time.Time     // expires is zero if it stands until cleared
+}
+
+func warnf(code Code, format string, args ...any) swarm.Warning {
+	return swarm.Warning{Code: string(code), Message: fmt.Sprintf(format, args...)}
 }
 
 // A key tells warnings apart. Only the swarm's have a subject, since several may share a code.
@@ -63,18 +70,18 @@ type Monitor struct {
 
 	mu               sync.Mutex
 	now              time.Time // as of the update in progress
-	standing, untold map[key]Warning
+	standing, untold map[key]entry
 }
 
 // Raise begins a warning, or rewords it. It stands until Clear.
 func (m *Monitor) Raise(code Code, format string, args ...any) {
-	m.update(func() { m.put(key{code: code}, Warning{Code: code, Message: fmt.Sprintf(format, args...)}) })
+	m.update(func() { m.put(key{code: code}, entry{Warning: warnf(code, format, args...)}) })
 }
 
 // Note warns of an incident, for as long as another follows within [Life].
 func (m *Monitor) Note(code Code, format string, args ...any) {
 	m.update(func() {
-		m.put(key{code: code}, Warning{Code: code, Message: fmt.Sprintf(format, args...), expires: m.now.Add(Life)})
+		m.put(key{code: code}, entry{Warning: warnf(code, format, args...), expires: m.now.Add(Life)})
 	})
 }
 
@@ -91,22 +98,26 @@ func (m *Monitor) Check(code Code, err error) {
 func (m *Monitor) Clear(code Code) { m.update(func() { delete(m.standing, key{code: code}) }) }
 
 // SetSwarm replaces the swarm's warnings.
-func (m *Monitor) SetSwarm(warnings []Warning) {
+func (m *Monitor) SetSwarm(warnings []swarm.Warning) {
 	m.update(func() {
-		maps.DeleteFunc(m.standing, func(k key, _ Warning) bool {
-			return k.subject != "" && !slices.ContainsFunc(warnings, func(w Warning) bool { return w.Message == k.subject })
+		maps.DeleteFunc(m.standing, func(k key, _ entry) bool {
+			return k.subject != "" && !slices.ContainsFunc(warnings, func(w swarm.Warning) bool { return w.Message == k.subject })
 		})
 		for _, w := range warnings {
-			m.put(key{w.Code, w.Message}, w)
+			e := entry{Warning: w}
+			if w.Code == "no-peers" {
+				e.grace = timeToJoin
+			}
+			m.put(key{Code(w.Code), w.Message}, e)
 		}
 	})
 }
 
 // Warnings lists those that stand, in order of code.
-func (m *Monitor) Warnings() (warnings []Warning) {
+func (m *Monitor) Warnings() (warnings []swarm.Warning) {
 	m.update(func() {
 		for _, w := range m.standing {
-			warnings = append(warnings, m.advise(w))
+			warnings = append(warnings, m.advise(w.Warning))
 		}
 	})
 	slices.SortFunc(warnings, byCode)
@@ -114,13 +125,13 @@ func (m *Monitor) Warnings() (warnings []Warning) {
 }
 
 // News returns each warning once, when it has begun and outlasted its grace.
-func (m *Monitor) News() (news []Warning) {
+func (m *Monitor) News() (news []swarm.Warning) {
 	m.update(func() {
 		for k, w := range m.untold {
-			if _, stands := m.standing[k]; !stands && w.Grace > 0 {
+			if _, stands := m.standing[k]; !stands && w.grace > 0 {
 				delete(m.untold, k)
-			} else if m.now.Sub(w.began) >= w.Grace {
-				news = append(news, m.advise(w))
+			} else if m.now.Sub(w.began) >= w.grace {
+				news = append(news, m.advise(w.Warning))
 				delete(m.untold, k)
 			}
 		}
@@ -133,17 +144,17 @@ func (m *Monitor) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.standing == nil {
-		m.standing, m.untold = map[key]Warning{}, map[key]Warning{}
+		m.standing, m.untold = map[key]entry{}, map[key]entry{}
 	}
 	m.now = time.Now()
 	if m.Now != nil {
 		m.now = m.Now()
 	}
-	maps.DeleteFunc(m.standing, func(_ key, w Warning) bool { return !w.expires.IsZero() && !m.now.Before(w.expires) })
+	maps.DeleteFunc(m.standing, func(_ key, w entry) bool { return !w.expires.IsZero() && !m.now.Before(w.expires) })
 	change()
 }
 
-func (m *Monitor) put(k key, w Warning) {
+func (m *Monitor) put(k key, w entry) {
 	if _, stands := m.standing[k]; !stands {
 		w.began = m.now
 		m.untold[k] = w
@@ -151,6 +162,6 @@ func (m *Monitor) put(k key, w Warning) {
 	m.standing[k] = w
 }
 
-func byCode(a, b Warning) int {
+func byCode(a, b swarm.Warning) int {
 	return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
 }

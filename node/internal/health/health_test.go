@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"starling/swarm"
 )
 
 func TestLastingTroubleIsNamedWithItsFix(t *testing.T) {
@@ -24,7 +26,7 @@ func TestLastingTroubleIsNamedWithItsFix(t *testing.T) {
 			}
 			told += len(m.News())
 		}
-		if w := m.Warnings()[0]; w.Code != c.code || !strings.Contains(w.Message, c.fix) || told != 1 {
+		if w := m.Warnings()[0]; Code(w.Code) != c.code || !strings.Contains(w.Message, c.fix) || told != 1 {
 			t.Errorf("want %s and %s once, got %v %d times", c.code, c.fix, w, told)
 		}
 		if m.Round(Round{Reward: 0.4}); len(m.Warnings()) > 0 {
@@ -48,17 +50,17 @@ func TestAnIncidentFades(t *testing.T) {
 func TestTheSwarmsWarningsAreNewsOnlyOnceTheyOutlastTheirGrace(t *testing.T) {
 	now := time.Now()
 	m := Monitor{Now: func() time.Time { return now }}
-	alone := Warning{Code: "no-peers", Message: "alone", Grace: time.Minute}
-	step := func(standing, news int, swarm ...Warning) {
+	alone := swarm.Warning{Code: "no-peers", Message: "alone"}
+	step := func(standing, news int, warnings ...swarm.Warning) {
 		t.Helper()
-		now = now.Add(40 * time.Second)
-		m.SetSwarm(swarm)
+		now = now.Add(timeToJoin * 2 / 3)
+		m.SetSwarm(warnings)
 		if all, told := m.Warnings(), m.News(); len(all) != standing || len(told) != news {
 			t.Fatalf("%v stand, and %v are news", all, told)
 		}
 	}
 	m.Raise(Starved, "the node's own")
-	step(4, 3, alone, Warning{Code: "join", Message: "a"}, Warning{Code: "join", Message: "b"})
+	step(4, 3, alone, swarm.Warning{Code: "join", Message: "a"}, swarm.Warning{Code: "join", Message: "b"})
 	step(1, 0)
 	step(2, 0, alone)
 	step(2, 0, alone)

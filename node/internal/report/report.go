@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"starling/rollouts/tasks"
+	"starling/swarm"
 )
 
 // Phase is what a node is doing, such as "generating" or "paused".
@@ -92,10 +93,7 @@ type Status struct {
 }
 
 // Warning is something wrong that a user can put right. It lasts as long as its cause.
-type Warning struct {
-	Code    string `json:"code"`    // stable, such as "no-signal"
-	Message string `json:"message"` // the cause and what to change
-}
+type Warning = swarm.Warning
 
 // Round is one line of metrics.jsonl. Names are TRL's where it has one. The
 // figures on rewards, completions and entropy count the node's own groups only.

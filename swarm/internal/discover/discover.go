@@ -136,7 +136,7 @@ func (f *Finder) Warnings() (list []*peers.Warning) {
 			list = append(list, warning)
 		}
 	}
-	slices.SortFunc(list, func(a, b *peers.Warning) int { return strings.Compare(a.Text, b.Text) })
+	slices.SortFunc(list, func(a, b *peers.Warning) int { return strings.Compare(a.Message, b.Message) })
 	if len(f.peers.All()) == 0 {
 		list = append(list, peers.Warnf("no-peers", "no peer is connected: %s", f.whyAlone()))
 	}

@@ -70,7 +70,7 @@ func (f *Finder) joinThrough(addr ma.Multiaddr) (failure *peers.Warning) {
 		}
 	}
 	if failure != nil {
-		failure.Text = "cannot join through " + addr.String() + ": " + failure.Text
+		failure.Message = "cannot join through " + addr.String() + ": " + failure.Message
 	}
 	return failure
 }
@@ -84,7 +84,7 @@ func (f *Finder) join(info peer.AddrInfo) *peers.Warning {
 	switch {
 	case err != nil:
 		code, text := endpoint.Diagnose(h.Work, info.Addrs[0], f.SwarmKey, err)
-		return &peers.Warning{Code: code, Text: text}
+		return &peers.Warning{Code: code, Message: text}
 	case n != nil:
 		return nil
 	case h.Speaks(info.ID, h.Protocol("blocks")) && h.Network().Connectedness(info.ID) == network.Limited:

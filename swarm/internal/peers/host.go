@@ -31,8 +31,11 @@ type Host struct {
 	Now          func() time.Time // the wall clock, as told to peers
 }
 
-// A Warning is a swarm.Warning.
-type Warning struct{ Code, Text string }
+// A Warning is something wrong that a user can put right. It lasts as long as its cause.
+type Warning struct {
+	Code    string `json:"code"`    // stable, for programs
+	Message string `json:"message"` // the cause, and what to change
+}
 
 // Warnf formats a warning's text.
 func Warnf(code, format string, args ...any) *Warning {
