@@ -31,11 +31,20 @@ type (
 	Status = report.Status
 	// Snapshot is all that a dashboard shows of one node.
 	Snapshot = report.Snapshot
+	// Summary is what a node has achieved, earlier runs included.
+	Summary = report.Summary
+	// A Round holds the figures of one round, as Config.OnRound is given them.
+	Round = report.Round
 	// Source names a model to use: a starting model, or what a home has trained.
 	Source = model.Source
 	// A Model answers questions and cannot be trained.
 	Model = model.Model
+	// Decoding says how a Model samples its answers. Its zero value samples as training did.
+	Decoding = model.Decoding
 )
+
+// ErrConfig matches errors about a value that no node could accept.
+var ErrConfig = settings.ErrInvalid
 
 // Open locks the home, loads the model and its newest checkpoint, and joins the swarm.
 func Open(ctx context.Context, c Config) (*Node, error) { return daemon.Open(ctx, c) }

@@ -6,7 +6,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION=dev
-RUN CGO_ENABLED=1 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /out/usr/local/bin/starling ./cmd/starling \
+RUN CGO_ENABLED=1 go build -trimpath -ldflags "-s -w -X starling/node/internal/cli.version=${VERSION}" -o /out/usr/local/bin/starling ./cmd/starling \
     && mkdir -p /out/usr/share/doc/starling /state \
     && scripts/notices.sh >/out/usr/share/doc/starling/THIRD-PARTY-NOTICES
 

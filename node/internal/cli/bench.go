@@ -42,8 +42,7 @@ and only every third group has anything to teach.`,
 	flags.Var(settings.Int(&c.Rounds, 1, 1<<20), "rounds", "rounds to time")
 	flags.Var(settings.Choice(&c.CarryOver, "on", "off"), "carry-over", "let completions outlast a round, so that the batch stays full (default: off)")
 	settings.Own(flags, "rounds", "completions")
-	addFlags(flags, "Device", settings.DeviceRows(&c.Model))
-	addFlags(flags, "Device", settings.FittingRows(&c.Model))
+	addFlags(flags, "Device", settings.DeviceRows(&c.Model), settings.FittingRows(&c.Model))
 	return cmd
 }
 

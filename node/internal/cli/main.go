@@ -4,13 +4,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
 
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks/ref"
 )
 
@@ -42,20 +41,11 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		err = errors.New("interrupted")
 	}
 	a.note(slog.LevelError, "starling: "+err.Error())
-	if !a.started || isUsage(err) {
+	if !a.started || errors.Is(err, settings.ErrInvalid) || errors.Is(err, ref.ErrUnknownTask) {
 		return exitUsage
 	}
 	return exitFailed
 }
 
-// usageError is a mistake in how a command was called, found only once it had started.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func isUsage(err error) bool {
-	return errors.As(err, new(usageError)) || errors.Is(err, daemon.ErrConfig) || errors.Is(err, ref.ErrUnknownTask)
-}
-
-// usagef is fmt.Errorf for an error that ends in exit status 2.
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+// usagef is fmt.Errorf for a mistake in how a command was called, which ends in exit status 2.
+func usagef(format string, args ...any) error { return settings.Invalidf(format, args...) }

@@ -39,8 +39,7 @@ It prints a table, and writes CSV files and SVG plots into --dir. Run it again t
 	addArmFlags(flags, &plan)
 	addSetupFlags(flags, &plan.Setup)
 	addFlags(flags, "Question", settings.QuestionRows(&plan.Questions))
-	addFlags(flags, "Device", settings.DeviceRows(&options.Device))
-	addFlags(flags, "Device", settings.FittingRows(&options.Device))
+	addFlags(flags, "Device", settings.DeviceRows(&options.Device), settings.FittingRows(&options.Device))
 	settings.Own(flags, "dir", "nodes", "model", "rounds", "lr", "eval-every")
 	return cmd
 }

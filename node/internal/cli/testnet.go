@@ -8,14 +8,13 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/cli/internal/testnet"
-	"starling/node/internal/daemon"
 	"starling/node/internal/home"
 	"starling/node/internal/serve"
 	"starling/node/internal/settings"
 )
 
 func (a *app) testnetCommand() *cobra.Command {
-	c := testnet.Config{Nodes: 4, Node: daemon.Config{Swarm: &daemon.SwarmConfig{}}}
+	c := testnet.Config{Nodes: 4}
 	var api serve.Config
 	var stay bool
 	cmd := &cobra.Command{
@@ -43,9 +42,8 @@ With no --model it uses the built-in starter, needs no network, and takes under 
 	settings.RunRows(&c.Node).Only("forget").AddFlags(flags)
 	addFlags(flags, "Question", settings.QuestionRows(&c.Node.Questions))
 	addFlags(flags, "Training", settings.TrainingRows(&c.Node))
-	addFlags(flags, "Swarm", settings.TrustRows(c.Node.Swarm).Only("trust", "no-filter"))
-	addFlags(flags, "Device", settings.DeviceRows(&c.Node.Model))
-	addFlags(flags, "Device", settings.FittingRows(&c.Node.Model))
+	addFlags(flags, "Swarm", settings.TrustRows(&c.Swarm).Only("trust", "no-filter"))
+	addFlags(flags, "Device", settings.DeviceRows(&c.Node.Model), settings.FittingRows(&c.Node.Model))
 	addAPIFlags(flags, &api)
 	return cmd
 }

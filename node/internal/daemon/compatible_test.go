@@ -25,6 +25,8 @@ var releasedHomes = []struct {
 	{name: "home-v1", id: "12D3KooWCdxwCGXMYBAtzCPN5npdyAhvmtn4fboJhoXWJnGrvSzB", rounds: 6, bestRound: 0, groups: 48, newest: -1.6509, best: -1.5166},
 	{name: "home-v1-full", id: "12D3KooWH1x7enmpCAPYK91R46rgad7aNK9726j17VGipGehsvJi", rounds: 3, groups: 24, newest: -1.9682},
 	{name: "home-v2", id: "12D3KooWLdPQrKZQzKMqeAdvdPGCXqqveecGVfsmfDYKSZm3WFxa", rounds: 4, groups: 16, newest: -1.6408},
+	{name: "home-v2-sized", id: "12D3KooWAsebmjiJTSGy2XhCEgrVHnghReoRP7VsSiA6tjMLVKQW", rounds: 4, groups: 32, newest: -1.6485},
+	{name: "home-v3", id: "12D3KooWMZ7MBuHTSbxYG1LumbLyx83AYQkyUfYosd8HKyhP1AUw", rounds: 4, groups: 32, newest: -1.6835},
 }
 
 func TestEveryReleasedHomeOpens(t *testing.T) {
@@ -72,6 +74,21 @@ func TestASecondVersionHomeKnowsItsRun(t *testing.T) {
 	s := openNode(t, Config{Home: copyOfHome(t, "home-v2"), Rejoin: true}).Status().Settings
 	if got := fmt.Sprintln(s["lr"], s["tasks"], s["local"], s["min_round_time"], s["swarm"], s["listen"]); got != "0.002 [sort] 2 1ms lab [127.0.0.1:0]\n" {
 		t.Errorf("%v", s)
+	}
+}
+
+func TestAStoredHomeKeepsItsDefaultsEvenWithoutHomeJSON(t *testing.T) {
+	for name, want := range map[string]string{"home-v2-sized": "replay 0.001 0.9 8 100\n", "home-v3": "replay 0.001 1 8 100\n"} {
+		for _, lost := range []bool{false, true} {
+			dir := copyOfHome(t, name)
+			if lost {
+				noError(t, os.Remove(filepath.Join(dir, "home.json")))
+			}
+			s := openNode(t, Config{Home: dir}).Status().Settings
+			if got := fmt.Sprintln(s["rule"], s["lr"], s["temperature"], s["completions"], s["eval_every"]); got != want {
+				t.Errorf("%s, with home.json lost %t: %v", name, lost, s)
+			}
+		}
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 // This file holds the defaults of a new run. A run keeps those that it started with, in its Record, so a change
-// here reaches no stored home. Only a default for a setting that had none does, unless migrate.go says otherwise.
+// here reaches no stored home. The exception is a first default for a setting that was off: stored homes take it too.
 
 // usual returns the defaults that suit every model. The help shows them.
 func usual() Config {
@@ -54,7 +54,11 @@ func (r Record) DefaultsFor(m Model, info engine.Info) Config {
 	default:
 		d.Tasks, d.EvalEvery, d.EvalQuestions, d.CheckpointEvery = []string{catalog.Paper}, 50, 144, 10*time.Minute
 	}
-	kept := r.Defaults
+	// A home may be a stranger's, so its defaults may not name files, commands or a swarm.
+	past := r.Defaults
+	past.Questions, past.Swarm = Questions{Tasks: past.Tasks}, nil
+	var kept Config
+	kept.inherit(past)
 	kept.inherit(d)
 	return kept
 }

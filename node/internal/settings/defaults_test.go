@@ -111,3 +111,14 @@ func TestTheTokenLimitSuitsTheQuestions(t *testing.T) {
 		}
 	}
 }
+
+func TestAHomesDefaultsGrantNothing(t *testing.T) {
+	stranger := record(t, `{"defaults": {"swarm": "b", "share_data": true, "data": ["a.csv"], "reward_command": "rm", "temperature": 0.5}}`)
+	c := restart(t, stranger, Config{}, engine.Info{}).InForce()
+	if c.Swarm != nil || c.Data != nil || c.RewardCommand != "" || c.Temperature != 0.5 {
+		t.Errorf("the run has %v", Flags(c))
+	}
+	if _, err := record(t, `{"defaults": {"rule": "none"}}`).Resolve(Config{}, false, 0); err == nil {
+		t.Error("a default that no flag would take was accepted")
+	}
+}

@@ -81,6 +81,7 @@ func (old oldRecord) migrate(r *Record) {
 
 func (old oldRecord) defaults() Config {
 	d := Config{
+		Model:     Model{Device: "auto", Precision: "auto"},
 		Questions: Questions{Tasks: []string{"paper"}}, EvalEvery: 100, EvalQuestions: 450, CheckpointEvery: 10 * time.Minute,
 		Training: Training{Rule: "replay", Local: new(1), External: new(16), Completions: 8, Temperature: 1, StepsPerRound: 1},
 	}

@@ -25,8 +25,14 @@ func TestAnOldRecordHasItsValuesWrittenOut(t *testing.T) {
 		r := record(t, stored)
 		r.RecallRate(0.25)
 		for range 2 {
+			past := r
 			r = restart(t, r, r.Settings, engine.Info{Parameters: 8e9})
 			c := r.InForce()
+			for _, change := range Changes(past.InForce(), c) {
+				if change.Flag != "--max-tokens" { // the test's questions are not the record's
+					t.Errorf("%s: %v", stored, change)
+				}
+			}
 			if got := fmt.Sprint(*c.Rate, c.MaxTokens, c.SamplingBits, c.EvalQuestions, *c.Local); got != want || c.Rule != "replay" {
 				t.Errorf("%s: got %s under %s, want %s", stored, got, c.Rule, want)
 			}

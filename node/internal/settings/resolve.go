@@ -19,6 +19,9 @@ func (r Record) Resolve(given Config, invited bool, roundsDone int) (s Config, e
 	if err := given.checkValues(); err != nil {
 		return s, err
 	}
+	if err := r.Defaults.checkValues(); err != nil {
+		return s, fmt.Errorf("the defaults in the home.json of %s are damaged: %w", given.Home, err)
+	}
 	if r.Settings.Rounds <= roundsDone { // a limit that was reached has done its job
 		r.Settings.Rounds = 0
 	}

@@ -8,7 +8,7 @@ import (
 	"starling/swarm"
 )
 
-// ErrInvalid matches errors about a value that no node could accept.
+// ErrInvalid matches errors about a value that no node could accept. A command ends with exit status 2 for them.
 var ErrInvalid = errors.New("invalid configuration")
 
 // invalid matches ErrInvalid without adding its words to the message.

@@ -14,6 +14,7 @@ import (
 	"starling/identity"
 	"starling/node/internal/cli/internal/cards"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
 
 const (
@@ -34,7 +35,10 @@ func (c Config) open(ctx context.Context, limit Limit) (nodes []*daemon.Node, er
 	for i := range c.Nodes {
 		config := c.node(i)
 		config.Rounds = limit.Rounds
-		config.Swarm = c.swarm(key, slices.Clone(addresses[max(0, i-introductions):]))
+		config.Swarm = &settings.Swarm{
+			Name: swarmName, Key: key, Listen: []string{"/ip4/127.0.0.1/tcp/0"}, Join: slices.Clone(addresses[max(0, i-introductions):]),
+			Trust: c.Swarm.Trust, NoFilter: c.Swarm.NoFilter,
+		}
 		if c.Dir != "" {
 			config.Swarm.KeyFile = c.keyFile()
 		}
@@ -72,15 +76,6 @@ func (c Config) node(i int) daemon.Config {
 func (c Config) allStarters() bool {
 	dealt := c.Models[:min(c.Nodes, len(c.Models))]
 	return !slices.ContainsFunc(dealt, func(model string) bool { return model != engine.Starter })
-}
-
-func (c Config) swarm(key *identity.SwarmKey, join []string) *daemon.SwarmConfig {
-	s := &daemon.SwarmConfig{Name: swarmName, Key: key, Listen: []string{"/ip4/127.0.0.1/tcp/0"}, Join: join}
-	if pattern := c.Node.Swarm; pattern != nil {
-		s.MaxBandwidth, s.PeerQuestions, s.NoFilter = pattern.MaxBandwidth, pattern.PeerQuestions, pattern.NoFilter
-		s.Trust = pattern.Trust
-	}
-	return s
 }
 
 // swarmKey keeps the key in the testnet's folder, so that another node can join.

@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"starling/engine"
 	"starling/node/internal/daemon"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 )
 
 // Config describes a testnet.
@@ -21,9 +21,8 @@ type Config struct {
 	Models    []string // dealt out in turn; the starter if there are none
 	Dir       string   // holds the homes node-1, node-2 and so on; empty keeps nothing
 
-	// Node is the pattern for every node. Of its swarm, only what concerns the
-	// trade in groups is used.
-	Node daemon.Config
+	Node  settings.Config // the pattern for every node
+	Swarm settings.Swarm  // of which only Trust and NoFilter are used
 	// Duration ends the testnet, evaluations included. If it and Node.Rounds are
 	// both zero, a limit is chosen that suits the models.
 	Duration time.Duration
@@ -46,10 +45,10 @@ type Result struct {
 func Open(ctx context.Context, c Config) (t *Testnet, err error) {
 	c.Nodes = cmp.Or(c.Nodes, 4)
 	if len(c.Models) == 0 {
-		c.Models = []string{cmp.Or(c.Node.Model.Name, engine.Starter)}
+		c.Models = []string{engine.Starter}
 	}
-	if err := c.validate(); err != nil {
-		return nil, err
+	if c.Listeners >= c.Nodes || c.Node.Local != nil && *c.Node.Local == 0 {
+		return nil, settings.Invalidf("every node would only listen, and none would make a group: keep --local above 0, and --listeners below --nodes")
 	}
 	t = &Testnet{Limit: c.limit(), makers: c.Nodes - c.Listeners}
 	if t.Nodes, err = c.open(ctx, t.Limit); err != nil {
@@ -77,14 +76,4 @@ func (t *Testnet) Close() (err error) {
 		err = errors.Join(err, n.Close())
 	}
 	return err
-}
-
-func (c Config) validate() error {
-	switch local := c.Node.Training.Local; {
-	case c.Nodes < 1 || c.Listeners < 0 || c.Duration < 0:
-		return fmt.Errorf("%w: --nodes must be 1 or more, and --listeners and --duration 0 or more", daemon.ErrConfig)
-	case c.Listeners >= c.Nodes || local != nil && *local == 0:
-		return fmt.Errorf("%w: every node would only listen, and none would make a group: keep --local above 0, and --listeners below --nodes", daemon.ErrConfig)
-	}
-	return nil
 }
