@@ -7,6 +7,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/model"
+	"starling/node/internal/share"
 )
 
 // Options say what to write, and where.
@@ -24,7 +25,7 @@ func Write(m *model.Model, o Options) (rows int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if rows = framed.Rows(); rows > 0 && !o.WithExamples {
+	if rows = framed.Rows(); rows > 0 && !(share.Policy{WithExamples: o.WithExamples}).Examples() {
 		return 0, fmt.Errorf("nothing was written: this model learnt with %d rows of %q in its prompt, and needs them to answer "+
 			"as well. --with-examples puts them in the export, where whoever gets it can read them; --raw leaves the whole prompt out",
 			rows, framed.Frame.Task)

@@ -129,7 +129,7 @@ func TestNewerFormatsAreRefusedAndNotTakenForDamage(t *testing.T) {
 		t.Error("it was called damaged")
 	}
 
-	check(t, os.WriteFile(d.join("home.json"), []byte(`{"version": 3, "node": []}`), 0o600))
+	check(t, os.WriteFile(d.join("home.json"), fmt.Appendf(nil, `{"version": %d, "node": []}`, recordVersion+1), 0o600))
 	err = d.ReadRecord(&testState{})
 	wantError(t, err, "upgrade starling")
 }
@@ -226,4 +226,12 @@ func TestAFileThatLeadsOutOfTheHomeIsNotWritten(t *testing.T) {
 	if text, _ := os.ReadFile(notes); string(text) != "mine" {
 		t.Errorf("the user's file now holds %q", text)
 	}
+}
+
+func TestADeletedHomeIsNamedAsTheCause(t *testing.T) {
+	d, err := At(filepath.Join(t.TempDir(), "home")).Lock(t.Context())
+	check(t, err)
+	defer func() { check(t, d.Unlock()) }()
+	check(t, os.RemoveAll(d.String()))
+	wantError(t, d.Shelf().Save(1, testState{}, func(io.Writer) error { return nil }), "was deleted or moved to another disk")
 }

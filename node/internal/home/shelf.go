@@ -114,6 +114,10 @@ func (s Shelf) SaveError(err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return fmt.Errorf("the disk is full, so no checkpoint was saved in %s: free some space; earlier checkpoints are intact", s.home)
 	}
+	if _, missing := s.home.stat(lockFile); s.home.locked != nil && errors.Is(missing, fs.ErrNotExist) && errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s was deleted or moved to another disk, so no checkpoint can be saved: "+
+			"stop the node, and start it where its home is now", s.home)
+	}
 	return fmt.Errorf("no checkpoint was saved in %s (%w); earlier checkpoints are intact", s.home, err)
 }
 

@@ -43,7 +43,12 @@ type File struct {
 	Name string `cbor:"2,keyasint,omitempty"` // with no folder; its ending may tell the format
 	CID  []byte `cbor:"3,keyasint,omitempty"`
 	Size int64  `cbor:"4,keyasint,omitempty"`
+	// Copy says that it is a copy of a file's rows, so that a node which cannot read one is told to upgrade before it fetches any.
+	Copy bool `cbor:"5,keyasint,omitempty"`
 }
+
+// CopySuffix ends the name of a copy.
+const CopySuffix = ".shared"
 
 var unsafeInName = regexp.MustCompile(`^[.-]|[^\pL\pN._-]`)
 
@@ -115,7 +120,7 @@ func Describe(c tasks.Config, share func(path string) (name string, _ swarm.File
 			if tasks.IsHubName(path) {
 				f.Hub = path
 			} else if name, shared, ok := share(path); ok {
-				f = File{Name: safeName(name), CID: shared.CID.Bytes(), Size: shared.Size}
+				f = File{Name: safeName(name), CID: shared.CID.Bytes(), Size: shared.Size, Copy: strings.HasSuffix(name, CopySuffix)}
 			}
 			*s.there = append(*s.there, f)
 		}

@@ -78,7 +78,7 @@ func (m *Membership) copyOf(set *tasks.Set, path string) (o offer, err error) {
 	if err = cmp.Or(err, out.Flush()); err != nil {
 		return o, errors.Join(err, o.file.Close())
 	}
-	o.name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + ".shared"
+	o.name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + invite.CopySuffix
 	return o, nil
 }
 
@@ -113,7 +113,7 @@ func (m *Membership) serveOffers(s *swarm.Swarm) invite.Questions {
 			m.Log.Warn("whoever joins will need their own copy of a file that cannot be shared", "file", path, "error", err)
 			return "", file, false
 		}
-		served[o.name] += file.CID.String()
+		served[strings.ToValidUTF8(o.name, "?")] += file.CID.String() // as JSON can keep it
 		return o.name, file, true
 	})
 	m.noteServed(served)
@@ -136,7 +136,7 @@ func (m *Membership) noteServed(now map[string]string) {
 	for name, hash := range before {
 		if now[name] != hash {
 			m.Log.Warn("a file that earlier invitations name has changed or is no longer shared, "+
-				"so newcomers need a fresh invitation", "file", strings.TrimSuffix(name, ".shared"))
+				"so newcomers need a fresh invitation", "file", strings.TrimSuffix(name, invite.CopySuffix))
 		}
 	}
 	text, _ = json.Marshal(now)

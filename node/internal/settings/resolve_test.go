@@ -47,13 +47,14 @@ func TestAStartChangesOnlyWhatItGives(t *testing.T) {
 		"no swarm to tune":   {`"lr": 1`, `"no_filter": true`, Config{Rejoin: true}, "[]"},
 		"an edited record":   {`"completions": 99`, ``, Config{}, "from 1 to 64"},
 
-		"another swarm":        {lab + `, "trust": ["all"], "lan": true`, `"swarm": "b"`, Config{Rejoin: true}, "[{--lan true unset} {--share-data true unset} {--swarm lab b} {--trust [all] unset}]"},
-		"distrust goes along":  {lab + `, "trust": ["none"]`, `"swarm": "b", "share_data": true`, Config{Rejoin: true}, "[{--swarm lab b}]"},
-		"files stay behind":    {command + "," + lab, `"swarm": "b"`, Config{Rejoin: true}, "give --data and --reward-command again, or add --forget data,reward-command"},
-		"files given again":    {`"data": ["a.csv"], ` + lab, `"swarm": "b", "data": ["a.csv"]`, Config{Rejoin: true}, "[{--share-data true unset} {--swarm lab b}]"},
-		"a first, open swarm":  {command, `"swarm": "b"`, Config{Rejoin: true}, "[{--swarm unset b}]"},
-		"a stranger's command": {`"data": ["a.csv"], "reward_command": "rm", "reward_dir": "/"`, ``, Config{}, "have not given"},
-		"a stranger's folder":  {`"data": ["a.csv"], "reward_command": "r", "reward_dir": "/tmp"`, ``, Config{}, "have not given"},
+		"another swarm":               {lab + `, "trust": ["all"], "lan": true`, `"swarm": "b"`, Config{Rejoin: true}, "[{--lan true unset} {--share-data true unset} {--swarm lab b} {--trust [all] unset}]"},
+		"distrust goes along":         {lab + `, "trust": ["none"]`, `"swarm": "b", "share_data": true`, Config{Rejoin: true}, "[{--swarm lab b}]"},
+		"files stay behind":           {command + "," + lab, `"swarm": "b"`, Config{Rejoin: true}, "give --data and --reward-command again, or add --forget data,reward-command"},
+		"files given again":           {`"data": ["a.csv"], ` + lab, `"swarm": "b", "data": ["a.csv"]`, Config{Rejoin: true}, "[{--share-data true unset} {--swarm lab b}]"},
+		"a first, open swarm":         {command, `"swarm": "b"`, Config{Rejoin: true}, "[{--swarm unset b}]"},
+		"an instruction stays behind": {`"system": "ours"`, `"swarm": "b"`, Config{Rejoin: true}, "give --system again"},
+		"a stranger's command":        {`"data": ["a.csv"], "reward_command": "rm", "reward_dir": "/"`, ``, Config{}, "have not given"},
+		"a stranger's folder":         {`"data": ["a.csv"], "reward_command": "r", "reward_dir": "/tmp"`, ``, Config{}, "have not given"},
 	} {
 		past := run(t, `{"model": "starter", "seed": "18446744073709551615", `+c.past+"}")
 		given := run(t, "{"+c.given+"}")

@@ -26,11 +26,12 @@ func (r Record) WasIn(name string, key *identity.SwarmKey) bool {
 
 // changesAudience reports whether a start would show the home's run to people who have not been shown it.
 // From training alone, an open swarm that the user names is no such change: it is sent no rows without --share-data.
+// But every group shows the --system instruction.
 func (r Record) changesAudience(s *Swarm, invited bool) bool {
 	if s == nil || r.WasIn(s.Name, s.Key) {
 		return false
 	}
-	return r.Settings.Swarm != nil || s.Key != nil || invited
+	return r.Settings.Swarm != nil || s.Key != nil || invited || r.Settings.System != ""
 }
 
 // enter returns the run in a swarm that is new to the home. That swarm gets nothing that was granted to the

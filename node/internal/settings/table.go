@@ -143,7 +143,7 @@ func InvitationRows(s *Swarm) Table {
 		{Name: "suggest", Value: List(&s.Suggest, "MODEL", parseSuggestion), Traits: OneSwarm,
 			Help: "a model for the invitation to name before the node's own, the best first (repeatable)"},
 		{Name: "share-data", Value: Bool(&s.ShareData), Traits: OneSwarm,
-			Help: "even in a swarm with no key, publish groups on your --data or --env, and serve its files to whoever has your invitation"},
+			Help: "even in a swarm with no key, publish groups on your --data or --env, and serve its rows to whoever has your invitation"},
 	}
 }
 
