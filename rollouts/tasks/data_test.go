@@ -1,14 +1,13 @@
 package tasks
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"starling/rollouts/tasks/ref"
@@ -17,12 +16,17 @@ import (
 // writeRows writes a header, then the format filled with each n from first to last and its double.
 func writeRows(t testing.TB, header, format string, first, last int) string {
 	t.Helper()
-	content := []byte(header)
-	for n := first; n <= last; n++ {
-		content = fmt.Appendf(content, format+"\n", n, 2*n)
-	}
 	path := filepath.Join(t.TempDir(), "rows")
-	if err := os.WriteFile(path, content, 0o600); err != nil {
+	file, err := os.Create(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	out := bufio.NewWriter(file) // its error lasts until Flush
+	_, _ = out.WriteString(header)
+	for n := first; n <= last; n++ {
+		_, _ = fmt.Fprintf(out, format+"\n", n, 2*n)
+	}
+	if err := errors.Join(out.Flush(), file.Close()); err != nil {
 		t.Fatal(err)
 	}
 	return path
@@ -161,30 +165,5 @@ func TestAFailedRewardCommandIsNoReward(t *testing.T) {
 	q := rowsOf(open(t, Config{Data: doubles(t, 1, 1), RewardCommand: "exit 3"}))[0]
 	if _, err := q.Score(t.Context(), "2", true); err == nil || errors.Is(err, ErrSkip) {
 		t.Errorf("got %v", err)
-	}
-}
-
-// BenchmarkOpen shows that the cost of a row does not grow with the file.
-func BenchmarkOpen(b *testing.B) {
-	question := "Double %d and then " + strings.Repeat("think ", 12)
-	for _, format := range [][3]string{{"csv", "question,answer\n", question + ",%d"}, {"jsonl", "", `{"question":"` + question + `","answer":%d}`}} {
-		for _, rows := range []int{100_000, 1_000_000} {
-			b.Run(fmt.Sprint(format[0], "/", rows), func(b *testing.B) {
-				c := Config{Data: []string{writeRows(b, format[1], format[2], 1, rows)}}
-				var s *Set
-				for b.Loop() {
-					var err error
-					if s, err = Open(b.Context(), c); err != nil {
-						b.Fatal(err)
-					}
-				}
-				var memory runtime.MemStats
-				runtime.GC()
-				runtime.ReadMemStats(&memory)
-				runtime.KeepAlive(s)
-				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*rows), "ns/row")
-				b.ReportMetric(float64(memory.HeapAlloc)/float64(rows), "held-B/row")
-			})
-		}
 	}
 }

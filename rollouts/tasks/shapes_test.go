@@ -63,18 +63,21 @@ func TestRowsKeepTheirReferencesAndSplits(t *testing.T) {
 
 func TestTheCasesLoadOrNameTheirCause(t *testing.T) {
 	for name, want := range map[string]string{
-		"01-root-list.jsonl":        "math: Subtract b from a. => a - b",
-		"02-formulas.jsonl":         `math: Give the set of primes below 4. => \{2,3\}`,
-		"03-zero-padded.jsonl":      "math: What is 6 times 8? => 048",
-		"07-nested-choices.jsonl":   "choice: Which of these is a tool?\nA) cloud\nB) river\nC) hammer => C",
-		"08-choice-positions.jsonl": "choice: Which of these is a tool?\nA) cloud\nB) river\nC) hammer => C",
-		"09-category-column.csv":    "text: What is a young goat called? => A kid",
-		"10-chat-with-label.jsonl":  `the answer may be in "label" or in ["messages"]`,
-		"11-answer-list.jsonl":      "text: Which metal is liquid in a room? => mercury",
-		"12-target-object.jsonl":    "countdown: Combine [7, 6, 3]",
-		"14-tool-turn.jsonl":        `tool_call: {"name": "clock", "arguments": {}}`,
-		"15-saved.arrow":            "it is an Arrow stream; convert it",
-		"16-empty-input.jsonl":      "number: What is 10 divided by 4? => 2.5",
+		"01-root-list.jsonl":           "math: Subtract b from a. => a - b",
+		"02-formulas.jsonl":            `math: Give the set of primes below 4. => \{2,3\}`,
+		"03-zero-padded.jsonl":         "math: What is 6 times 8? => 048",
+		"07-nested-choices.jsonl":      "choice: Which of these is a tool?\nA) cloud\nB) river\nC) hammer => C",
+		"08-choice-positions.jsonl":    "choice: Which of these is a tool?\nA) cloud\nB) river\nC) hammer => C",
+		"09-category-column.csv":       "text: What is a young goat called? => A kid",
+		"10-chat-with-label.jsonl":     `the answer may be in "label" or in ["messages"]`,
+		"11-answer-list.jsonl":         "text: Which metal is liquid in a room? => mercury",
+		"12-target-object.jsonl":       "countdown: Combine [7, 6, 3]",
+		"14-tool-turn.jsonl":           `tool_call: {"name": "clock", "arguments": {}}`,
+		"15-saved.arrow":               "it is an Arrow stream; convert it",
+		"31-keyed-by-id.json":          "number: What is 4 * 4? => 16",
+		"32-nested-conversation.jsonl": "number: What is 8 - 3? => 5",
+		"33-single-quotes.csv":         "only double quotes count",
+		"16-empty-input.jsonl":         "number: What is 10 divided by 4? => 2.5",
 	} {
 		s, err := Open(t.Context(), Config{Data: caseFile(name)})
 		got := fmt.Sprint(err)

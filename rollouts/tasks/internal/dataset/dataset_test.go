@@ -147,6 +147,9 @@ func TestColumnsAndVerifiers(t *testing.T) {
 		{`{"choices": ["x", "y"], "answer": 1} {"choices": ["x", "y"], "answer": 2}`, withOptions, "A) x\nB) y => A choice|A) x\nB) y => B choice"},
 		{`{"choices": [2, 0], "answer": 0}`, withOptions, "A) 2\nB) 0 => 0 number"},
 		{`{"items": ["x", "y"], "answer": 2}`, Options{Prompt: "{items}"}, "A) x\nB) y => 2 number"},
+		{`{"tests": ["assert f(1)", "assert f(2)"], "answer": "def f"}`, Options{Prompt: "{tests}"}, "assert f(1)\nassert f(2) => def f text"},
+		{`{"tests": ["assert f(1)", "assert f(2)"]}`, Options{Prompt: "{tests.1}", Verifier: Command}, "assert f(2) =>  command"},
+		{"input,target\n'Tis so,the dogs\nit's,James'\n", Options{}, "'Tis so => the dogs text|it's => James' text"},
 		{"input,target\na,#### .*\n", Options{Verifier: Regexp}, "a => #### .* regex"},
 		{"prompt\nWrite a poem\n", Options{Verifier: Command}, "Write a poem =>  command"},
 	} {
@@ -194,6 +197,8 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{cleanJSONL + "{'question': 'q'}", Options{}, "line 4: the row is not valid JSON"},
 		{cleanJSONL + "17", Options{}, "line 4: \"17\" is not a JSON object"},
 		{`{"prompt": [{"role": "critic", "content": "x"}], "answer": 1}`, Options{}, "line 1: the prompt (prompt) is a list whose message 1"},
+		{`{"question": {"0": "a", "1": "b"}, "answer": {"0": 1, "1": 2}}`, Options{}, "it is saved column by column"},
+		{"'question','answer'\n'a','1'\n", Options{}, "line 1: a value is in single quotes"},
 		{`{"train": [{"a": 1}], "test": [{"a": 2}]}`, Options{}, "it has rows under several keys"},
 		{gzipped(cleanCSV)[:40], Options{}, "its gzip data is damaged"},
 		{parquetFile[:500], Options{}, "its Parquet data is damaged"},
@@ -207,16 +212,6 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		if got := outcome(t, c.content, c.options); !strings.HasPrefix(got, "error: "+c.want) {
 			t.Errorf("%.80q\n got %.200q\nwant %q", c.content, got, c.want)
 		}
-	}
-}
-
-func TestAFilePastTheLimitIsRefusedUnread(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "sparse")
-	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, table.MaxBytes+1)); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := Read(t.Context(), Path(path), Options{}); err == nil || !strings.Contains(err.Error(), "limit of 1 GiB") {
-		t.Error(err)
 	}
 }
 

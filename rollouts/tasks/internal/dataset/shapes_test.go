@@ -122,3 +122,14 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+// Splits were always decided by these words.
+func FuzzHashWords(f *testing.F) {
+	f.Add(" İ \u00a0Two\x1f\tWORDS\xff", "")
+	f.Fuzz(func(t *testing.T, a, b string) {
+		words := strings.Join(strings.Fields(strings.ToLower(a+" "+b)), " ")
+		if hashWords([]Turn{{"user", a}, {"system", "s"}, {"user", b}}) != HashProblem(words) {
+			t.Errorf("the words are not %q", words)
+		}
+	})
+}
