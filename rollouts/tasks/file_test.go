@@ -86,6 +86,18 @@ func TestAColumnThatTheQuestionsNeedIsNamed(t *testing.T) {
 	}
 }
 
+func TestARewardCommandsQuestionsNeedTheirOptionsAndContextToo(t *testing.T) {
+	for row, want := range map[string]string{
+		`{"question": "Q", "options": ["x", "y"], "label": ["A", "B"]}`:            `--prompt '{question}\n{options}'`,
+		`{"question": "Who?", "passage": "Ada wrote the notes.", "answer": "Ada"}`: `--prompt '{passage}\n{question}'`,
+		`{"prompt": "Pass the tests.", "tests": "assert sort([2, 1]) == [1, 2]"}`:  "<nil>",
+	} {
+		if _, err := Open(t.Context(), Config{Data: writeFile(t, row), RewardCommand: "true"}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: %v", row, err)
+		}
+	}
+}
+
 func TestOptionsAreKnownInEveryPlace(t *testing.T) {
 	const listed = `{"question": "Plan A. Which?\n(a) wren (b) eel (c) owl", "answer": `
 	for _, c := range []struct {

@@ -35,6 +35,8 @@ type Questions struct {
 	// OwnEnv says the same of an OpenEnv server.
 	OwnEnv   bool  `cbor:"13,keyasint,omitempty"`
 	MaxTurns uint8 `cbor:"14,keyasint,omitempty"`
+
+	MaxRows uint32 `cbor:"20,keyasint,omitempty"`
 }
 
 // A File is a data set on the Hub, a file that members share, or, if it is empty, one that each must bring.
@@ -111,6 +113,7 @@ func (q Questions) check() error {
 func Describe(c tasks.Config, share func(path string) (name string, _ swarm.File, ok bool)) Questions {
 	q := Questions{Tasks: c.Tasks, OwnReward: c.RewardCommand != "" || c.Rewarder != nil}
 	q.OwnEnv, q.MaxTurns = c.Env != "", uint8(c.MaxTurns)
+	q.MaxRows = uint32(c.MaxRows)
 	for _, s := range q.texts(&c) {
 		*s.there = *s.here
 	}
@@ -164,6 +167,9 @@ func (q Questions) Adopt(j *Joiner) (downloads []Download, err error) {
 	}
 	if !q.OwnEnv {
 		takes("env", c.Env != "")
+	}
+	if takes("max-rows", c.MaxRows > 0) {
+		c.MaxRows = int(q.MaxRows)
 	}
 	if takes("max-turns", c.MaxTurns > 0) {
 		c.MaxTurns = int(q.MaxTurns)

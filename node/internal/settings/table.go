@@ -52,6 +52,7 @@ func QuestionRows(q *Questions) Table {
 		{Name: "examples", Value: Int(&q.Examples, 0, 4), Help: "rows of the file to show before each question; exports then need --with-examples"},
 		{Name: "verifier", Value: Choice(&q.Verifier, "number", "text", "choice", "regex", "math", "countdown"), Help: "how answers are compared", Default: "guessed"},
 		{Name: "decimal", Value: Choice(&q.Decimal, "point", "comma"), Help: "the decimal mark of the answers", Default: "guessed"},
+		{Name: "max-rows", Value: Int(&q.MaxRows, 1, 10_000_000), Help: "reads only so many rows of each --data", Default: "all"},
 		{Name: "reward-command", Value: Text(&q.RewardCommand, "COMMAND"), Help: "your own program that scores completions of the data",
 			Page: "rewards.md"},
 		{Name: "reward-dir", Value: Text(&q.RewardDir, "DIR"), Traits: NoFlag},

@@ -43,6 +43,7 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 		origin.Past.Defaults = settings.Config{}
 	}
 	questions := settings.OrTasks(s.Questions, origin.Past.DefaultsFor(s.Model, engine.Info{}))
+	questions.MaxDataMemory = s.Model.MaxMemory
 	if r.Set, err = Questions(ctx, questions, origin.Log, s.Progress); err != nil {
 		return nil, err
 	}
@@ -60,9 +61,17 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 	if err := r.load(ctx, s, origin); err != nil {
 		return nil, err
 	}
-	r.Start = origin.Start(s.Model, r.Policy)
+	r.Start = origin.Start(r.besideData(s.Model), r.Policy)
 	r.Learner = r.newLearner(node)
 	return r, cmp.Or(r.Learner.Check(), r.addControls(ctx, origin.Log))
+}
+
+// besideData leaves the model the part of --max-memory that the data does not take.
+func (r *Run) besideData(m settings.Model) settings.Model {
+	if m.MaxMemory > 0 {
+		m.MaxMemory = max(m.MaxMemory-r.Set.DataMemory(), 1)
+	}
+	return m
 }
 
 // addControls sets the rate's schedule, LoRA's alpha and the KL penalty. That keeps the starting model until Close.
@@ -86,7 +95,7 @@ func (r *Run) addControls(ctx context.Context, log *slog.Logger) error {
 // load plans the model's memory for its workload, and loads it. Only its template can tell
 // whether it will think, so a model that turns out to need room for that is loaded again.
 func (r *Run) load(ctx context.Context, s settings.Config, origin Origin) (err error) {
-	options := origin.Options(s.Model)
+	options := origin.Options(r.besideData(s.Model))
 	// Only the rate depends on the memory plan, and the plan does not depend on the rate.
 	if options.Workload, err = r.workload(origin.Past.Next(s, r.Set, engine.Info{}, r.Thinks).Fill(s)); err != nil {
 		return err

@@ -45,6 +45,7 @@ type selection struct {
 	context, input string    // columns to put before and after the prompt
 	options        []string  // one column with a list, or a column for each
 	puzzle         bool      // the rows are Countdown's, and need no prompt
+	unshown        []string  // the columns of options that the answers name, where a reward command keeps them out
 	isChat         bool      // the prompt is a conversation
 	noted          []string  // columns that may belong in the prompt, and are left out
 }
@@ -119,9 +120,30 @@ func (f *File) chooseAdditions(s *selection, o Options, first map[string]any) {
 	}
 	if lettered && !s.isChat {
 		s.options, options = options, nil
+	} else if o.Verifier == Command && !s.isChat && s.namesUnshownOption(options, first) {
+		s.unshown = options
 	}
 	noted := slices.DeleteFunc(present(notedNames, first), func(name string) bool { return name == foldName(f.Answer) })
 	s.noted = slices.Concat(contexts, options, noted)
+}
+
+// answersAnOption reports whether a row's answer names one of the options, in any way.
+func (s *selection) answersAnOption(o *options, fields map[string]any) bool {
+	if s.answer == nil || o == nil {
+		return false
+	}
+	answer, _ := s.answer.value(fields)
+	if item := firstItem(answer); item != nil {
+		answer = item
+	}
+	row := Row{Turns: []Turn{{}}, options: o}
+	return row.setAnswer(answer, "") == nil && row.optionTraits().fits != [ways]bool{}
+}
+
+func (s *selection) namesUnshownOption(columns []string, fields map[string]any) bool {
+	o, _ := readOptions(columns, fields, "")
+	turns, _, _ := s.prompt.conversation(fields) // choose has read it
+	return s.answersAnOption(o, fields) && !(&Row{Turns: turns, options: o}).mentionsOptions()
 }
 
 var optionListName = regexp.MustCompile(`choice|option|candidate|ending|answers`)
@@ -133,12 +155,7 @@ func (s *selection) findOptionLists(head []map[string]any) {
 		naming := 0
 		for _, fields := range head {
 			list, _ := firstOf(fields, column).([]any)
-			texts, _ := textsOf(list)
-			row := Row{Turns: []Turn{{}}, options: &options{texts: texts}}
-			if s.answer == nil || len(texts) == 0 {
-				continue
-			}
-			if answer, _ := s.answer.value(fields); row.setAnswer(answer, "") == nil && row.optionTraits().fits != [ways]bool{} {
+			if texts, _ := textsOf(list); len(texts) > 0 && s.answersAnOption(&options{texts: texts}, fields) {
 				naming++
 			}
 		}

@@ -58,7 +58,7 @@ func (f *File) newSample() *sample {
 	if f.isCopy || f.options.Prompt != "" || chosen.puzzle || chosen.isChat {
 		return s
 	}
-	used := slices.Concat(chosen.prompt.columns, chosen.options, []string{chosen.context, chosen.input, "tools", "chat_template_kwargs"})
+	used := slices.Concat(chosen.prompt.columns, chosen.options, chosen.unshown, []string{chosen.context, chosen.input, "tools", "chat_template_kwargs"})
 	if chosen.answer != nil {
 		used = append(used, chosen.answer.columns...)
 	}
@@ -118,8 +118,9 @@ func (s *sample) add(row *sampledRow) {
 	}
 }
 
-// why says why the questions plainly need a column, or returns "".
-func (s *sample) why(c unusedColumn, beforeAnswer bool) string {
+// why says why the questions plainly need a column, or returns "". Under a reward command, a long column or one that
+// the prompts speak of may be for the reward alone, as unit tests are.
+func (s *sample) why(c unusedColumn, beforeAnswer, command bool) string {
 	const phrase = 16 // bytes
 	isText := 2*c.worded > s.rows && c.bytes > phrase*s.rows
 	// A few clashes are noise in the labels, which a row's number or source would seem to explain as well.
@@ -127,6 +128,9 @@ func (s *sample) why(c unusedColumn, beforeAnswer bool) string {
 	switch {
 	case manyClashes && 10*c.explains >= 9*s.clashes:
 		return "rows with the same prompt have different answers, and differ in it"
+	case isText && slices.Contains(contextNames, foldName(c.name)) && command:
+		return "it is named as their context"
+	case command:
 	case isText && c.varies && 4*c.mentioned >= s.rows:
 		return "the prompts speak of it"
 	case s.isBulk(c) && beforeAnswer: // what follows the answer tends to explain it
@@ -141,25 +145,27 @@ func (s *sample) isBulk(c unusedColumn) bool {
 }
 
 // checkUnused refuses a prompt that was guessed, if its questions plainly need another column. It does not add the
-// column itself, since that might give the answers away. A reward command may want it kept from the model.
+// column itself, since that might give the answers away.
 func (f *File) checkUnused(s *sample) error {
 	var needed []string
 	reason, noted := "", f.selection.noted
 	answerAt := slices.IndexFunc(f.Columns, func(column string) bool { return foldName(column) == foldName(f.Answer) })
 	for _, c := range s.columns {
-		why := s.why(c, slices.Index(f.Columns, c.name) < answerAt)
-		if why != "" && f.options.Verifier != Command {
+		why := s.why(c, slices.Index(f.Columns, c.name) < answerAt, f.options.Verifier == Command)
+		if why != "" {
 			needed, reason = append(needed, c.name), cmp.Or(reason, why)
-		} else if (why != "" || s.isBulk(c)) && !slices.Contains(noted, foldName(c.name)) && !slices.Contains(noted, c.name) {
+		} else if s.isBulk(c) && !slices.Contains(noted, foldName(c.name)) && !slices.Contains(noted, c.name) {
 			noted = append(noted, c.name)
 		}
 	}
-	if needed == nil {
+	chosen := f.selection
+	if needed == nil && chosen.unshown == nil {
 		f.noteUnused(noted)
 		return nil
 	}
 	return fmt.Errorf("the questions seem to need the column %.40q, since %s; give --prompt '%s' to show it, or --prompt '%s' to go without",
-		needed[0], reason, f.selection.template(needed), f.selection.template(nil))
+		slices.Concat(needed, chosen.unshown)[0], cmp.Or(reason, "the answers name its options"),
+		chosen.template(needed, slices.Concat(chosen.options, chosen.unshown)), chosen.template(nil, chosen.options))
 }
 
 func (f *File) noteUnused(columns []string) {
@@ -169,15 +175,15 @@ func (f *File) noteUnused(columns []string) {
 }
 
 // template writes the prompt that was guessed as --prompt takes it, with more columns before the question.
-func (s *selection) template(more []string) string {
+func (s *selection) template(more, options []string) string {
 	var lines []string
 	for _, column := range slices.Concat([]string{s.context}, more, s.prompt.columns, []string{s.input}) {
 		if column != "" {
 			lines = append(lines, "{"+column+"}")
 		}
 	}
-	for i, column := range s.options {
-		if len(s.options) == 1 {
+	for i, column := range options {
+		if len(options) == 1 {
 			lines = append(lines, "{"+column+"}")
 		} else if !wrongName.MatchString(foldName(column)) {
 			lines = append(lines, letterOf(i)+") {"+column+"}")
