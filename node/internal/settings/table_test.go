@@ -16,6 +16,7 @@ import (
 func TestEveryFieldHasARow(t *testing.T) {
 	c := Config{Swarm: &Swarm{}}
 	hasRow := map[any]bool{&c.Home: true, &c.Rejoin: true, &c.Key: true, &c.Generators: true, &c.Log: true, &c.Questions.Log: true}
+	hasRow[&c.MaxDataMemory] = true // it follows from max-memory
 	for _, s := range All(&c) {
 		if hasRow[s.Value.pointer()] {
 			t.Errorf("%s shares its field with another row", s.Name)

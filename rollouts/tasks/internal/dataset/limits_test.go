@@ -40,6 +40,10 @@ func TestALimitIsMetBeforeTheMemoryIsSpent(t *testing.T) {
 		Question, Answer string
 		Items            []bool `parquet:",list"`
 	}
+	type repeated struct {
+		Question string `parquet:",dict"`
+		Answer   string
+	}
 	var wide strings.Builder
 	for i := range table.MaxColumns - 1 {
 		fmt.Fprintf(&wide, `, "c%d": 0`, i)
@@ -56,6 +60,7 @@ func TestALimitIsMetBeforeTheMemoryIsSpent(t *testing.T) {
 		{"levels in an array", "[" + nested(table.MaxDepth) + "]", "limit of 32 levels"},
 		{"a row in an array", `[{"question": "` + strings.Repeat("q", table.MaxRowBytes) + `"}]`, "limit of 1 MiB"},
 		{"a list in Parquet", parquetOf(listed{"q", "1", make([]bool, 5<<20)}, 1), "row group 1: the row is longer than the limit"},
+		{"a dictionary in Parquet", parquetOf(repeated{strings.Repeat("q", 1<<19), "1"}, 2049), "limit of 1 GiB"},
 		{"Parquet's footer", "PAR1\xff\xff\xff\x7fPAR1", "limit of 64 MiB"},
 	} {
 		before := allocated()

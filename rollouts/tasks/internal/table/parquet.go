@@ -39,7 +39,7 @@ func (t *Table) openParquet(hints Hints) error {
 	for _, field := range p.Schema().Fields() {
 		t.Columns = append(t.Columns, field.Name())
 	}
-	return p.checkMetadata()
+	return p.checkSchema()
 }
 
 func (p *parquetRows) scan(each func(Record) error) error {
@@ -49,11 +49,11 @@ func (p *parquetRows) scan(each func(Record) error) error {
 			number++
 			r := Record{Place: Place{Row: number}}
 			for _, value := range values {
-				if r.Size += 8; value.Kind() == parquet.ByteArray || value.Kind() == parquet.FixedLenByteArray {
+				if r.Size += bytesPerValue; value.Kind() == parquet.ByteArray || value.Kind() == parquet.FixedLenByteArray {
 					r.Size += len(value.ByteArray())
 				}
 			}
-			if total += r.Size; total > MaxBytes { // dictionaries can expand far beyond the stated sizes
+			if total += r.Size; total > MaxBytes {
 				return ErrTooLarge
 			} else if r.Size <= MaxRowBytes {
 				r.values = values.Clone()

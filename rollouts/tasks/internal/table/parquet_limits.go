@@ -2,6 +2,7 @@ package table
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -35,7 +36,7 @@ func checkFooter(content io.ReaderAt, size int64) error {
 	return nil // the library reports damage
 }
 
-func (p *parquetRows) checkMetadata() error {
+func (p *parquetRows) checkSchema() error {
 	columns := p.Schema().Columns()
 	if len(columns) > MaxColumns {
 		return errTooWide
@@ -43,14 +44,6 @@ func (p *parquetRows) checkMetadata() error {
 	for _, path := range columns {
 		if len(path) > MaxDepth {
 			return errTooDeep
-		}
-	}
-	var size int64
-	for _, group := range p.Metadata().RowGroups {
-		for _, column := range group.Columns {
-			if size += max(column.MetaData.TotalUncompressedSize, column.MetaData.NumValues); size > MaxBytes && !p.partial {
-				return ErrTooLarge
-			}
 		}
 	}
 	return nil
@@ -61,7 +54,45 @@ func (p *parquetRows) count(ctx context.Context, most int) (n int, err error) {
 	for _, group := range p.RowGroups() {
 		n += int(min(max(group.NumRows(), 0), int64(most-n)))
 	}
-	return n, ctx.Err()
+	if n == most || p.partial {
+		return n, nil
+	}
+	var size int64
+	for i, group := range p.RowGroups() {
+		if err := cmp.Or(ctx.Err(), p.checkPages(i)); err != nil {
+			return 0, err
+		}
+		for j, column := range group.ColumnChunks() {
+			var expanded int64
+			if err := guard(func() (err error) { expanded, err = dictionaryBytes(column); return err }); err != nil {
+				return 0, err
+			}
+			stated := p.Metadata().RowGroups[i].Columns[j].MetaData
+			if size += max(stated.TotalUncompressedSize, bytesPerValue*stated.NumValues+expanded); size > MaxBytes {
+				return 0, ErrTooLarge
+			}
+		}
+	}
+	return n, nil
+}
+
+// dictionaryBytes adds up the texts that a column takes from its dictionary, which the footer counts only once each.
+func dictionaryBytes(column parquet.ColumnChunk) (size int64, err error) {
+	if column.Type().Kind() != parquet.ByteArray {
+		return 0, nil
+	}
+	err = eachPage(column, func(page parquet.Page) bool {
+		dictionary := page.Dictionary()
+		if dictionary == nil { // a writer that gives up its dictionary does not go back to it
+			return false
+		}
+		indexes := page.Data()
+		for _, index := range indexes.Int32() {
+			size += int64(len(dictionary.Index(index).ByteArray()))
+		}
+		return size <= MaxBytes
+	})
+	return size, err
 }
 
 // checkPages refuses a row group that could not be decoded in bounded memory.
@@ -136,15 +167,8 @@ func (p *parquetRows) measurePages(column format.ColumnMetaData) (size, values i
 
 // longestList returns the most values that one row has in a column. It stops counting past enough.
 func longestList(column parquet.ColumnChunk, enough int) (longest int, err error) {
-	pages := column.Pages()
-	defer func() { _ = pages.Close() }() // they were only read
-	for length := 0; longest <= enough; {
-		page, err := pages.ReadPage()
-		if err == io.EOF {
-			break
-		} else if err != nil {
-			return 0, err
-		}
+	length := 0
+	err = eachPage(column, func(page parquet.Page) bool {
 		for _, level := range page.RepetitionLevels() {
 			if level == 0 { // a new row begins
 				length = 0
@@ -152,7 +176,24 @@ func longestList(column parquet.ColumnChunk, enough int) (longest int, err error
 			length++
 			longest = max(longest, length)
 		}
+		return longest <= enough
+	})
+	return longest, err
+}
+
+// eachPage decodes a column's pages for as long as use returns true.
+func eachPage(column parquet.ColumnChunk, use func(parquet.Page) bool) error {
+	pages := column.Pages()
+	defer func() { _ = pages.Close() }() // they were only read
+	for more := true; more; {
+		page, err := pages.ReadPage()
+		if err == io.EOF {
+			break
+		} else if err != nil {
+			return err
+		}
+		more = use(page)
 		parquet.Release(page)
 	}
-	return longest, nil
+	return nil
 }

@@ -37,6 +37,9 @@ func (s *scanner) next() (Record, error) {
 		if r.text = s.take(r.Size); len(s.cells) > 0 {
 			return r, nil
 		}
+		// Spreadsheets leave blank rows by the million, and those need no splitting.
+		blank := len(s.rest) - len(strings.TrimLeft(s.rest, "\n "+string(s.separator)))
+		s.take(strings.LastIndexByte(s.rest[:blank], '\n') + 1)
 	}
 }
 
