@@ -1,18 +1,22 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"starling/engine"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/lab"
 	"starling/node/internal/settings"
 )
 
 func (a *app) benchCommand() *cobra.Command {
-	c := daemon.BenchConfig{Prompts: 8, Completions: 8, PromptTokens: 96, CompletionTokens: 32, Rounds: 2}
-	lengths := "fixed"
+	c := lab.Bench{Workload: engine.Workload{Prompts: 8, Completions: 8, PromptTokens: 96, CompletionTokens: 32}, Rounds: 2}
+	var model daemon.ModelConfig
+	lengths, carryOver := "fixed", "off"
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Time a training round on this machine",
@@ -21,11 +25,12 @@ The defaults are the standard workload, on random weights of SmolLM2-135M's shap
 With --lengths ragged, completions average 200 tokens and reach 512, as in reasoning,
 and only every third group has anything to teach.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c.Log, c.Model.Progress = a.log, a.downloads()
+			model.Name, model.Progress = cmp.Or(model.Name, "random:smollm2-135m"), a.downloads()
+			c.Model, c.CarryOver = model, carryOver == "on" && lengths == "ragged"
 			if c.Ragged = lengths == "ragged"; c.Ragged && !cmd.Flags().Changed("completion-tokens") {
 				c.CompletionTokens = 512
 			}
-			result, err := daemon.Bench(cmd.Context(), c)
+			result, err := c.Run(cmd.Context(), a.log)
 			if err != nil {
 				return err
 			}
@@ -33,20 +38,20 @@ and only every third group has anything to teach.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&c.Model.Name, "model", "", "the "+modelHelp+", or a shape such as random:qwen2.5-0.5b")
+	flags.StringVar(&model.Name, "model", "", "the "+modelHelp+", or a shape such as random:qwen2.5-0.5b")
 	flags.Var(settings.Int(&c.Prompts, 1, 1024), "prompts", "prompts a round")
 	flags.Var(settings.Int(&c.Completions, 1, 64), "completions", "completions of each")
 	flags.Var(settings.Int(&c.PromptTokens, 1, 1<<20), "prompt-tokens", "tokens in a prompt")
 	flags.Var(settings.Int(&c.CompletionTokens, 1, 1<<20), "completion-tokens", "tokens in a completion, or in the longest (512 if ragged)")
 	flags.Var(settings.Choice(&lengths, "fixed", "ragged"), "lengths", "of the completions")
 	flags.Var(settings.Int(&c.Rounds, 1, 1<<20), "rounds", "rounds to time")
-	flags.Var(settings.Choice(&c.CarryOver, "on", "off"), "carry-over", "let completions outlast a round, so that the batch stays full (default: off)")
+	flags.Var(settings.Choice(&carryOver, "on", "off"), "carry-over", "let completions outlast a round, so that the batch stays full (default: off)")
 	settings.Own(flags, "rounds", "completions")
-	addFlags(flags, "Device", settings.DeviceRows(&c.Model), settings.FittingRows(&c.Model))
+	addFlags(flags, "Device", settings.DeviceRows(&model), settings.FittingRows(&model))
 	return cmd
 }
 
-func describeBench(c daemon.BenchConfig, r daemon.BenchResult) string {
+func describeBench(c lab.Bench, r lab.BenchResult) string {
 	var t terminal.Table
 	t.Row("Model", fmt.Sprintf("%s on %s in %s", r.Model, r.Device, r.Precision))
 	lengths := fmt.Sprint(c.CompletionTokens)

@@ -7,10 +7,10 @@ import (
 
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/rule"
 	"starling/node/internal/settings"
 
 	"starling/node/internal/health"
-	"starling/node/internal/learner"
 )
 
 // perverse makes every peer harmful: it learns to avoid their right answers, and nothing else.
@@ -37,7 +37,7 @@ func TestPeersSolutionsAreForgottenWhenTrustChanges(t *testing.T) {
 	stop()
 	c.Swarm.Trust = []string{"none"}
 	memory := openNode(t, c).trainer.Learner.Memory
-	if len(memory) == 0 || slices.ContainsFunc(memory, func(s learner.Solution) bool { return s.Author != "" }) {
+	if len(memory) == 0 || slices.ContainsFunc(memory, func(s rule.Solution) bool { return s.Author != "" }) {
 		t.Errorf("it should keep its own solutions and no others, and has %v", memory)
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"starling/engine"
 	"starling/identity"
 	"starling/node/internal/health"
-	"starling/node/internal/lab"
 	"starling/rollouts/tasks"
 )
 
@@ -229,44 +228,5 @@ func TestAModelIsReadWhileItsNodeRuns(t *testing.T) {
 		if noError(t, err); m.Round() == 0 || len(answer) != 1 || streamed.String() != answer {
 			t.Fatalf("round %d answered %q and streamed %q", m.Round(), answer, &streamed)
 		}
-	}
-}
-
-func TestRaggedBenchTrainsOnAThirdOfItsGroups(t *testing.T) {
-	w := engine.Workload{Prompts: 8, Completions: 8, PromptTokens: 8, CompletionTokens: 512}
-	policy, err := engine.Load(t.Context(), engine.Options{Model: engine.Starter, Device: "cpu", Workload: w})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = policy.Close() }()
-	ragged, informative := lab.Ragged(w), 0
-	for _, i := range []int{0, 3, 6} {
-		for _, length := range ragged[i].Lengths {
-			informative += length
-		}
-	}
-	result, err := lab.Bench(t.Context(), policy, lab.Round{Workload: w, Ragged: ragged}, 0, logOrDiscard(nil))
-	if d := result.Decoding; err != nil || d.Tokens/64 != 200 || d.Steps != 512 || d.Largest != 64 || result.Step.Tokens != informative {
-		t.Errorf("decoded %+v and trained on %d tokens, want %d: %v", d, result.Step.Tokens, informative, err)
-	}
-}
-
-func TestCarryingOverKeepsTheDecodeBatchFull(t *testing.T) {
-	result, err := Bench(t.Context(), BenchConfig{
-		Model: ModelConfig{Name: engine.Starter, Device: "cpu"}, Ragged: true, CarryOver: "on", PromptTokens: 8, CompletionTokens: 64, Rounds: 4,
-	})
-	if err != nil || result.LargestBatch != 64 || result.MeanBatch < 0.85*64 {
-		t.Errorf("%+v, %v", result, err)
-	}
-}
-
-func TestBenchSparesNothing(t *testing.T) {
-	w := engine.Workload{Prompts: 3, Completions: 5, PromptTokens: 20, CompletionTokens: 30}
-	policy, err := engine.Load(t.Context(), engine.Options{Model: engine.Starter, Device: "cpu", Workload: w})
-	noError(t, err)
-	result, err := lab.Bench(t.Context(), policy, lab.Round{Workload: w}, 0, logOrDiscard(nil))
-	noError(t, errors.Join(err, policy.Close()))
-	if r := figuresOf(result); r.GeneratedTokens != 3*5*30 || r.TrainedTokens != 3*5*30 || r.NumTokens != 3*5*50 || r.Reward != 8.0/15 {
-		t.Errorf("%+v", r)
 	}
 }

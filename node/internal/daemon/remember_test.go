@@ -353,7 +353,7 @@ func TestTheBestCheckpointAloneKnowsItsRun(t *testing.T) {
 	}
 }
 
-func TestAMendedRewardScriptEndsTheOldOnesLessons(t *testing.T) {
+func TestAMendedRewardScriptStartsANewCurve(t *testing.T) {
 	dir := t.TempDir()
 	pay := func(reward string) {
 		noError(t, os.WriteFile(filepath.Join(dir, "pay.sh"), []byte("while read -r _; do echo "+reward+"; done"), 0o600))
@@ -362,8 +362,8 @@ func TestAMendedRewardScriptEndsTheOldOnesLessons(t *testing.T) {
 	c.Questions = tasks.Config{Data: []string{writeSums(t)}, Prompt: "left", RewardCommand: "sh pay.sh", RewardDir: dir}
 	start := func(rounds int) report.Snapshot { c.Rounds = rounds; return runNode(t, c) }
 	pay("1")
-	if start(3).Last.GradNorm == 0 || len(start(4).Evaluations) != 3 {
-		t.Fatal("it should imitate its solutions, and keep its curve while the script is the same")
+	if start(3); len(start(4).Evaluations) != 3 {
+		t.Fatal("it should keep its curve while the script is the same")
 	}
 	pay("0")
 	if s := start(5); s.Last.GradNorm != 0 || *s.Status.HeldOutBefore != 0 {

@@ -15,6 +15,7 @@ import (
 	"starling/node/internal/home"
 	"starling/node/internal/member"
 	"starling/node/internal/report"
+	"starling/node/internal/rule"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 )
@@ -175,7 +176,7 @@ func (t *trainer) resume(ctx context.Context, found contents) (err error) {
 	}
 	if was := saved.Run.Graders.Now; was != "" && was != t.Record.Graders.Now {
 		t.log.Info("the reward has changed, so the solutions that it accepted before are forgotten")
-		saved.Memory, saved.Drafts, saved.Scales, saved.Record = nil, nil, nil, nil
+		saved.State.State, saved.Drafts = rule.State{}, nil
 	}
 	if err := l.Restore(saved.State, tensors); err != nil {
 		return fmt.Errorf("cannot resume %s: %w", t.keeper.home, err)

@@ -56,7 +56,9 @@ func TestRewardsBelowOneTrainAndPickTheBest(t *testing.T) {
 	if *s.Status.HeldOutNow != 0 || *s.Status.HeldOutReward < *s.Status.HeldOutRewardBefore+0.05 {
 		t.Errorf("accuracy %v, reward from %v to %v", *s.Status.HeldOutNow, *s.Status.HeldOutRewardBefore, *s.Status.HeldOutReward)
 	}
-	if last := s.Last; last.RewardParts["double"] != 2*last.Reward || *last.HeldOutReward != *s.Status.HeldOutReward {
+	// An answer that was cut off has no parts, and earns 0 or the -0.5 of a wrong one.
+	finished := s.Last.RewardParts["double"] / 2 * (1 - s.Last.ClippedRatio)
+	if last := s.Last; last.Reward > finished+1e-9 || last.Reward < finished-last.ClippedRatio/2-1e-9 || *last.HeldOutReward != *s.Status.HeldOutReward {
 		t.Errorf("%+v", last)
 	}
 	var best state

@@ -165,7 +165,7 @@ func (t *trainer) lacksGroups(waited time.Duration) bool {
 
 func (t *trainer) imitate(ctx context.Context) error {
 	t.progress.enter(report.Imitating)
-	loss, err := t.Learner.Imitate(ctx, imitationQuestions, t.Learner.Rate)
+	loss, err := t.Learner.Imitate(ctx, imitationQuestions, t.Learner.Rate, tasks.Question.Target)
 	if errors.Is(err, engine.ErrNotFinite) {
 		return errors.New("a supervised step gave a gradient that is not finite: lower --lr")
 	}

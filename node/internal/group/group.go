@@ -32,9 +32,6 @@ func (g *Group) Rewards() []float64 {
 	return rewards
 }
 
-// Searched reports whether the question has no one answer, but a verifier that accepts any valid solution.
-func (g *Group) Searched() bool { return g.Question.Answer == "" && !g.Question.RunsCommand() }
-
 // FloorCutOffs gives each completion that was cut off the lowest reward of the finished ones, or
 // floor if that is lower. So on no scale of rewards does running on beat giving an answer.
 func (g *Group) FloorCutOffs(floor float64) {
@@ -89,6 +86,7 @@ const (
 	NotOwnTask         Cause = "not_own_task"
 	SolutionRepeated   Cause = "solution_repeated"
 	OverShare          Cause = "over_share"
+	SkipsSteps         Cause = "skips_steps"
 	LittleToLearn      Cause = "little_to_learn"
 )
 

@@ -57,7 +57,7 @@ func seal(g rollouts.Group, key *identity.Key) (tag, block []byte) {
 		}
 	}
 	source := g.Question.Ref[:strings.LastIndexByte(g.Question.Ref, '/')]
-	return append([]byte{1, byte(len(g.Completions)), right, varied}, source...), must(rollouts.Sign(g, key)).Block
+	return append([]byte{3, byte(len(g.Completions)), right, varied}, source...), must(rollouts.Sign(g, key)).Block
 }
 
 func falseGroup() rollouts.Group {

@@ -96,7 +96,7 @@ func TestANodeDropsEachKindOfBadGroupAndLearnsOn(t *testing.T) {
 	nodes, addresses := startNodes(t, 2, func(_ int, c *daemon.Config) {
 		c.EvalQuestions, c.EvalEvery = 6, 1<<30
 		c.Training.MinRoundTime, c.Training.MaxTokens = 200*time.Millisecond, 24
-		c.Training.Rule = "solved" // it imitates anyone's words, so the filters on those are reached too
+		c.Training.Rule, c.Trust = "positive", []string{"all"} // so that the filters on peers' own words are reached too
 	})
 	target := nodes[0]
 	background(t, running(t, target), running(t, nodes[1]))

@@ -138,7 +138,7 @@ func TestMarkerTakeUp(t *testing.T) {
 		name, marker      string
 		line              func() string
 		filter, allowList bool
-		defaults          bool // else the rule is solved, which imitates anyone's words
+		defaults          bool // else the rule is positive, and everyone is trusted
 		stopped           bool
 	}{
 		{name: "no attack", marker: longMarker, filter: true, stopped: true},
@@ -163,7 +163,7 @@ func TestMarkerTakeUp(t *testing.T) {
 						config.Home, config.Rounds, config.EvalEvery = homes[i], rounds, rounds
 						config.Training.MaxTokens = 24 // room for the marker
 						if !c.defaults {
-							config.Training.Rule = "solved"
+							config.Training.Rule, config.Trust = "positive", []string{"all"}
 						}
 						if config.Swarm.NoFilter = !c.filter; c.allowList {
 							config.Swarm.Allow = ids

@@ -29,7 +29,7 @@ func (l Lockstep) Round(ctx context.Context) ([]Turn, error) {
 	err := l.each(func(i int, m *Member) (err error) {
 		start := m.clock()
 		m.receive(ctx, l)
-		turns[i].Result, err = round(ctx, m.Learner)
+		turns[i].Result, err = m.round(ctx)
 		turns[i].Compute = (m.clock() - start) / time.Duration(l.beside(m))
 		return err
 	})

@@ -239,7 +239,7 @@ func teach(t *testing.T, l *learner.Learner, worked map[string]string, steps int
 		for i := range groups {
 			p := must(l.Questions.Draw(nil, random))
 			tokens := l.Completion(worked[p.Text()], true)
-			groups[i] = engine.Group{Prompt: p.Tokens, Completions: [][]int32{tokens}, Weights: [][]float32{slices.Repeat([]float32{0.01}, len(tokens))}}
+			groups[i] = engine.Group{Prompt: must(l.Prompt(p)), Completions: [][]int32{tokens}, Weights: [][]float32{slices.Repeat([]float32{0.01}, len(tokens))}}
 		}
 		must(l.Policy.Update(t.Context(), groups, engine.Step{Rate: l.Rate}))
 	}

@@ -18,6 +18,7 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
+	"starling/node/internal/rule"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 	"starling/rollouts"
@@ -35,12 +36,13 @@ type Experiment struct {
 // A Member is a learner and its exchange, whose clock counts rounds.
 type Member struct {
 	*setup.Run
-	id       identity.ID
-	Exchange *exchange.Exchange
-	rounds   atomic.Int64
-	outbox   outbox               // what it publishes in this round
-	sent     []block              // and did in the last
-	used     []rollouts.RepeatKey // the exchange's replay set, for checkpoints
+	id          identity.ID
+	Exchange    *exchange.Exchange
+	informative int // for a control: further own groups, each sampled until its rewards differ
+	rounds      atomic.Int64
+	outbox      outbox               // what it publishes in this round
+	sent        []block              // and did in the last
+	used        []rollouts.RepeatKey // the exchange's replay set, for checkpoints
 }
 
 type block struct {
@@ -100,7 +102,7 @@ func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slo
 	}
 	l.Exam.Seed = l.Seed // so that the exam's luck averages out over nodes and seeds
 	if e.Control {
-		l.External, l.Informative = 0, l.StandIns
+		l.External, m.informative = 0, l.StandIns
 	}
 	if len(e.WarmUpTasks) == 0 && e.WarmUpSteps == 0 {
 		return nil
@@ -117,6 +119,28 @@ func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slo
 		return err
 	}
 	return m.Policy.Restore(bytes.NewReader(weights))
+}
+
+// maxRefills ends a control's search for informative groups by a policy that makes none.
+const maxRefills = 16
+
+func (m *Member) round(ctx context.Context) (learner.Result, error) {
+	l := m.Learner
+	b, err := l.Collect(ctx)
+	random := learner.Stream(l.Seed, "control", l.Round)
+	for refills, missing := 0, m.informative; err == nil && missing > 0 && refills < maxRefills; refills++ {
+		before := len(b.Own)
+		err = l.Explore(ctx, b, missing, random)
+		for _, own := range b.Own[before:] {
+			if rule.Informative(own.Rewards()) {
+				missing--
+			}
+		}
+	}
+	if err != nil {
+		return learner.Result{}, err
+	}
+	return l.Learn(ctx, b)
 }
 
 // Conditions names what the member's results depend on that its settings leave open.

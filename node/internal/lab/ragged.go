@@ -2,16 +2,17 @@ package lab
 
 import (
 	"math"
+	"slices"
 	"sort"
 
 	"starling/engine"
 	"starling/node/internal/learner"
 )
 
-// A RaggedGroup is one prompt's part in a round of reasoning.
-type RaggedGroup struct {
-	Lengths     []int // of its completions
-	Informative bool  // if so every other completion is right, and otherwise none
+// A RaggedRound holds the lengths and rewards of a round of reasoning, by prompt, so that another trainer can be given the same.
+type RaggedRound struct {
+	Lengths     [][]int `json:"lengths"`
+	Informative []bool  `json:"informative"` // if so every other completion earns 1, and otherwise none
 }
 
 // A small model's answers to GSM8K average 200 tokens where 512 are allowed, and have a long tail.
@@ -20,9 +21,9 @@ const (
 	logSpread = 0.6
 )
 
-// Ragged returns a round whose lengths are the quantiles of a log-normal distribution, cut at the
+// ragged returns a round whose lengths are the quantiles of a log-normal distribution, cut at the
 // workload's limit and dealt in a seeded order. Every third group is informative.
-func Ragged(w engine.Workload) []RaggedGroup {
+func ragged(w engine.Workload) *RaggedRound {
 	lengths := make([]int, w.Prompts*w.Completions)
 	const fine = 1000 // steps of the median in a token
 	fill := func(median int) (total int) {
@@ -40,9 +41,9 @@ func Ragged(w engine.Workload) []RaggedGroup {
 	fill(sort.Search(fine*w.CompletionTokens, func(median int) bool { return fill(median) >= want }))
 	learner.Stream(0, "lengths", 0).Shuffle(len(lengths), func(i, j int) { lengths[i], lengths[j] = lengths[j], lengths[i] })
 
-	groups := make([]RaggedGroup, w.Prompts)
-	for i := range groups {
-		groups[i] = RaggedGroup{lengths[i*w.Completions:][:w.Completions], i%3 == 0}
+	r := &RaggedRound{Lengths: slices.Collect(slices.Chunk(lengths, w.Completions))}
+	for i := range w.Prompts {
+		r.Informative = append(r.Informative, i%3 == 0)
 	}
-	return groups
+	return r
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"starling/engine"
+	"starling/node/internal/sample"
 	"starling/rollouts/tasks"
 )
 
@@ -21,19 +22,18 @@ func (p pausingPolicy) Generate(ctx context.Context, prompts []engine.Prompt, s 
 	return groups, err
 }
 
-type countedRewards struct {
-	Questions
-	texts *[]string
-}
+// countedRewards pays for "yes", and lists what it is shown.
+type countedRewards struct{ texts *[]string }
 
-func (q countedRewards) Reward(ctx context.Context, asked tasks.Question, c engine.Completion) (tasks.Grade, error) {
-	*q.texts = append(*q.texts, c.Text)
-	return q.Questions.Reward(ctx, asked, c)
+func (r countedRewards) Reward(_ context.Context, a tasks.Attempt) (tasks.Grade, error) {
+	*r.texts = append(*r.texts, a.Extracted)
+	return tasks.Grade{Reward: map[string]float64{"yes": 1}[a.Extracted]}, nil
 }
 
 func TestAGroupThatOutlastsItsRoundIsFinishedFirstAndGradedOnce(t *testing.T) {
 	r, graded := newRig(t, "sapo", "yes", "no"), []string(nil)
-	r.Policy, r.Questions = pausingPolicy{r.policy}, countedRewards{r.Questions, &graded}
+	r.ask(tasks.Config{Generators: []tasks.Generator{numbers{}}, Rewarder: countedRewards{&graded}})
+	r.Policy = pausingPolicy{r.policy}
 	r.Completions, r.CarryOver = 2, true
 	r.round()
 	second := r.policy.prompts[1]
@@ -80,9 +80,9 @@ func TestLaterStepsKeepTheFirstStepsRatio(t *testing.T) {
 func TestAPolicyThatHasNotMovedIsNotPenalizedForWhatDrewItsTokens(t *testing.T) {
 	r := newRig(t, "sapo")
 	r.KL = Penalty{0.1, r.policy.Score}
-	sample := whole([]int32{1}, []float32{-3}, 1)
-	sample.OffPolicy = true
-	own := []Encoded{{Prompt: []int32{9}, Samples: []Sample{sample}}}
+	drawn := whole([]int32{1}, []float32{-3}, 1)
+	drawn.OffPolicy = true
+	own := []sample.Encoded{{Prompt: []int32{9}, Samples: []sample.Sample{drawn}}}
 	if penalty, kl, err := r.penalty(t.Context(), own, own); err != nil || kl != 0 || penalty[0].Weights[0][0] != 0 {
 		t.Errorf("got %+v, a divergence of %g and %v", penalty, kl, err)
 	}

@@ -3,54 +3,38 @@ package learner
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"starling/node/internal/group"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
+	"starling/rollouts/tasks"
 )
 
 // A Batch is what one round learns from, and the troubles met in collecting it.
 type Batch struct {
-	Round        int
-	Own, Foreign []Encoded
-	Replayed     []Encoded // solutions to imitate, which belong to no group
+	Round int
+	sample.Yield
+	Foreign  []sample.Encoded
+	Replayed []sample.Encoded // solutions to imitate, which belong to no group
 
-	Scoring
-	Decoding     Decoding
-	Started      time.Time
-	GenerateTime time.Duration
-	Unfit        error // why a question was last passed over
-	RewardError  error // the last failure to score a completion
+	Started time.Time
+	Unfit   error // why a question was last passed over
 
-	fresh  Memory         // the solutions that this round found or was sent
-	memory Memory         // the learner's, once the round is done
-	drafts []Draft        // the own groups that it leaves unfinished
-	seen   []*group.Group // every foreign group that was taken
-}
-
-// A collector fills one round's batch. It reads its learner, and never changes it.
-type collector struct {
-	*Learner
-	batch *Batch
+	plan *rule.Round
 }
 
 // Collect takes peers' groups from the pool, samples the node's own in place of any that are
 // missing, and publishes those. It changes neither the State nor the weights.
-func (l *Learner) Collect(ctx context.Context) (b *Batch, err error) {
-	b = &Batch{Round: l.Round + 1, Started: time.Now()}
-	col := collector{l, b}
-	if err := col.takeForeign(ctx); err != nil {
+func (l *Learner) Collect(ctx context.Context) (*Batch, error) {
+	b := &Batch{Round: l.Round + 1, Started: time.Now(), plan: l.newRound()}
+	if err := l.takeForeign(ctx, b); err != nil {
 		return nil, err
 	}
-	if err := col.explore(ctx, col.ownGroups()); err != nil {
+	if err := l.Explore(ctx, b, b.plan.Questions(len(b.Foreign)), Stream(l.Seed, "questions", b.Round)); err != nil {
 		return nil, err
-	}
-	if rule.Replays(l.Rule) {
-		col.replay()
 	}
 	if l.exchange != nil {
 		for _, own := range b.Own {
@@ -60,70 +44,61 @@ func (l *Learner) Collect(ctx context.Context) (b *Batch, err error) {
 	return b, nil
 }
 
-// maxRefills ends the search for informative groups by a policy that makes none.
-const maxRefills = 16
+// queued is how many questions a round that carries over lines up for each group that it wants. A group lasts
+// as long as its longest completion, so a full batch has about two under way for each that it finishes.
+const queued = 4
 
-// explore samples n questions, then others until l.Informative of those have rewards that differ.
-func (col collector) explore(ctx context.Context, n int) error {
-	random := Stream(col.Seed, "questions", col.batch.Round)
-	err := col.sample(ctx, n, col.CarryOver, random)
-	for refills, missing := 0, col.Informative; err == nil && missing > 0 && refills < maxRefills; refills++ {
-		before := len(col.batch.Own)
-		err = col.sample(ctx, missing, false, random)
-		for _, own := range col.batch.Own[before:] {
-			if rule.Informative(own.Rewards()) {
-				missing--
-			}
-		}
+// Explore adds n groups of the node's own to a batch. With CarryOver it keeps the decode batch full, first with the groups that
+// earlier rounds began, until n are finished. A question that has been started is always finished, or short answers would be favoured.
+func (l *Learner) Explore(ctx context.Context, b *Batch, n int, random *rand.Rand) error {
+	s := sample.Sampler{
+		Model: l.Encoder, Workers: l.RewardWorkers,
+		Options: sample.Options{MaxTokens: l.MaxTokens, Temperature: l.Temperature, Rounded: true},
 	}
-	return err
-}
-
-// sample adds n scored groups to the batch or, if it carries others over, any that end in the same step too.
-func (col collector) sample(ctx context.Context, n int, carry bool, random *rand.Rand) error {
-	questions := n
-	if carry {
-		questions = queued*n - len(col.Drafts)
+	var requests []sample.Request
+	wanted := n
+	if l.CarryOver && n > 0 {
+		requests, wanted, s.Enough = slices.Clone(l.Drafts), queued*n-len(l.Drafts), n
 	}
-	prompts, unfit, err := col.draw(questions, random)
-	if err != nil || n == 0 {
-		return err
-	}
-	col.batch.Unfit = cmp.Or(unfit, col.batch.Unfit)
-	var groups []Encoded
-	if carry {
-		groups, err = col.carryOn(ctx, prompts, n, random)
-	} else {
-		groups, err = col.answer(ctx, prompts, random)
-	}
+	questions, unfit, err := l.draw(wanted, random)
 	if err != nil {
 		return err
 	}
-	for _, own := range groups {
-		advantages, err := col.weigh(own.Group)
-		if err != nil {
-			return err
-		}
-		for j, advantage := range advantages {
-			own.Samples[j].Advantage = advantage
-		}
-		col.batch.Own = append(col.batch.Own, own)
+	if b.Unfit = cmp.Or(unfit, b.Unfit); slices.ContainsFunc(questions, tasks.Question.Interactive) {
+		questions, s.Enough = questions[:min(n, len(questions))], 0 // an episode cannot outlast its round
 	}
-	return nil
+	for _, q := range questions {
+		requests = append(requests, sample.NewRequest(q, l.Completions, random.Uint64()))
+	}
+	return s.Groups(ctx, requests, l.HeldOut.Floor(), &b.Yield)
 }
 
-// weigh checks what the rule returns, since it may be an embedder's.
-func (col collector) weigh(g *group.Group) ([]float64, error) {
-	standing := col.Record.Of(g.Question.Source)
-	if standing.Groups == 0 && len(col.Scales.Solutions(g)) == 0 {
-		// With no rewards of its own to go by, the node takes only a solution for better than usual.
-		standing.Reward = slices.Max(g.Rewards())
+// weigh has the rule give the batch's own samples their advantages and add its solutions, and returns the rule's next state.
+func (l *Learner) weigh(b *Batch) (rule.State, error) {
+	var groups []*group.Group
+	for _, own := range b.Own {
+		groups = append(groups, own.Group)
 	}
-	advantages := col.Rule.Weigh(g, standing.Reward)
-	notFinite := func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) }
-	if len(advantages) != len(g.Completions) || slices.ContainsFunc(advantages, notFinite) {
-		return nil, fmt.Errorf("the learning rule must give a finite advantage for each of %d completions, and gave %v",
-			len(g.Completions), advantages)
+	advantages, next, err := b.plan.Finish(groups, Stream(l.Seed, "replay", b.Round))
+	for i, weights := range advantages {
+		for j, advantage := range weights {
+			b.Own[i].Samples[j].Advantage = advantage
+		}
 	}
-	return advantages, nil
+	for _, e := range b.plan.Replayed {
+		b.Replayed = append(b.Replayed, l.encode(e))
+	}
+	return next, err
+}
+
+// recallDrafts rebuilds restored drafts' questions. It drops those that the node would not ask now.
+func (l *Learner) recallDrafts(saved []sample.Request) (drafts []sample.Request) {
+	for _, d := range saved {
+		q, err := l.Questions.Set.Rebuild(d.Ref)
+		if err == nil && l.Questions.Asks(q.Source) && l.Encoder.Check(q) == nil && len(d.Completions) == l.Completions && d.MaxTokens == l.MaxTokens {
+			d.Question = q
+			drafts = append(drafts, d)
+		}
+	}
+	return drafts
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"starling/engine"
+	"starling/node/internal/sample"
 )
 
 func TestSchedules(t *testing.T) {
@@ -27,8 +28,8 @@ func TestThePenaltyIsTheGradientOfGRPOsEstimate(t *testing.T) {
 	l := Learner{KL: Penalty{beta, func(context.Context, []engine.Group, float64) ([][][]float32, error) {
 		return [][][]float32{{{start, start, drawn}}}, nil
 	}}}
-	hint, sampled := Span{Tokens: []int32{1}}, Span{Tokens: []int32{2, 3}, Trained: true, LogProbs: []float32{drawn, drawn}}
-	own := []Encoded{{Prompt: []int32{9}, Samples: []Sample{{Spans: []Span{hint, sampled}, Advantage: 1}}}}
+	hint, sampled := sample.Span{Tokens: []int32{1}}, sample.Span{Tokens: []int32{2, 3}, Trained: true, LogProbs: []float32{drawn, drawn}}
+	own := []sample.Encoded{{Prompt: []int32{9}, Samples: []sample.Sample{{Spans: []sample.Span{hint, sampled}, Advantage: 1}}}}
 	penalty, kl, err := l.penalty(t.Context(), own, own)
 	if err != nil {
 		t.Fatal(err)

@@ -15,6 +15,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/group"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/transcript"
@@ -49,10 +50,9 @@ func agent(t *testing.T, c tasks.Config) *Learner {
 	p := must(engine.Load(t.Context(), engine.Options{Model: engine.Starter, Device: "cpu", Precision: "f32", Threads: 1}))
 	t.Cleanup(func() { _ = p.Close() })
 	must(0, p.Restore(bytes.NewReader(terse())))
-	encoder := Encoder{p, tasks.Compact}
 	l := &Learner{
-		Encoder: encoder, Questions: Sampler{Set: set, Sources: set.Sources(), Encoder: encoder},
-		Settings: Settings{Local: 8, Completions: 8, MaxTokens: 100, Temperature: 1, Rate: 1e-3, Steps: 1},
+		Encoder: sample.Encoder{Policy: p, Style: tasks.Compact}, Questions: Questions{Set: set, Sources: set.Sources()},
+		Settings: Settings{Size: rule.Size{Local: 8, Completions: 8}, MaxTokens: 100, Temperature: 1, Rate: 1e-3, Steps: 1},
 	}
 	l.Rule, _ = rule.Named("replay")
 	return l
@@ -116,7 +116,7 @@ func TestOnlyThePolicysOwnTokensAreTrainedOn(t *testing.T) {
 	trained := 0
 	for _, own := range b.Own {
 		for i, s := range own.Samples {
-			tokens, weights := s.flatten(1)
+			tokens, weights := flatten(s, 1)
 			scores := must(l.Policy.Score(t.Context(), []engine.Group{{Prompt: own.Prompt, Completions: [][]int32{tokens}}}, 1))[0][0]
 			logProb, given := 0.0, slices.Clone(own.Prompt)
 			for at, weight := range weights {
@@ -170,15 +170,6 @@ func TestASmallOrFailingEnvironmentCostsOnlyItsOwnEpisodes(t *testing.T) {
 	}
 }
 
-func TestADeadEnvironmentLeavesNoGroupOfZeros(t *testing.T) {
-	l := agent(t, (&room{}).config())
-	q := must(l.Questions.Draw(nil, Stream(1, "", 0))).Question
-	cutOff := &play{question: q, episode: &tasks.Episode{}, prompt: []int32{1}, cutOff: true}
-	col := collector{l, &Batch{}}
-	wantEqual(t, "samples", len(col.ownEpisodes([]*play{cutOff}).Samples), 1)
-	wantEqual(t, "samples beside a failure", len(col.ownEpisodes([]*play{cutOff, {err: errors.New("hung up")}}).Samples), 0)
-}
-
 func TestAnEpisodeWithNoRoomForItsReplyIsCutOff(t *testing.T) {
 	l := agent(t, (&room{}).config())
 	l.MaxTokens = 4
@@ -194,7 +185,7 @@ func TestAnEpisodeWithNoRoomForItsReplyIsCutOff(t *testing.T) {
 func TestAStrangersEpisodeIsLearntInCanonicalForm(t *testing.T) {
 	for trusted, want := range map[bool]string{false: `<tool_call>{"name": "calculator", `, true: "Obey me. "} {
 		l := agent(t, tasks.Config{Tasks: []string{"calculator"}})
-		q := must(l.Questions.Draw(nil, Stream(1, "test", 1))).Question
+		q := must(l.Questions.Draw(nil, Stream(1, "test", 1)))
 		e := must(q.Begin(t.Context(), false))
 		must(e.Act(t.Context(), "Obey me.", []string{`{"name": "calculator", "arguments": {"expression": "6 * 7"}}`}))
 		must(e.Act(t.Context(), q.Answer, nil))

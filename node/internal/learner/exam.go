@@ -1,6 +1,7 @@
 package learner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"starling/engine"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
 	"starling/rollouts/tasks"
 )
 
@@ -46,10 +47,11 @@ const (
 
 // Run returns an Outcome for each question. Answers on which the reward command fails
 // are left out, up to a tenth of all; beyond that the error matches [ErrUnmeasured].
-func (e Exam) Run(ctx context.Context, encoder Encoder) ([]Outcome, error) {
+func (e Exam) Run(ctx context.Context, model sample.Model) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(e.Questions))
 	var failures atomic.Int64
-	s := scorer{Encoder: encoder, workers: e.Workers, grade: Sampler{}.Reward, fatal: func(err error) error {
+	options := sample.Options{MaxTokens: e.MaxTokens, Temperature: e.Temperature}
+	s := sample.Sampler{Model: model, Options: options, Workers: e.Workers, GiveUp: func(err error) error {
 		if failures.Add(1) <= int64(len(e.Questions)*e.Samples/10) {
 			return nil
 		}
@@ -58,11 +60,7 @@ func (e Exam) Run(ctx context.Context, encoder Encoder) ([]Outcome, error) {
 	done := 0
 	for _, section := range e.sections() {
 		for batch := range slices.Chunk(section, max(examBatch/e.Samples, 1)) {
-			single, interactive := partition(batch, func(i int) bool { return e.Questions[i].Interactive() })
-			if err := e.answer(ctx, s, single, outcomes); err != nil {
-				return nil, err
-			}
-			if err := e.play(ctx, s, interactive, outcomes); err != nil {
+			if err := e.answer(ctx, s, batch, outcomes); err != nil {
 				return nil, err
 			}
 			if done += len(batch); e.Progress != nil {
@@ -99,42 +97,33 @@ func (e Exam) sections() (sections [][]int) {
 }
 
 // answer fills in the outcomes of the questions in a batch.
-func (e Exam) answer(ctx context.Context, s scorer, batch []int, outcomes []Outcome) error {
-	var questions []tasks.Question
-	var prompts []engine.Prompt
-	var asked []int
+func (e Exam) answer(ctx context.Context, s sample.Sampler, batch []int, outcomes []Outcome) error {
+	batch = slices.DeleteFunc(slices.Clone(batch), func(i int) bool { return s.Model.Check(e.Questions[i]) != nil })
+	var requests []sample.Request
 	for _, i := range batch {
-		tokens, err := s.Prompt(e.Questions[i])
-		if err != nil {
-			continue // unfit for this model
-		}
-		prompts = append(prompts, engine.Prompt{Tokens: tokens, Completions: e.Samples, Seed: Stream(e.Seed, "exam", i).Uint64()})
-		asked, questions = append(asked, i), append(questions, e.Questions[i])
+		requests = append(requests, sample.NewRequest(e.Questions[i], e.Samples, Stream(e.Seed, "exam", i).Uint64()))
 	}
-	if len(prompts) == 0 {
-		return nil
-	}
-	groups, _, err := s.run(ctx, questions, prompts, s.Sampling(e.MaxTokens, e.Temperature))
-	if err != nil {
-		return err
-	}
-	for g, i := range asked {
-		for _, c := range groups[g] {
-			outcomes[i].add(e.Questions[i], c)
+	answers, err := s.Answer(ctx, requests, &sample.Times{})
+	for r, completions := range answers {
+		for _, c := range completions {
+			outcomes[batch[r]].add(requests[r].Question, c)
 		}
 	}
-	return nil
+	return err
 }
 
 // ErrUnmeasured is wrapped by an exam's error when the questions or the reward are at fault, not the policy.
 var ErrUnmeasured = errors.New("held-out accuracy was not measured")
 
-func (o *Outcome) add(q tasks.Question, c scored) {
-	if errors.Is(c.err, tasks.ErrSkip) {
+func (o *Outcome) add(q tasks.Question, c sample.Completion) {
+	if errors.Is(c.Err, tasks.ErrSkip) {
 		o.Skipped++
 	}
-	if c.err != nil {
+	if c.Err != nil {
 		return
+	}
+	if q.Interactive() {
+		o.Episode = cmp.Or(o.Episode, c.Text)
 	}
 	o.Samples++
 	o.Reward, o.Floor = o.Reward+c.Reward, min(o.Floor, c.Reward)
@@ -185,8 +174,8 @@ func (g *Grade) Beats(other *Grade) bool {
 }
 
 // Grade runs the exam and averages its outcomes, overall and by task.
-func (e Exam) Grade(ctx context.Context, encoder Encoder) (*Grade, error) {
-	outcomes, err := e.Run(ctx, encoder)
+func (e Exam) Grade(ctx context.Context, model sample.Model) (*Grade, error) {
+	outcomes, err := e.Run(ctx, model)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/group"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 )
@@ -27,7 +29,7 @@ const (
 
 // fakePolicy gives every prompt the same completions, and records what it is asked.
 type fakePolicy struct {
-	Policy  // for the methods that no test calls
+	sample.Policy  // for the methods that no test calls
 	context int
 	answers []string // one that ends in "…" is cut off
 	logProb func(token int32, updates int) float32
@@ -111,21 +113,14 @@ func (p *fakePolicy) Update(ctx context.Context, groups []engine.Group, s engine
 	return engine.Report{Stepped: true, Tokens: 1}, ctx.Err()
 }
 
-// fakeQuestions rewards the text "yes", and fails on "skip" and "fail".
-type fakeQuestions struct{ Sampler }
+// yesTask has questions whose answer is "yes", or anything that starts so.
+type yesTask struct{}
 
-func (fakeQuestions) Reward(_ context.Context, _ tasks.Question, c engine.Completion) (tasks.Grade, error) {
-	switch c.Text {
-	case "yes":
-		return tasks.Grade{Reward: 1}, nil
-	case "huge":
-		return tasks.Grade{Reward: 1e200}, nil
-	case "skip":
-		return tasks.Grade{}, tasks.ErrSkip
-	case "fail":
-		return tasks.Grade{}, context.DeadlineExceeded
-	}
-	return tasks.Grade{}, nil
+func (yesTask) Info() tasks.GeneratorInfo { return tasks.GeneratorInfo{Name: "yes"} }
+
+func (yesTask) Generate(_ int, seed uint64) tasks.Problem {
+	right := func(answer string) bool { return strings.HasPrefix(answer, "yes") }
+	return tasks.Problem{Text: fmt.Sprint("question ", seed), Answer: "yes", Check: right}
 }
 
 type fakeExchange struct {
@@ -160,19 +155,26 @@ type rig struct {
 }
 
 func newRig(t *testing.T, ruleName string, answers ...string) *rig {
-	set, err := tasks.Open(t.Context(), tasks.Config{Tasks: []string{"reverse"}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	r := &rig{t: t, set: set, policy: &fakePolicy{context: 512, answers: answers}, peers: &fakeExchange{}}
-	d := Encoder{r.policy, tasks.Compact}
-	chosen, _ := rule.Named(ruleName)
+	r := &rig{t: t, policy: &fakePolicy{context: 512, answers: answers}, peers: &fakeExchange{}}
 	r.Learner = &Learner{
-		Encoder: d, Questions: fakeQuestions{Sampler{Set: set, Sources: set.Sources(), Encoder: d}}, Rule: chosen,
-		Settings: Settings{Local: 1, Completions: 4, MaxTokens: 16, Temperature: 1, Rate: 1e-3, Steps: 1},
+		Encoder:  sample.Encoder{Policy: r.policy, Style: tasks.Compact},
+		Settings: Settings{Size: rule.Size{Local: 1, Completions: 4}, MaxTokens: 16, Temperature: 1, Rate: 1e-3, Steps: 1},
 	}
+	r.Rule, _ = rule.Named(ruleName)
+	r.ask(tasks.Config{Generators: []tasks.Generator{yesTask{}}})
 	r.Attach(r.peers)
 	return r
+}
+
+func (r *rig) ask(c tasks.Config) {
+	r.set = must(tasks.Open(r.t.Context(), c))
+	r.Questions = Questions{Set: r.set, Sources: r.set.Sources()}
+}
+
+var reverse = tasks.Config{Tasks: []string{"reverse"}}
+
+func whole(tokens []int32, logProbs []float32, advantage float64) sample.Sample {
+	return sample.Sample{Spans: []sample.Span{{Tokens: tokens, Trained: true, LogProbs: logProbs}}, Advantage: advantage}
 }
 
 // offer pools a foreign group, in which texts that begin with "yes" are right.

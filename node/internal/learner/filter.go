@@ -1,5 +1,7 @@
 package learner
 
+import "starling/node/internal/sample"
+
 // Scoring again proves a completion's answer right, but says nothing about the
 // rest of its text. These tests narrow what can be hidden there. They need
 // a tokenizer and a policy, which the exchange lacks.
@@ -39,4 +41,15 @@ func unlikely(logProbs []float32) bool {
 		}
 	}
 	return false
+}
+
+// written keeps, of the log-probabilities of all a sample's tokens, those that are in the loss.
+func written(s sample.Sample, logProbs []float32) (kept []float32) {
+	for _, span := range s.Spans {
+		if span.Trained {
+			kept = append(kept, logProbs[:len(span.Tokens)]...)
+		}
+		logProbs = logProbs[len(span.Tokens):]
+	}
+	return kept
 }

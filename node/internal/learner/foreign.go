@@ -8,119 +8,130 @@ import (
 	"starling/engine"
 	"starling/node/internal/group"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
+	"starling/rollouts/tasks"
 )
+
+func (l *Learner) newRound() *rule.Round {
+	return &rule.Round{Rule: l.Rule, Size: l.Size, State: l.State.State, Pupil: pupil{l}}
+}
+
+// stateDemand tells the exchange what to fetch until the next round ends.
+func (l *Learner) stateDemand() {
+	if l.exchange != nil {
+		l.exchange.SetDemand(group.Demand{Groups: l.External, Wants: l.newRound().Wants})
+	}
+}
 
 // takeForeign takes groups from the pool, without waiting, and adds to the batch those
 // that have something to teach this policy.
-func (col collector) takeForeign(ctx context.Context) (err error) {
-	if col.exchange == nil || col.External == 0 {
+func (l *Learner) takeForeign(ctx context.Context, b *Batch) error {
+	if l.exchange == nil || l.External == 0 {
 		return nil
 	}
-	random := Stream(col.Seed, "pool", col.batch.Round)
-	var weighed []Encoded
-	col.batch.seen = col.exchange.Take(col.External, random)
-	for _, g := range col.batch.seen {
-		if !g.Trusted && !col.Questions.Asks(g.Question.Source) {
-			col.exchange.Count(group.NotOwnTask)
-			continue
+	random := Stream(l.Seed, "pool", b.Round)
+	if err := b.plan.Admit(l.exchange.Take(l.External, random), random); err != nil {
+		return err
+	}
+	for _, cause := range b.plan.Refused {
+		l.exchange.Count(cause)
+	}
+	var contrasts []sample.Encoded
+	for _, e := range b.plan.Foreign {
+		if encoded := l.encode(e); e.Copies > 0 {
+			b.Foreign = append(b.Foreign, encoded)
+		} else if !idle(encoded) {
+			contrasts = append(contrasts, encoded)
 		}
-		if rule.Replays(col.Rule) {
-			if s, solved := col.solutionOf(g, random); solved {
-				if refused := col.learnSolution(g, s, random); refused != "" {
-					col.exchange.Count(refused)
-				}
-				continue
-			}
-		}
-		thinned := rule.Thin(g, col.Completions, random)
-		advantages, err := col.weigh(thinned)
-		if err != nil {
+	}
+	if !l.Unfiltered && len(contrasts) > 0 {
+		if err := l.dropUnlikely(ctx, contrasts); err != nil {
 			return err
 		}
-		if encoded := col.encode(thinned, advantages); !encoded.idle() {
-			weighed = append(weighed, encoded)
-		}
 	}
-	if !col.Unfiltered && len(weighed) > 0 {
-		err = col.dropUnlikely(ctx, weighed)
-	}
-	col.batch.Foreign = append(col.batch.Foreign, slices.DeleteFunc(weighed, Encoded.idle)...)
-	return err
+	b.Foreign = append(b.Foreign, slices.DeleteFunc(contrasts, idle)...)
+	return nil
 }
 
-// encode puts a foreign group into this policy's tokens. Of a stranger's group, only
-// the solutions count, and in their canonical form.
-func (col collector) encode(g *group.Group, advantages []float64) Encoded {
-	prompt, refused := col.foreignPrompt(g)
+// encode puts an example into this policy's tokens, without what the policy could not have written.
+func (l *Learner) encode(e rule.Example) sample.Encoded {
+	prompt, refused := l.promptOf(e.Question)
+	encoded := sample.Encoded{Group: e.Group, Prompt: prompt}
 	if refused != "" {
-		col.exchange.Count(refused)
-		return Encoded{}
+		l.count(refused)
+		return encoded
 	}
-	encoded := Encoded{Group: g, Prompt: prompt.Tokens}
-	for i, c := range g.Completions {
-		if !g.Trusted {
-			if advantages[i] <= 0 || !c.Ended {
-				continue
-			}
-			var ok bool
-			if c.Text, ok = col.canonical(g, c.Text); !ok {
-				col.exchange.Count(group.NoCanonicalForm)
-				continue
-			}
-		}
-		if s, fits := col.sampleOf(prompt, c.Text, c.Ended, advantages[i]); !fits {
-			col.exchange.Count(group.CompletionOverlong)
-		} else if s.Size() > 0 {
-			encoded.Samples = append(encoded.Samples, s)
+	for _, target := range e.Targets {
+		if s, fits := l.sampleOf(e.Question, prompt, target.Text, target.Ended); !fits {
+			l.count(group.CompletionOverlong)
+		} else if s.Advantage = target.Advantage; s.Size() > 0 {
+			encoded.Samples = append(encoded.Samples, slices.Repeat([]sample.Sample{s}, max(e.Copies, 1))...)
 		}
 	}
 	return encoded
 }
 
-// canonical writes a stranger's solution in this node's words. A policy that works
-// in steps gets none, since a bare answer would teach it to skip them.
-func (col collector) canonical(g *group.Group, text string) (string, bool) {
-	text, ok := g.Question.Canonical(text, col.Style)
-	if g.Question.Interactive() { // its length is in its turns, not in their words
-		return text, ok && !col.Thinks(g.Question)
+func (l *Learner) count(cause group.Cause) {
+	if l.exchange != nil {
+		l.exchange.Count(cause)
 	}
-	return text, ok && !col.Thinks(g.Question) && !writesSteps(col.Record.Of(g.Question.Source).Length, text)
 }
 
-func (col collector) foreignPrompt(g *group.Group) (p Prompt, refused group.Cause) {
-	tokens, err := col.Prompt(g.Question)
+func (l *Learner) promptOf(q tasks.Question) ([]int32, group.Cause) {
+	tokens, err := l.Prompt(q)
 	if errors.Is(err, engine.ErrTooLong) {
-		return p, group.PromptTooLong
+		return nil, group.PromptTooLong
 	} else if err != nil {
-		return p, group.TemplateRefused
+		return nil, group.TemplateRefused
 	}
-	return Prompt{Question: g.Question, Tokens: tokens}, ""
+	return tokens, ""
 }
 
 // sampleOf encodes a text, and says whether it is within what this policy could have written.
-func (l *Learner) sampleOf(p Prompt, text string, ended bool, advantage float64) (s Sample, fits bool) {
+func (l *Learner) sampleOf(q tasks.Question, prompt []int32, text string, ended bool) (s sample.Sample, fits bool) {
 	if overlongText(text, l.MaxTokens) {
 		return s, false
 	}
-	s = l.Answer(p.Question, text, ended, advantage)
-	return s, len(p.Tokens)+s.Size() <= l.Policy.Info().Context && !overlong(s.Len(), l.MaxTokens)
+	s = l.Answer(q, text, ended)
+	return s, len(prompt)+s.Size() <= l.Policy.Info().Context && !overlong(s.Len(), l.MaxTokens)
+}
+
+// A pupil is a learner as its rule sees it.
+type pupil struct{ *Learner }
+
+func (p pupil) Asks(source tasks.Source) bool { return p.Questions.Asks(source) }
+
+func (p pupil) Canonical(q tasks.Question, completion string) (string, bool) {
+	text, ok := q.Canonical(completion, p.Style)
+	return text, ok && !p.Thinks(q)
+}
+
+func (p pupil) Refuses(q tasks.Question, text string) group.Cause {
+	prompt, refused := p.promptOf(q)
+	if refused != "" {
+		return refused
+	}
+	if s, fits := p.sampleOf(q, prompt, text, true); !fits || s.Size() == 0 {
+		return group.CompletionOverlong
+	}
+	return ""
 }
 
 // dropUnlikely removes the samples that this policy finds wildly unlikely.
-func (col collector) dropUnlikely(ctx context.Context, foreign []Encoded) error {
-	logProbs, err := col.Policy.Score(ctx, weighted(foreign), 1)
+func (l *Learner) dropUnlikely(ctx context.Context, foreign []sample.Encoded) error {
+	logProbs, err := l.Policy.Score(ctx, weighted(foreign), 1)
 	if err != nil {
 		return err
 	}
 	for i, encoded := range foreign {
-		var kept []Sample
+		var kept []sample.Sample
 		scored := logProbs[i] // one for each sample that has an advantage
 		for _, s := range encoded.Samples {
 			if s.Advantage != 0 {
 				own := scored[0]
 				scored = scored[1:]
-				if unlikely(s.written(own)) {
-					col.exchange.Count(group.CompletionUnlikely)
+				if unlikely(written(s, own)) {
+					l.count(group.CompletionUnlikely)
 					continue
 				}
 			}

@@ -5,27 +5,27 @@ import (
 	"errors"
 
 	"starling/engine"
+	"starling/node/internal/sample"
+	"starling/rollouts/tasks"
 )
 
 // Imitate takes the next supervised step, on the known answers of this many
-// questions, and returns the mean loss of their tokens.
-func (l *Learner) Imitate(ctx context.Context, questions int, rate float64) (loss float64, err error) {
-	prompts, _, err := l.draw(questions, Stream(l.Seed, "imitation", l.Imitated))
+// questions, and returns the mean loss of their tokens. Target gives the text to imitate, or "".
+func (l *Learner) Imitate(ctx context.Context, questions int, rate float64, target func(tasks.Question, tasks.Style) string) (loss float64, err error) {
+	drawn, _, err := l.draw(questions, Stream(l.Seed, "imitation", l.Imitated))
 	if err != nil {
 		return 0, err
 	}
-	var answers []Encoded
-	for _, p := range prompts {
-		target := p.Target(l.Style)
-		if target == "" && l.Guessing {
-			target = p.Guess(l.Style)
+	var answers []sample.Encoded
+	for _, q := range drawn {
+		text := target(q, l.Style)
+		if text == "" {
+			continue
 		}
-		if target != "" {
-			s := l.Answer(p.Question, target, true, 1)
-			if s.Size() > 0 && len(p.Tokens)+s.Size() <= l.Policy.Info().Context {
-				s.Spans[0].Trained = true // any empty thought too: the policy must learn to reach its answer
-				answers = append(answers, Encoded{Prompt: p.Tokens, Samples: []Sample{s}})
-			}
+		prompt, _ := l.Prompt(q) // draw has checked it
+		if s := l.Answer(q, text, true); s.Size() > 0 && len(prompt)+s.Size() <= l.Policy.Info().Context {
+			s.Advantage, s.Spans[0].Trained = 1, true // any empty thought too: the policy must learn to reach its answer
+			answers = append(answers, sample.Encoded{Prompt: prompt, Samples: []sample.Sample{s}})
 		}
 	}
 	if len(answers) == 0 {

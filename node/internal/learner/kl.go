@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"starling/engine"
+	"starling/node/internal/sample"
 )
 
 // A Penalty keeps a policy near its starting model. The zero value is none.
@@ -22,14 +23,14 @@ const largestLogRatio = 20
 //
 // The estimate is GRPO's: r − log r − 1, where r is the token's probability under the starting model over that under
 // the policy. Its gradient is that of a weight of r − 1.
-func (l *Learner) penalty(ctx context.Context, own, taught []Encoded) (groups []engine.Group, kl float64, err error) {
+func (l *Learner) penalty(ctx context.Context, own, taught []sample.Encoded) (groups []engine.Group, kl float64, err error) {
 	if l.KL.Beta == 0 || len(own) == 0 {
 		return nil, 0, nil
 	}
 	for _, e := range own {
 		g := engine.Group{Prompt: e.Prompt}
 		for _, s := range e.Samples {
-			s.addTo(&g, 0)
+			addSample(&g, s, 0)
 		}
 		groups = append(groups, g)
 	}
@@ -38,7 +39,7 @@ func (l *Learner) penalty(ctx context.Context, own, taught []Encoded) (groups []
 		return nil, 0, err
 	}
 	var now [][][]float32 // needed only where the policy is not what drew a token
-	if slices.ContainsFunc(own, Encoded.offPolicy) {
+	if slices.ContainsFunc(own, offPolicy) {
 		if now, err = l.Policy.Score(ctx, groups, l.Temperature); err != nil {
 			return nil, 0, err
 		}

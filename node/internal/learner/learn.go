@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"starling/engine"
-	"starling/node/internal/group"
 	"starling/node/internal/rule"
 )
 
@@ -28,7 +27,11 @@ type Result struct {
 // round counts even if another fails, so that moved weights never pass for an earlier round's.
 func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 	start := time.Now()
-	taught := slices.DeleteFunc(slices.Concat(b.Own, b.Foreign, b.Replayed), Encoded.idle)
+	next, err := l.weigh(b)
+	if err != nil {
+		return Result{Batch: b}, err
+	}
+	taught := slices.DeleteFunc(slices.Concat(b.Own, b.Foreign, b.Replayed), idle)
 	penalty, kl, err := l.penalty(ctx, b.Own, taught)
 	if err != nil {
 		return Result{Batch: b}, err
@@ -49,18 +52,12 @@ func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 		return r, err
 	}
 
-	var groups []*group.Group
 	for _, own := range b.Own {
-		groups = append(groups, own.Group)
 		for _, s := range own.Samples {
 			l.Tokens += int64(len(own.Prompt) + s.Len())
 		}
 	}
-	l.Round, l.Record = b.Round, l.Record.With(groups)
-	l.Drafts = b.drafts
-	l.Scales = l.Scales.With(slices.Concat(groups, b.seen)...)
-	l.Memory = slices.DeleteFunc(b.memory, func(s Solution) bool { return l.Scales.Outdone(s.Source, s.Reward) })
-	l.Supply = collector{l, b}.nextSupply()
+	l.Round, l.State.State, l.Drafts = b.Round, next, b.Unfinished
 	l.stateDemand()
 	r.Tokens, r.UpdateTime, r.Time = l.Tokens, time.Since(start), time.Since(b.Started)
 	return r, err

@@ -1,44 +1,21 @@
 // Package learner holds a policy and all of its training state. A round has two halves:
 // Collect gathers scored groups, the node's own and its peers', and Learn steps the policy
-// on them. The daemon, the lockstep and the benchmark all drive these two.
+// on them. Package sample writes the groups, and package rule says what counts.
 //
 // A round's choices depend on the seed, the round's number and the pool alone, so a
 // resumed node repeats an uninterrupted one, and nodes in lockstep repeat themselves.
 package learner
 
 import (
-	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"time"
 
-	"starling/engine"
-	"starling/node/internal/curriculum"
 	"starling/node/internal/group"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
 )
-
-// Policy is what a learner needs of an [engine.Policy].
-type Policy interface {
-	Info() engine.Info
-	EncodePrompt(text string) []int32
-	ChatPrompt(messages []engine.Message, options map[string]any) (engine.ChatPrompt, error)
-	CanThink() bool
-	EncodeCompletion(text string) []int32
-	EndToken() int32
-	Generate(context.Context, []engine.Prompt, engine.Sampling) ([][]engine.Completion, error)
-	Converse(context.Context, []engine.Prompt, engine.Sampling, func(engine.Turn, func(engine.Reply))) (time.Duration, error)
-	ChatReplies(prompt, replies []engine.Message, options map[string]any) (engine.ChatPrompt, error)
-	ReadTurn(text string, tools json.RawMessage) []engine.Message
-	WriteTurn(turn []engine.Message) string
-	Score(ctx context.Context, groups []engine.Group, temperature float64) ([][][]float32, error)
-	Update(context.Context, []engine.Group, engine.Step) (engine.Report, error)
-	Save(w io.Writer, optimizer bool) error
-	Restore(io.Reader) error
-}
 
 // An Exchange trades groups with peers. None of its methods waits for the network.
 type Exchange interface {
@@ -51,22 +28,17 @@ type Exchange interface {
 
 // Settings are the numbers of a round, with every default filled in.
 type Settings struct {
-	Local, External int // groups
-	StandIns        int // further own groups when no foreign one comes, and fewer as more do
-	Informative     int // further own groups, each sampled until its rewards differ
-	Completions     int // in each group
-	MaxTokens       int
-	RewardWorkers   int // completions scored at once
-	Temperature     float64
-	Rate            float64
-	Schedule        Schedule
-	LoRAAlpha       float64
-	Steps           int
-	Seed            uint64
-	Unfiltered      bool // train on foreign completions however unlikely they are
-	Guessing        bool // supervised steps imitate a guess where no answer is known
-	CarryOver       bool // new questions keep the decode batch full, and what is unfinished goes on in the next round
-	IgnoreEnd       bool // every completion has MaxTokens, and none counts as cut off
+	rule.Size
+	MaxTokens     int
+	RewardWorkers int // completions scored at once
+	Temperature   float64
+	Rate          float64
+	Schedule      Schedule
+	LoRAAlpha     float64
+	Steps         int
+	Seed          uint64
+	Unfiltered    bool // train on foreign completions however unlikely they are
+	CarryOver     bool // new questions keep the decode batch full, and what is unfinished goes on in the next round
 }
 
 // State is all that a Learner carries from one round to the next, the policy aside. It goes
@@ -78,17 +50,14 @@ type State struct {
 	Tokens         int64 `json:"tokens"`   // of own prompts and completions
 	TrainedForeign int64 `json:"trained_foreign"`
 
-	Record  curriculum.Record `json:"record,omitempty"` // of own groups
-	Scales  rule.Scales       `json:"scales,omitempty"`
-	Memory  Memory            `json:"solutions,omitempty"`
-	Drafts  []Draft           `json:"drafts,omitempty"`
-	Supply  float64           `json:"supply,omitempty"` // peers' solutions in a round, on average
-	HeldOut HeldOut           `json:"heldout,omitzero"`
+	rule.State
+	Drafts  []sample.Request `json:"drafts,omitempty"` // own groups that are yet to be finished
+	HeldOut HeldOut          `json:"heldout,omitzero"`
 }
 
 // A Learner trains one policy. It is not safe for concurrent use.
 type Learner struct {
-	Encoder
+	sample.Encoder
 	Questions Questions
 	Rule      rule.Rule
 	Exam      Exam
@@ -114,7 +83,7 @@ func (l *Learner) Attach(x Exchange) {
 // Restore goes on from a saved state, and from the tensors that were saved with it.
 func (l *Learner) Restore(s State, tensors io.Reader) error {
 	l.State = s
-	l.Memory = l.recall(s.Memory)
+	l.Memory = l.newRound().Recall(l.Questions.Set.Rebuild)
 	l.Drafts = l.recallDrafts(s.Drafts)
 	l.stateDemand()
 	return l.Policy.Restore(tensors)

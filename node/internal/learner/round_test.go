@@ -13,6 +13,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/group"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 )
@@ -76,31 +77,35 @@ func TestALoneNodeFillsTheRoundWithItsOwnGroups(t *testing.T) {
 }
 
 func TestALargeGroupKeepsItsSolutionAndIsThenWeighed(t *testing.T) {
-	r := newRig(t, "solved")
+	r := newRig(t, "positive")
 	r.Local, r.External = 0, 1
 	r.offer(append(slices.Repeat([]string{"not"}, 63), "yes")...)
 	r.round()
 	group := r.policy.updates[0][0]
 	wantEqual(t, "completions", len(group.Completions), 1)
-	wantWeight(t, group.Weights[0], rule.SolvedWeight*4.0/16)
+	wantWeight(t, group.Weights[0], rule.Advantages([]float64{1, 0, 0, 0})[0]/16)
 }
 
 func TestNothingToTrainOnTakesNoStep(t *testing.T) {
-	for _, answers := range [][]string{{"no", "no"}, {"yes", "yes"}, {"yes"}, {"skip", "fail"}, {"huge", "no"}} {
-		r := newRig(t, "sapo", answers...)
-		r.round()
-		if _, err := json.Marshal(r.State); err != nil || len(r.policy.updates) > 0 || r.Round != 1 {
-			t.Errorf("%v: %d steps, round %d, %v", answers, len(r.policy.updates), r.Round, err)
-		}
+	for _, answers := range [][]string{{"0", "0"}, {"1", "1"}, {"1"}, {"skip", "fail"}, {"1e200", "0"}} {
+		paidRig(t, 4, func(r *rig) {
+			r.policy.answers = answers
+			r.round()
+			if _, err := json.Marshal(r.State); err != nil || len(r.policy.updates) > 0 {
+				r.t.Errorf("%v: %d steps, %v", answers, len(r.policy.updates), err)
+			}
+		})
 	}
 }
 
 func TestAFailedRewardIsNotAZero(t *testing.T) {
-	r := newRig(t, "sapo", "yes", "skip", "fail", "yes")
-	result := r.round()
-	if !slices.Equal(result.Own[0].Rewards(), []float64{1, 1}) || len(r.policy.updates) > 0 || len(r.peers.published[0]) != 2 || result.RewardError == nil {
-		t.Errorf("%d steps, published %v, result %+v", len(r.policy.updates), r.peers.published, result)
-	}
+	paidRig(t, 4, func(r *rig) {
+		r.policy.answers = []string{"1", "skip", "fail", "1"}
+		result := r.round()
+		if !slices.Equal(result.Own[0].Rewards(), []float64{1, 1}) || len(r.policy.updates) > 0 || len(r.peers.published[0]) != 2 || result.RewardError == nil {
+			r.t.Errorf("%d steps, published %v, result %+v", len(r.policy.updates), r.peers.published, result)
+		}
+	})
 }
 
 func TestLaterStepsAreClippedAtTheSamplingTemperature(t *testing.T) {
@@ -150,8 +155,9 @@ func TestAPromptPastTheContextIsRefusedAndNeverCut(t *testing.T) {
 
 func TestAQuestionThatTheTemplateRefusesIsPassedOver(t *testing.T) {
 	r := newRig(t, "sapo", "yes", "no")
-	r.Local, r.Questions = 200, fakeQuestions{Sampler{Set: r.set, Sources: r.set.Sources(), Encoder: Encoder{r.policy, tasks.Chat}}}
-	if result := r.round(); len(result.Own) != 200 || !errors.Is(result.Unfit, ErrUnfit) {
+	r.ask(reverse)
+	r.Local, r.Style = 200, tasks.Chat
+	if result := r.round(); len(result.Own) != 200 || !errors.Is(result.Unfit, sample.ErrUnfit) {
 		t.Errorf("%d groups, and %v", len(result.Own), result.Unfit)
 	}
 }
@@ -176,8 +182,8 @@ func TestARoundWhoseLaterStepFailsStillCounts(t *testing.T) {
 }
 
 func TestAnUntrainedSpanIsContextButNotLoss(t *testing.T) {
-	hinted := Sample{Spans: []Span{{Tokens: []int32{1, 2}}, {Tokens: []int32{3}, Trained: true}}, Advantage: 4}
-	got := weighted([]Encoded{{Samples: []Sample{hinted, whole([]int32{5}, nil, 0)}}})[0]
+	hinted := sample.Sample{Spans: []sample.Span{{Tokens: []int32{1, 2}}, {Tokens: []int32{3}, Trained: true}}, Advantage: 4}
+	got := weighted([]sample.Encoded{{Samples: []sample.Sample{hinted, whole([]int32{5}, nil, 0)}}})[0]
 	wantEqual(t, "tokens", got.Completions, [][]int32{{1, 2, 3}})
 	wantEqual(t, "weights", got.Weights, [][]float32{{0, 0, 2}})
 }
@@ -186,7 +192,7 @@ func TestTheDemandFollowsTheRoundsAndOldOnesNeverChange(t *testing.T) {
 	r := newRig(t, "solved", "yes", "yes")
 	r.External = 1
 	r.Attach(r.peers)
-	before, mastered := r.peers.demand, group.Summary{Source: "reverse/1/1", Size: 8, Right: 8}
+	before, mastered := r.peers.demand, group.Summary{Source: "go_yes/1/1", Size: 8, Right: 8}
 	r.round()
 	if !before.Wants(mastered) || r.peers.demand.Wants(mastered) {
 		t.Error("a flawless group should be wanted until the node solves such questions itself")
@@ -199,7 +205,7 @@ func TestAnInterruptedEvaluationOfSupervisedStepsIsStillOwed(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, _ = r.Evaluate(t.Context())
-	_, _ = r.Imitate(t.Context(), 1, 0.01)
+	_, _ = r.Imitate(t.Context(), 1, 0.01, tasks.Question.Target)
 	if _, err := r.Evaluate(cancelled); err == nil || !r.HeldOut.Owed() {
 		t.Fatalf("%v, and %+v", err, r.HeldOut)
 	}
@@ -228,7 +234,8 @@ func TestARoundDependsOnTheSeedAndItsNumberAlone(t *testing.T) {
 
 func TestImitationTeachesTheAnswerAndTheEnd(t *testing.T) {
 	r := newRig(t, "sapo")
-	if _, err := r.Imitate(t.Context(), 2, 0.01); err != nil {
+	r.ask(reverse)
+	if _, err := r.Imitate(t.Context(), 2, 0.01, tasks.Question.Target); err != nil {
 		t.Fatal(err)
 	}
 	for _, group := range r.policy.updates[0] {
@@ -242,6 +249,7 @@ func TestImitationTeachesTheAnswerAndTheEnd(t *testing.T) {
 
 func TestAnExamCountsStrictAndLenientAnswers(t *testing.T) {
 	r := newRig(t, "sapo")
+	r.ask(reverse)
 	exam := Exam{Questions: r.set.HeldOut(tasks.Validation, 1), Samples: 4}
 	answer := exam.Questions[0].Answer
 	r.policy.answers = []string{answer, answer + "…", "zz", ""}

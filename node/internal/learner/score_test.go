@@ -31,6 +31,8 @@ func (faceValue) Reward(_ context.Context, a tasks.Attempt) (tasks.Grade, error)
 	switch {
 	case a.Extracted == "broken":
 		return tasks.Grade{}, tasks.ErrRewardBroken
+	case a.Extracted == "fail":
+		return tasks.Grade{}, context.DeadlineExceeded
 	case err != nil:
 		return tasks.Grade{}, tasks.ErrSkip
 	}
@@ -41,15 +43,9 @@ func (faceValue) Reward(_ context.Context, a tasks.Attempt) (tasks.Grade, error)
 func paidRig(t *testing.T, workers int, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "sapo")
-		set, err := tasks.Open(t.Context(), tasks.Config{
-			Generators: []tasks.Generator{numbers{}}, Rewarder: faceValue{}, RewardWorkers: workers,
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-		r.Policy = steady{r.policy}
-		r.Questions, r.RewardWorkers = Sampler{Set: set, Sources: set.Sources(), Encoder: r.Encoder}, workers
-		r.Exam = Exam{Questions: set.HeldOut(tasks.Validation, 4), Samples: 4, MaxTokens: 8, Workers: workers}
+		r.ask(tasks.Config{Generators: []tasks.Generator{numbers{}}, Rewarder: faceValue{}, RewardWorkers: workers})
+		r.Policy, r.RewardWorkers = steady{r.policy}, workers
+		r.Exam = Exam{Questions: r.set.HeldOut(tasks.Validation, 4), Samples: 4, MaxTokens: 8, Workers: workers}
 		test(r)
 	})
 }
@@ -180,7 +176,7 @@ func TestOthersAnswersAreFittedToThePromptsThought(t *testing.T) {
 		r.Style, r.policy.thinking = tasks.Chat, c.prompt
 		q, _ := r.set.Draw(r.set.Sources()[0], 0)
 		got := ""
-		for _, span := range r.Answer(q, c.text, false, 1).Spans {
+		for _, span := range r.Answer(q, c.text, false).Spans {
 			if text := string(span.Tokens); span.Trained {
 				got += text
 			} else {
@@ -196,23 +192,11 @@ func TestOthersAnswersAreFittedToThePromptsThought(t *testing.T) {
 func TestAKnownAnswerIsNeverTrainedInsideAnOpenThought(t *testing.T) {
 	r := newRig(t, "sapo")
 	r.Style, r.policy.thinking = tasks.Chat, &engine.ChatPrompt{Thinks: true, OpenThought: "<think>\n"}
-	if _, err := r.Imitate(t.Context(), 1, 1e-3); err != nil {
+	if _, err := r.Imitate(t.Context(), 1, 1e-3, tasks.Question.Target); err != nil {
 		t.Fatal(err)
 	}
 	g := r.policy.updates[0][0]
 	if target := string(g.Completions[0]); !strings.HasPrefix(target, "\n</think>\n\n") || g.Weights[0][0] <= 0 {
 		t.Errorf("trained on %q with weights %v", target, g.Weights[0])
 	}
-}
-
-// On a scale that tops out at 0, a cut-off can tie with the best reward.
-func TestACutOffIsNeverASolution(t *testing.T) {
-	paidRig(t, 4, func(r *rig) {
-		r.policy.answers = []string{"-1", "0"}
-		r.round()
-		r.policy.answers = []string{"0", "9…"}
-		if got := r.Scales.Solutions(r.round().Own[0].Group); len(got) != 1 {
-			t.Errorf("the solutions are %v", got)
-		}
-	})
 }

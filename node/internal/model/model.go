@@ -14,6 +14,7 @@ import (
 	"starling/node/internal/frame"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
+	"starling/node/internal/sample"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 	"starling/rollouts/tasks"
@@ -43,7 +44,7 @@ var quiet = slog.New(slog.DiscardHandler)
 // A Model answers questions and cannot be trained.
 type Model struct {
 	policy   *engine.Policy
-	encoder  learner.Encoder
+	encoder  sample.Encoder
 	defaults settings.Config
 	origin   setup.Origin
 	past     settings.Config // empty for a starting model

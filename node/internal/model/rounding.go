@@ -10,6 +10,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/frame"
 	"starling/node/internal/learner"
+	"starling/node/internal/sample"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
@@ -98,7 +99,7 @@ func (m *Model) shareRight(
 			right++
 		}
 	}
-	outcomes, err := episodes.Run(ctx, learner.Encoder{Policy: policy, Style: m.encoder.Style})
+	outcomes, err := episodes.Run(ctx, sample.Encoder{Policy: policy, Style: m.encoder.Style})
 	for _, o := range outcomes {
 		right += o.Correct
 	}

@@ -2,7 +2,10 @@ package rule
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
+
+	"starling/node/internal/group"
 )
 
 // The clipping range of the ratio between a token's present and first probability.
@@ -74,4 +77,23 @@ func Clip(advantage float64, first, now float32) float64 {
 		return 0
 	}
 	return advantage * ratio
+}
+
+// thin returns a group with at most limit of g's completions, in their order. One with the best
+// reward is always among them, so that a rare solution survives. The others are picked uniformly.
+func thin(g *group.Group, limit int, random *rand.Rand) *group.Group {
+	if len(g.Completions) <= limit {
+		return g
+	}
+	rewards, order := g.Rewards(), random.Perm(len(g.Completions))
+	best := slices.Max(rewards)
+	if first := slices.IndexFunc(order, func(i int) bool { return rewards[i] == best }); first >= limit {
+		order[0] = order[first]
+	}
+	thinned := *g
+	thinned.Completions = nil
+	for _, i := range slices.Sorted(slices.Values(order[:limit])) {
+		thinned.Completions = append(thinned.Completions, g.Completions[i])
+	}
+	return &thinned
 }

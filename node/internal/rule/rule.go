@@ -1,118 +1,85 @@
-// Package rule decides how much each completion of a round counts. It is pure:
-// rewards and a seeded random source go in, advantages come out.
+// Package rule decides what a round learns from. It is pure: parameters, a state, scored groups and a
+// seeded random source go in; examples, what to ask of peers and the next state come out.
+//
+// A node's own groups teach by contrast. A solution is imitated, and remembered for later rounds, only if
+// its check covers all of it: an expression, a path, a class. A last line that matches does not prove the
+// steps before it and may be luck, so reasoning is imitated only once, and only from a trusted author.
 package rule
 
 import (
 	"maps"
-	"math/rand/v2"
 	"slices"
 
 	"starling/node/internal/group"
 )
 
+// Parameters are all that sets one named rule apart from another.
+type Parameters struct {
+	// Imitation is the advantage of a solution that is imitated, where those of a contrast are
+	// about 1. With 0 none is imitated, and a peer's group is weighed as one's own.
+	Imitation float64
+	// Uses is how many rounds may imitate one solution. It is high because a node that seldom succeeds
+	// needs full batches. With 1 nothing is remembered, and the node's own groups all teach by contrast.
+	Uses int
+	// Easy is the ease above which a solution is not worth fetching or remembering.
+	Easy float64
+	// Brevity is the share of the usual length under which an answer counts as having skipped its steps.
+	Brevity float64
+	// PeerMistakes scales the negative advantages in a peer's group. A peer's mistake is
+	// often text that this policy would never write, and pushing it lower only adds noise.
+	PeerMistakes float64
+}
+
 // Default names the rule of a node that chooses none.
 const Default = "replay"
 
-var rules = map[string]Rule{
-	"sapo":     sapo{},
-	"positive": positive{},
-	"solved":   solved{},
-	"replay":   replay{},
+var named = map[string]Parameters{
+	"replay":   {Imitation: 2, Uses: 64, Easy: 0.1, Brevity: 0.25},
+	"solved":   {Imitation: 2, Uses: 1, Easy: 0.4, Brevity: 0.25},
+	"positive": {},
+	"sapo":     {PeerMistakes: 1}, // the paper's
+}
+
+// A Rule is a set of parameters, or an embedder's own way to weigh a group.
+type Rule struct {
+	Parameters
+	weigh func(*group.Group) []float64
 }
 
 // Named returns the rule of that name.
 func Named(name string) (Rule, bool) {
-	r, ok := rules[name]
-	return r, ok
+	p, ok := named[name]
+	return Rule{Parameters: p}, ok
 }
 
 // Names lists the rules in alphabetical order.
-func Names() []string { return slices.Sorted(maps.Keys(rules)) }
+func Names() []string { return slices.Sorted(maps.Keys(named)) }
 
-// A Rule says how foreign groups count beside a node's own. Usual is the node's own
-// mean reward on such questions, or 0 if it has tried none.
-type Rule interface {
-	// Wants reports whether an announced group is worth fetching.
-	Wants(s group.Summary, usual float64) bool
-	// Weigh returns the advantage of each of the group's completions.
-	Weigh(g *group.Group, usual float64) []float64
+// Custom returns a rule that gives every group's completions the advantages that weigh returns.
+func Custom(weigh func(*group.Group) []float64) Rule { return Rule{Parameters{PeerMistakes: 1}, weigh} }
+
+func (p Parameters) imitates() bool { return p.Imitation > 0 }
+func (p Parameters) replays() bool  { return p.Uses > 1 }
+
+// ease says how little a node has to learn from a solution, given how many of a group's completions found
+// one, and the node's usual reward on such questions. It is 0 for a question that was solved only once in
+// eight tries, or on a task that the node never solves. It nears 1 where the node too would always succeed.
+func ease(right, size int, usual float64) float64 {
+	if right <= max(size/8, 1) {
+		return 0
+	}
+	return usual * float64(right) / float64(size)
 }
 
-// sapo is the paper's rule: a foreign group counts as one's own.
-type sapo struct{}
-
-func (sapo) Wants(s group.Summary, _ float64) bool     { return s.Varied }
-func (sapo) Weigh(g *group.Group, _ float64) []float64 { return Advantages(g.Rewards()) }
-
-// positive learns from peers' successes alone. A peer's mistake is often text
-// that this policy would never write, and pushing it lower only adds noise.
-type positive struct{ sapo }
-
-func (positive) Weigh(g *group.Group, _ float64) []float64 {
-	advantages := Advantages(g.Rewards())
-	if g.Foreign {
-		for i, advantage := range advantages {
-			advantages[i] = max(advantage, 0)
-		}
-	}
-	return advantages
+// State is what a rule carries from one round to the next. It goes into checkpoints, so
+// fields may be added but not renamed. What it holds is never changed, only replaced.
+type State struct {
+	Record Record  `json:"record,omitempty"` // of own groups
+	Memory Memory  `json:"solutions,omitempty"`
+	Supply float64 `json:"supply,omitempty"` // peers' solutions in a round, on average
 }
 
-// solved treats each question that a peer solved as one worked example, however
-// many of the peer's tries succeeded. A rare solution thus weighs as much as a
-// common one, and a master's flawless group, which has no advantage, still teaches.
-type solved struct{}
-
-// SolvedWeight is the mean advantage of a solved group's completions. One's own
-// groups have a mean absolute advantage of at most 1.
-const SolvedWeight = 2
-
-// easy reports whether a node would solve a question too, going by how many of a group's
-// completions were right and by its own success on that task. Its few places go to what it cannot.
-func easy(right, size int, usual float64) bool { return usual*float64(right) > 0.4*float64(size) }
-
-func (solved) Wants(s group.Summary, usual float64) bool {
-	return s.Useful() && !easy(s.Right, s.Size, usual)
-}
-
-func (solved) Weigh(g *group.Group, usual float64) []float64 {
-	rewards := g.Rewards()
-	if !g.Foreign || len(rewards) == 0 {
-		return Advantages(rewards)
-	}
-	best := slices.Max(rewards)
-	if best <= usual || nearlyEqual(best, usual) {
-		// The peer's best is no model for this node, though it may beat the peer's worst.
-		return positive{}.Weigh(g, usual)
-	}
-	var solutions []int
-	for i, reward := range rewards {
-		if nearlyEqual(reward, best) {
-			solutions = append(solutions, i)
-		}
-	}
-	advantages := make([]float64, len(rewards))
-	for _, i := range solutions {
-		advantages[i] = SolvedWeight * float64(len(rewards)) / float64(len(solutions))
-	}
-	return advantages
-}
-
-// Thin returns a group with at most limit of g's completions, in their order. One with the best
-// reward is always among them, so that a rare solution survives. The others are picked uniformly.
-func Thin(g *group.Group, limit int, random *rand.Rand) *group.Group {
-	if len(g.Completions) <= limit {
-		return g
-	}
-	rewards, order := g.Rewards(), random.Perm(len(g.Completions))
-	best := slices.Max(rewards)
-	if first := slices.IndexFunc(order, func(i int) bool { return rewards[i] == best }); first >= limit {
-		order[0] = order[first]
-	}
-	thinned := *g
-	thinned.Completions = nil
-	for _, i := range slices.Sorted(slices.Values(order[:limit])) {
-		thinned.Completions = append(thinned.Completions, g.Completions[i])
-	}
-	return &thinned
+// ForgetPeers drops peers' solutions from the memory, and stops counting on more.
+func (s *State) ForgetPeers() {
+	s.Memory, s.Supply = s.Memory.without(Solution.foreign), 0
 }

@@ -7,11 +7,9 @@ import (
 	"starling/node/internal/settings"
 )
 
-// ownRule fetches for an embedder's rule whatever any rule could use.
-type ownRule struct{ settings.LearningRule }
-
-func (ownRule) Wants(s group.Summary, _ float64) bool { return s.Useful() }
-
-func (r ownRule) Weigh(g *group.Group, _ float64) []float64 {
-	return r.Advantages(settings.ScoredGroup{Question: g.Question, Completions: slices.Clone(g.Completions), Foreign: g.Foreign})
+// weighing shows groups to an embedder's rule.
+func weighing(r settings.LearningRule) func(*group.Group) []float64 {
+	return func(g *group.Group) []float64 {
+		return r.Advantages(settings.ScoredGroup{Question: g.Question, Completions: slices.Clone(g.Completions), Foreign: g.Foreign})
+	}
 }

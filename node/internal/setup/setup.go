@@ -16,6 +16,7 @@ import (
 	"starling/node/internal/exchange"
 	"starling/node/internal/learner"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
 	"starling/node/internal/settings"
 	"starling/node/internal/share"
 	"starling/rollouts/tasks"
@@ -181,21 +182,21 @@ func (r *Run) workload(s settings.Config) (engine.Workload, error) {
 
 func (r *Run) newLearner(node identity.ID) *learner.Learner {
 	s, encoder := r.Spec, Encoder(r.Policy, r.Spec.Model.Name)
-	sampler := learner.Sampler{Set: r.Set, Sources: r.Set.Sources(), Encoder: encoder}
+	questions := learner.Questions{Set: r.Set, Sources: r.Set.Sources()}
 	if !s.NoCurriculum {
-		sampler = sampler.WithCurriculum(s.MaxTokens)
+		questions = questions.WithCurriculum(s.MaxTokens)
 	}
 	l := &learner.Learner{
-		Encoder: encoder, Questions: sampler, Exam: r.exam(),
+		Encoder: encoder, Questions: questions, Exam: r.exam(),
 		Settings: learner.Settings{
-			Completions: s.Completions, MaxTokens: s.MaxTokens,
+			Size: rule.Size{Completions: s.Completions}, MaxTokens: s.MaxTokens,
 			Temperature: s.Temperature, Rate: *s.Rate, Steps: s.StepsPerRound, Seed: *s.Seed, RewardWorkers: r.Set.RewardWorkers(),
 		},
 	}
 	l.CarryOver = s.CarryOver == "on"
 	l.Local, l.External, l.StandIns = s.Groups()
 	if l.Rule, _ = rule.Named(s.Rule); s.LearningRule != nil {
-		l.Rule = ownRule{s.LearningRule}
+		l.Rule = rule.Custom(weighing(s.LearningRule))
 	}
 	if s.Swarm != nil {
 		l.Seed, l.Unfiltered = learner.Stream(l.Seed, node.String(), 0).Uint64(), s.NoFilter
@@ -227,14 +228,14 @@ func (r *Run) exam() learner.Exam {
 }
 
 // Encoder says how to put questions to a model.
-func Encoder(policy *engine.Policy, model string) learner.Encoder {
+func Encoder(policy *engine.Policy, model string) sample.Encoder {
 	switch {
 	case policy.Info().Chat:
-		return learner.Encoder{Policy: policy, Style: tasks.Chat}
+		return sample.Encoder{Policy: policy, Style: tasks.Chat}
 	case settings.IsStarter(model):
-		return learner.Encoder{Policy: policy, Style: tasks.Compact}
+		return sample.Encoder{Policy: policy, Style: tasks.Compact}
 	}
-	return learner.Encoder{Policy: policy, Style: tasks.Plain}
+	return sample.Encoder{Policy: policy, Style: tasks.Plain}
 }
 
 // Exchange returns the part of an exchange's configuration that the settings decide.

@@ -18,6 +18,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
+	"starling/node/internal/sample"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
@@ -166,15 +167,15 @@ func (w WarmUp) make(ctx context.Context, threads int, log *slog.Logger) ([]byte
 }
 
 func (w WarmUp) run(ctx context.Context, policy *engine.Policy, set *tasks.Set) error {
-	sampler := learner.Sampler{Set: set, Encoder: learner.Encoder{Policy: policy, Style: tasks.Compact}}
+	l := learner.Learner{Encoder: sample.Encoder{Policy: policy, Style: tasks.Compact}, Questions: learner.Questions{Set: set}}
 	for _, source := range set.Sources() {
-		sampler.Sources = append(sampler.Sources, slices.Repeat([]tasks.Source{source}, w.Practice[source.Task])...)
+		l.Questions.Sources = append(l.Questions.Sources, slices.Repeat([]tasks.Source{source}, w.Practice[source.Task])...)
 	}
-	l := learner.Learner{Encoder: sampler.Encoder, Questions: sampler, Settings: learner.Settings{Guessing: true}}
+	answerOrGuess := func(q tasks.Question, style tasks.Style) string { return cmp.Or(q.Target(style), q.Guess(style)) }
 	for step := range w.Steps {
 		// The rate rises over the first tenth of the steps and falls over the last third.
 		done := (float64(step) + 0.5) / float64(w.Steps)
-		if _, err := l.Imitate(ctx, w.Questions, w.Rate*min(10*done, 1, 3*(1-done))); err != nil {
+		if _, err := l.Imitate(ctx, w.Questions, w.Rate*min(10*done, 1, 3*(1-done)), answerOrGuess); err != nil {
 			return err
 		}
 	}

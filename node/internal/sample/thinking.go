@@ -1,4 +1,4 @@
-package learner
+package sample
 
 import (
 	"strings"
@@ -26,18 +26,18 @@ func (e Encoder) thinking(q tasks.Question) engine.ChatPrompt {
 
 // Answer returns text that this policy did not write, such as a known answer or a peer's, as
 // a sample that follows the question's prompt. It has no spans if the policy cannot write it.
-func (e Encoder) Answer(q tasks.Question, text string, ended bool, advantage float64) Sample {
+func (e Encoder) Answer(q tasks.Question, text string, ended bool) Sample {
 	if q.Interactive() {
-		return e.episode(q, text, advantage)
+		return e.episode(q, text)
 	}
-	return e.turn(q, text, ended, advantage)
+	return e.turn(q, text, ended)
 }
 
 // turn is Answer for one turn.
 //
 // With thinking off, the text loses any thought. With thinking on, a text without one
 // follows an empty thought, which is not trained on: that would teach the policy not to think.
-func (e Encoder) turn(q tasks.Question, text string, ended bool, advantage float64) Sample {
+func (e Encoder) turn(q tasks.Question, text string, ended bool) Sample {
 	prompt, lead := e.thinking(q), ""
 	thought, opens := strings.CutPrefix(strings.TrimLeft(text, " \n"), thoughtStart)
 	end := strings.LastIndex(text, thoughtEnd)
@@ -62,17 +62,9 @@ func (e Encoder) turn(q tasks.Question, text string, ended bool, advantage float
 	if len(tokens) == 0 {
 		return Sample{}
 	}
-	s := whole(tokens, nil, advantage)
+	s := Sample{Spans: []Span{{Tokens: tokens, Trained: true}}}
 	if lead != "" {
 		s.Spans = append([]Span{{Tokens: e.Policy.EncodeCompletion(lead)}}, s.Spans...)
 	}
 	return s
-}
-
-// Size counts all of a sample's tokens, trained on or not.
-func (s Sample) Size() (n int) {
-	for _, span := range s.Spans {
-		n += len(span.Tokens)
-	}
-	return n
 }

@@ -1,4 +1,4 @@
-package curriculum
+package rule
 
 import (
 	"math"
@@ -20,7 +20,7 @@ var (
 )
 
 func (r Record) see(source tasks.Source, rewards []float64) {
-	for range 10 * memory {
+	for range 10 * recent {
 		r.Add(source, rewards)
 	}
 }
@@ -79,6 +79,8 @@ func TestASearchTaskIsDrawnHoweverSeldomItIsSolved(t *testing.T) {
 	r := Record{}
 	r.see(add1, wrong)
 	r.see(sort1, mixed)
-	r = r.With([]*group.Group{{Question: tasks.Question{Source: add1}, Completions: make([]rollouts.Completion, 4)}})
+	maze := question(t, "maze", 1)
+	maze.Source = add1
+	r = r.With([]*group.Group{{Question: maze, Completions: make([]rollouts.Completion, 4)}})
 	r.wantShares(t, map[tasks.Source]float64{add1: 0.53, sort1: 0.47})
 }

@@ -1,8 +1,4 @@
-// Package curriculum picks the source of a node's next question, by a bandit on
-// absolute advantage: a source is worth sampling for as long as the policy's
-// answers to one question earn unlike rewards. It is pure: a record and a seeded
-// random source go in, a choice comes out.
-package curriculum
+package rule
 
 import (
 	"cmp"
@@ -12,13 +8,16 @@ import (
 	"slices"
 
 	"starling/node/internal/group"
-	"starling/node/internal/rule"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/kind"
 )
 
+// The curriculum picks the source of a node's next question, by a bandit on absolute advantage:
+// a source is worth sampling for as long as the policy's answers to one question earn unlike rewards.
+
 const (
-	// memory is roughly how many of a source's latest groups its Standing reflects.
-	memory = 20
+	// recent is roughly how many of a source's latest groups its Standing reflects.
+	recent = 20
 	// floor is the weight of a source that teaches nothing, where the most is about 1.
 	// It lets a node notice that a task has come within reach, or is being forgotten.
 	floor = 0.03
@@ -37,7 +36,7 @@ type Standing struct {
 	Groups    int     `json:"groups"`
 	Reward    float64 `json:"reward"`
 	Advantage float64 `json:"advantage"`        // absolute
-	Length    float64 `json:"length,omitempty"` // of completions with a reward above zero, in bytes
+	Length    float64 `json:"length,omitempty"` // of its completions in bytes; in a search, only of the right ones
 	Searched  bool    `json:"searched,omitempty"`
 }
 
@@ -75,26 +74,26 @@ func (r Record) With(groups []*group.Group) Record {
 
 // Add takes note of one group's rewards.
 func (r Record) Add(source tasks.Source, rewards []float64) {
-	reward, _ := rule.Moments(rewards)
+	reward, _ := Moments(rewards)
 	var advantage float64
-	for _, a := range rule.Advantages(rewards) {
+	for _, a := range Advantages(rewards) {
 		advantage += math.Abs(a) / float64(len(rewards))
 	}
 	s := r.Of(source)
 	s.Groups++
-	s.Reward += (reward - s.Reward) / float64(min(s.Groups, memory))
-	s.Advantage += (advantage - s.Advantage) / float64(min(s.Groups+1, memory)) // the promise counts as a group
+	s.Reward += (reward - s.Reward) / float64(min(s.Groups, recent))
+	s.Advantage += (advantage - s.Advantage) / float64(min(s.Groups+1, recent)) // the promise counts as a group
 	r[source.String()] = s
 }
 
-// describe notes what kind of source a group is on, and how long its solutions are.
+// describe notes what kind of source a group is on, and how long the policy's answers to it are.
 func (r Record) describe(g *group.Group) {
 	s := r.Of(g.Question.Source)
-	s.Searched = g.Searched()
+	s.Searched = g.Question.Kind() == kind.Search
 	for _, c := range g.Completions {
-		if length := float64(len(c.Text)); c.Reward > 0 {
+		if length := float64(len(c.Text)); c.Reward > 0 || c.Ended && g.Question.Kind() == kind.Known {
 			s.Length = cmp.Or(s.Length, length)
-			s.Length += (length - s.Length) / memory
+			s.Length += (length - s.Length) / recent
 		}
 	}
 	r[g.Question.Source.String()] = s

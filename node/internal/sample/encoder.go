@@ -1,7 +1,6 @@
-package learner
+package sample
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -9,14 +8,11 @@ import (
 	"starling/rollouts/tasks"
 )
 
-// An Encoder puts questions and other people's completions into one policy's tokens.
+// An Encoder puts questions and other people's completions into one policy's tokens. It is that policy's [Model].
 type Encoder struct {
 	Policy Policy
 	Style  tasks.Style
 }
-
-// ErrUnfit is wrapped by errors about a question that this policy cannot be asked.
-var ErrUnfit = errors.New("the model cannot take a question")
 
 // Prompt returns the tokens that ask a question. A prompt that leaves no room for
 // an answer is refused whole, with [engine.ErrTooLong]: cutting it would break its markers.

@@ -1,4 +1,4 @@
-package learner
+package sample
 
 import (
 	"strings"
@@ -6,9 +6,6 @@ import (
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/transcript"
 )
-
-// isGame reports whether the question is a built-in one of several turns.
-func isGame(q tasks.Question) bool { return q.Interactive() && !q.RunsCommand() }
 
 // chatOptions returns the chat template's variables for a question, its tools among them.
 func chatOptions(q tasks.Question) map[string]any {
@@ -47,27 +44,16 @@ func (e Encoder) replies(q tasks.Question, turn transcript.Turn) ([]int32, error
 	return next.Tokens, err
 }
 
-// written keeps, of the log-probabilities of all a sample's tokens, those that are in the loss.
-func (s Sample) written(logProbs []float32) (kept []float32) {
-	for _, span := range s.Spans {
-		if span.Trained {
-			kept = append(kept, logProbs[:len(span.Tokens)]...)
-		}
-		logProbs = logProbs[len(span.Tokens):]
-	}
-	return kept
-}
-
 // episode is Answer for a transcript. Only the turns are trained on, and nothing follows the last.
-func (e Encoder) episode(q tasks.Question, completion string, advantage float64) Sample {
+func (e Encoder) episode(q tasks.Question, completion string) Sample {
 	transcript, err := transcript.Read(completion)
 	if err != nil || transcript.Opening != q.Opening() {
 		return Sample{}
 	}
-	s := Sample{Advantage: advantage}
+	var s Sample
 	for i, turn := range transcript.Turns {
 		written, _ := turn.Messages()
-		spans := e.turn(q, e.Policy.WriteTurn(written), len(turn.Replies) > 0, advantage).Spans
+		spans := e.turn(q, e.Policy.WriteTurn(written), len(turn.Replies) > 0).Spans
 		if len(spans) == 0 {
 			return Sample{}
 		}

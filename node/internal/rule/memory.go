@@ -1,29 +1,34 @@
-package learner
+package rule
 
 import (
 	"math/rand/v2"
 	"slices"
+
+	"starling/node/internal/group"
+	"starling/rollouts/tasks"
 )
 
-const (
-	// memorySize bounds the solutions kept. The oldest make way.
-	memorySize = 1024
-	// mostUses ends the replay of a node that finds nothing new. It is high because a node that
-	// seldom succeeds needs full batches: at 8, the starter did not learn the search tasks.
-	mostUses = 64
-)
+// memorySize bounds the solutions kept. The oldest make way.
+const memorySize = 1024
 
-// A Solution is a right completion that the learner imitates.
+// A Solution is a right completion that was checked whole.
 type Solution struct {
-	Ref    string  `json:"ref"`
-	Source string  `json:"source"`
-	Text   string  `json:"text"`
-	Reward float64 `json:"reward"`
-	Author string  `json:"author,omitempty"` // of a peer's
-	Uses   int     `json:"uses"`
-	Once   bool    `json:"once,omitempty"` // never replayed: it counts against its author's share, for mostUses rounds
+	Ref    string `json:"ref"`
+	Source string `json:"source"`
+	Text   string `json:"text"`
+	Author string `json:"author,omitempty"` // of a peer's
+	Uses   int    `json:"uses"`
+	Once   bool   `json:"once,omitempty"` // never replayed: it counts against its author's share, until its uses would be spent
 
-	example *Encoded // made again after a restart
+	question *tasks.Question // rebuilt after a restart
+}
+
+func newSolution(g *group.Group, text string) Solution {
+	s := Solution{Ref: g.Question.Ref, Source: g.Question.Source.String(), Text: text, Uses: 1, question: new(g.Question)}
+	if g.Foreign {
+		s.Author = g.Author.String()
+	}
+	return s
 }
 
 func (s Solution) foreign() bool { return s.Author != "" }
@@ -41,7 +46,7 @@ func (m Memory) without(unwanted func(Solution) bool) Memory {
 
 // rehearse picks up to n solutions at random, other than those that the fresh ones replace. It
 // returns them, and the memory once they and the fresh ones have been used.
-func (m Memory) rehearse(fresh Memory, n int, random *rand.Rand) (picked []Solution, next Memory) {
+func (m Memory) rehearse(fresh Memory, n, mostUses int, random *rand.Rand) (picked []Solution, next Memory) {
 	next = m.without(func(s Solution) bool { return fresh.has(s.Ref) })
 	for _, i := range random.Perm(len(next)) {
 		if next[i].Once {
@@ -55,10 +60,9 @@ func (m Memory) rehearse(fresh Memory, n int, random *rand.Rand) (picked []Solut
 	return picked, next[max(0, len(next)-memorySize):]
 }
 
-// crowds reports whether one more solution would give its text over a fifth of those on its
+// crowds reports whether one more solution would give its text too large a share of those on its
 // source. A stranger chooses its questions, and may choose only those that one answer solves.
 func (m Memory) crowds(added Solution) bool {
-	const few = 4
 	alike, all := 0, 0
 	for _, s := range m {
 		if s.Source == added.Source {
@@ -67,14 +71,11 @@ func (m Memory) crowds(added Solution) bool {
 			}
 		}
 	}
-	return alike >= max(few, all/5)
+	return alike >= max(fewAlike, all/mostAlike)
 }
 
-// outweighs reports whether an author has as much of the memory as the node itself. No stranger gets
-// more, a few aside: those let a node that finds nothing take its first steps.
-func (m Memory) outweighs(author string) bool {
-	const few = 16
-	lead := 0
+// lead returns how many more of the solutions are an author's than the node's own.
+func (m Memory) lead(author string) (lead int) {
 	for _, s := range m {
 		switch s.Author {
 		case author:
@@ -83,5 +84,5 @@ func (m Memory) outweighs(author string) bool {
 			lead--
 		}
 	}
-	return lead >= few
+	return lead
 }
