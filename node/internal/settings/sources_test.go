@@ -154,3 +154,12 @@ func TestATildeIsTheUsersFolder(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func FuzzFile(f *testing.F) {
+	f.Add("model = 'a'\nnode.lr = 1e-5\n[node]\njoin = ['a', ['b']]\nmax_memory = '7 GB'\ncheckpoint-every = '1m'")
+	f.Fuzz(func(t *testing.T, file string) {
+		if _, err := resolve(t, file, "node"); err != nil && !strings.Contains(err.Error(), "s.toml") {
+			t.Errorf("the error does not name the file: %v", err)
+		}
+	})
+}

@@ -115,3 +115,18 @@ func markdown(t Table) string {
 	}
 	return text
 }
+
+// Whatever a home's settings hold, what is read is written back the same.
+func FuzzStoredSettings(f *testing.F) {
+	f.Add(`{"model": "starter", "seed": "1", "lr": 0, "min_round_time": 1000000, "checkpoint_every": "1m", "join": ["a"], "lan": true}`)
+	f.Fuzz(func(t *testing.T, stored string) {
+		var c Config
+		if json.Unmarshal([]byte(stored), &c) != nil || c.checkValues() != nil {
+			return
+		}
+		written, err := json.Marshal(c)
+		if changes := Changes(c, run(t, string(written))); err != nil || changes != nil {
+			t.Errorf("%s was written as %s: %v, %v", stored, written, changes, err)
+		}
+	})
+}
