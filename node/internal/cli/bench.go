@@ -8,14 +8,13 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
 	"starling/node/internal/lab"
 	"starling/node/internal/settings"
 )
 
 func (a *app) benchCommand() *cobra.Command {
 	c := lab.Bench{Workload: engine.Workload{Prompts: 8, Completions: 8, PromptTokens: 96, CompletionTokens: 32}, Rounds: 2}
-	var model daemon.ModelConfig
+	var model settings.Model
 	lengths, carryOver := "fixed", "off"
 	cmd := &cobra.Command{
 		Use:   "bench",

@@ -19,8 +19,8 @@ import (
 
 // service is what node and seed share: a home, a place in a swarm, and an API.
 type service struct {
-	config daemon.Config
-	swarm  daemon.SwarmConfig
+	config settings.Config
+	swarm  settings.Swarm
 	api    serve.Config
 }
 
@@ -38,7 +38,7 @@ func addAPIFlags(flags *pflag.FlagSet, c *serve.Config) {
 }
 
 // runDaemon opens a node, serves its API, and runs it until it is done or signalled.
-func (a *app) runDaemon(cmd *cobra.Command, d *service, open func(context.Context, daemon.Config) (*daemon.Node, error)) (err error) {
+func (a *app) runDaemon(cmd *cobra.Command, d *service, open func(context.Context, settings.Config) (*daemon.Node, error)) (err error) {
 	outliveLog()
 	abortOnCrash()
 	c := d.config

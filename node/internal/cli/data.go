@@ -14,7 +14,6 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
@@ -70,7 +69,7 @@ func (c *dataCheck) run(ctx context.Context) (err error) {
 		return c.printRows(ctx, set)
 	}
 	if c.modelName != "" {
-		source := model.Source{Model: daemon.ModelConfig{Name: c.modelName, Device: "cpu", Progress: c.downloads()}, Log: c.log}
+		source := model.Source{Model: settings.Model{Name: c.modelName, Device: "cpu", Progress: c.downloads()}, Log: c.log}
 		if c.model, err = model.Open(ctx, source); err != nil {
 			return err
 		}

@@ -29,7 +29,7 @@ type evaluation struct {
 	*app
 	models, homes  []string
 	best           bool
-	compute        daemon.ModelConfig
+	compute        settings.Model
 	questionConfig tasks.Config
 	count, samples int
 	split          string

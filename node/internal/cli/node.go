@@ -35,7 +35,7 @@ and touches no network but to download its model.`,
 			if err := keepToGivenFlags(flags, &d.config); err != nil {
 				return err
 			}
-			return a.runDaemon(cmd, &d, func(ctx context.Context, c daemon.Config) (*daemon.Node, error) {
+			return a.runDaemon(cmd, &d, func(ctx context.Context, c settings.Config) (*daemon.Node, error) {
 				return openConfigured(ctx, flags, c)
 			})
 		},

@@ -15,7 +15,7 @@ import (
 )
 
 // keepToGivenFlags makes c override the home for the flags that were given, even as false or 0, and for no others.
-func keepToGivenFlags(flags *pflag.FlagSet, c *daemon.Config) error {
+func keepToGivenFlags(flags *pflag.FlagSet, c *settings.Config) error {
 	names := []string{"go-hooks"}
 	var given []string
 	flags.VisitAll(func(flag *pflag.Flag) {
@@ -39,7 +39,7 @@ const configuredFile = "configured"
 
 // openConfigured opens a node. A line that has gone from its configuration file is a setting
 // turned off, so the home must not go on with it. A start with no file changes nothing.
-func openConfigured(ctx context.Context, flags *pflag.FlagSet, c daemon.Config) (*daemon.Node, error) {
+func openConfigured(ctx context.Context, flags *pflag.FlagSet, c settings.Config) (*daemon.Node, error) {
 	path := filepath.Join(c.Home, configuredFile)
 	before, _ := os.ReadFile(path) // most homes have none
 	var configured, gone []string

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
 	"starling/node/internal/member"
 	"starling/node/internal/settings"
 	"starling/swarm"
@@ -29,7 +28,7 @@ func (a *app) swarmCommand() *cobra.Command {
 }
 
 func (a *app) swarmShowCommand() *cobra.Command {
-	var c daemon.SwarmConfig
+	var c settings.Swarm
 	cmd := &cobra.Command{
 		Use:   "show",
 		Short: "Show a swarm's purpose, size, models, questions and traffic",

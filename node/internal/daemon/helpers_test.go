@@ -16,10 +16,18 @@ import (
 
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 
 	"starling/engine"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
+)
+
+// The tests write settings as an embedder does.
+type (
+	ModelConfig    = settings.Model
+	TrainingConfig = settings.Training
+	SwarmConfig    = settings.Swarm
 )
 
 func TestMain(m *testing.M) {

@@ -137,7 +137,7 @@ func TestAnInterruptedJoinResumes(t *testing.T) {
 	}
 	noError(t, n.Close())
 	runNode(t, Config{Home: moved, Rejoin: true, Rounds: 1, Training: TrainingConfig{Completions: 3}})
-	if again := openNode(t, Config{Home: moved, Rejoin: true}); again.spec.Completions != 3 {
+	if again := openNode(t, Config{Home: moved, Rejoin: true}); again.config.Completions != 3 {
 		t.Error("a join that had succeeded was repeated")
 	}
 

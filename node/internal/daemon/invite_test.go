@@ -65,7 +65,7 @@ func TestInvitationIsAllThatAJoinerNeeds(t *testing.T) {
 
 	// The home remembers it all. What it fetched is shared unasked, and the user's own files are not.
 	again, stop := startNode(t, Config{Home: first.Home, Rejoin: true})
-	if !again.sharing.Rows() || !slices.Equal(again.spec.Data, a.spec.Data) {
+	if !again.sharing.Rows() || !slices.Equal(again.config.Data, a.config.Data) {
 		t.Errorf("after a restart it runs %v", again.Status().Settings)
 	}
 	stop()
@@ -74,13 +74,13 @@ func TestInvitationIsAllThatAJoinerNeeds(t *testing.T) {
 	moved, friend := filepath.Join(t.TempDir(), "moved"), []string{identity.Generate().ID().String()}
 	noError(t, os.Rename(first.Home, moved))
 	again = openNode(t, Config{Home: moved, Rejoin: true, Swarm: &SwarmConfig{Trust: friend}})
-	if noError(t, again.Close()); !again.sharing.Rows() || !strings.HasPrefix(again.spec.Data[0], moved) {
-		t.Errorf("after a move it reads %v", again.spec.Data)
+	if noError(t, again.Close()); !again.sharing.Rows() || !strings.HasPrefix(again.config.Data[0], moved) {
+		t.Errorf("after a move it reads %v", again.config.Data)
 	}
 	first.Home = moved
 	again = openNode(t, first)
-	if noError(t, again.Close()); !slices.Equal(again.spec.Trust, friend) {
-		t.Errorf("it trusts %v", again.spec.Trust)
+	if noError(t, again.Close()); !slices.Equal(again.config.Trust, friend) {
+		t.Errorf("it trusts %v", again.config.Trust)
 	}
 
 	own := openNode(t, Config{Home: first.Home, Rejoin: true, Questions: tasks.Config{Data: []string{writeSums(t)}}})

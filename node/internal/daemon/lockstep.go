@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 
 	"starling/engine"
 	"starling/node/internal/lab"
@@ -31,7 +32,7 @@ type Member struct {
 	// Control makes the node take nothing from peers. In place of each foreign
 	// group, it samples questions of its own until one has rewards that differ.
 	Control bool
-	// NoFilter and Trust are as in the [SwarmConfig] of an open swarm.
+	// NoFilter and Trust are as in the [settings.Swarm] of an open swarm.
 	NoFilter bool
 	Trust    []string
 }
@@ -51,7 +52,7 @@ type Turn struct {
 func OpenLockstep(ctx context.Context, members []Member, seed uint64) (*Lockstep, error) {
 	l := &Lockstep{}
 	for i, m := range members {
-		m.Config.Swarm = &SwarmConfig{Name: "lockstep", ShareData: true, RewardPeers: true, NoFilter: m.NoFilter, Trust: m.Trust}
+		m.Config.Swarm = &settings.Swarm{Name: "lockstep", ShareData: true, RewardPeers: true, NoFilter: m.NoFilter, Trust: m.Trust}
 		m.Config.Seed = &seed
 		experiment := lab.Experiment{WarmUpTasks: m.WarmUpTasks, WarmUpSteps: m.WarmUpSteps, Control: m.Control}
 		member, err := lab.OpenMember(ctx, m.Config, i, experiment, logOrDiscard(m.Config.Log))

@@ -24,6 +24,9 @@ import (
 	"starling/node/internal/share"
 )
 
+// Config describes a node.
+type Config = settings.Config
+
 // A Node trains one policy, alone or in a swarm. Call Run once, then Close. Its
 // other methods are safe to call at any time, from any goroutine.
 type Node struct {
@@ -31,7 +34,7 @@ type Node struct {
 	log         *slog.Logger
 	home        home.Dir // empty if the node keeps nothing
 	key         *identity.Key
-	spec        settings.Config
+	config      settings.Config
 	sharing     share.Policy
 	agreement   approval.Approval // to that sharing, for the next start to find
 	exchange    *exchange.Exchange
@@ -67,7 +70,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 			return err
 		}
 		if n.trainer, err = openTrainer(ctx, n, c, arrival != nil); err == nil {
-			n.spec, n.closers = n.trainer.Spec, append(n.closers, n.trainer.Close)
+			n.config, n.closers = n.trainer.Config, append(n.closers, n.trainer.Close)
 		}
 		return err
 	})
@@ -76,7 +79,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 // OpenSeed opens a node with no model, as a meeting point and relay. It uses only
 // the Config's Home, Swarm and Log, and its Questions for the invitation.
 func OpenSeed(ctx context.Context, c Config) (*Node, error) {
-	c.Swarm = cmp.Or(c.Swarm, &SwarmConfig{})
+	c.Swarm = cmp.Or(c.Swarm, &settings.Swarm{})
 	c, arrival, err := member.Accept(c, false)
 	if err != nil {
 		return nil, err
@@ -86,7 +89,7 @@ func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 		return nil, err
 	}
 	return open(ctx, c, arrival, func(n *Node) error {
-		n.spec = s
+		n.config = s
 		n.progress.enter(report.Seeding)
 		err := arrival.Prepare(ctx, n.host(), &c)
 		n.sharing, _ = member.Sharing(s, s, Config{}, c.Home) // a seed remembers no flags, so all are given
@@ -112,7 +115,7 @@ func open(ctx context.Context, c Config, arrival *member.Arrival, configure func
 		err = n.trainer.keeper.claim()
 	}
 	// An interrupted join is resumed. So is a failed one, unless it can never succeed or would stand in the way of the home's run.
-	if failed := arrival != nil && ctx.Err() == nil && (errors.Is(err, ErrConfig) || n.home.Used()); locked && (err == nil || failed) {
+	if failed := arrival != nil && ctx.Err() == nil && (errors.Is(err, settings.ErrInvalid) || n.home.Used()); locked && (err == nil || failed) {
 		member.End(n.home)
 	}
 	if err != nil {
@@ -128,7 +131,7 @@ func (n *Node) approve() {
 	if n.home.None() {
 		return
 	}
-	if err := errors.Join(approval.Approve(n.spec.Questions), n.agreement.Give()); err != nil {
+	if err := errors.Join(approval.Approve(n.config.Questions), n.agreement.Give()); err != nil {
 		n.log.Warn("the next start will need any --reward-command, --env or --share-data again", "error", err)
 	}
 }
@@ -153,7 +156,7 @@ func (n *Node) openHome(ctx context.Context) (err error) {
 
 // connect opens the exchange, which stores even a lone node's groups, and joins the swarm.
 func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error) {
-	c := setup.Exchange(n.spec, n.key)
+	c := setup.Exchange(n.config, n.key)
 	c.Health, c.Policy = &n.health, n.sharing
 	if !n.home.None() {
 		if c.Dir, err = n.home.Folder(home.GroupsFolder); err != nil {
@@ -171,10 +174,10 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 	if n.trainer != nil {
 		n.trainer.attach(n.exchange, n.network)
 	}
-	if n.spec.Swarm == nil {
+	if n.config.Swarm == nil {
 		return nil
 	}
-	m := &member.Membership{Host: n.host(), Run: n.spec, Sharing: n.sharing, Arrival: arrival, Tasks: c.Tasks, Exchange: n.exchange}
+	m := &member.Membership{Host: n.host(), Run: n.config, Sharing: n.sharing, Arrival: arrival, Tasks: c.Tasks, Exchange: n.exchange}
 	if n.trainer != nil {
 		m.MaxTokens = n.trainer.keeper.record.Settings.MaxTokens
 	} else if arrival != nil {
@@ -260,4 +263,11 @@ func logNews(monitor *health.Monitor, log *slog.Logger) {
 	for _, w := range monitor.News() {
 		log.Warn(w.Message, "code", w.Code)
 	}
+}
+
+func logOrDiscard(log *slog.Logger) *slog.Logger {
+	if log == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return log
 }

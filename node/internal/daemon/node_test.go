@@ -12,6 +12,7 @@ import (
 
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 
 	"starling/engine"
 	"starling/identity"
@@ -42,8 +43,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		config := loneStarter(t.TempDir(), 1)
 		c.change(&config)
 		_, err := Open(t.Context(), config)
-		if errorWith(t, err, want); c.usage && !errors.Is(err, ErrConfig) {
-			t.Errorf("%v is no ErrConfig", err)
+		if errorWith(t, err, want); c.usage && !errors.Is(err, settings.ErrInvalid) {
+			t.Errorf("%v is no settings.ErrInvalid", err)
 		}
 		if _, err := os.Stat(filepath.Join(config.Home, "home.json")); err == nil || Running(config.Home) {
 			t.Errorf("%s: the home was claimed all the same", want)

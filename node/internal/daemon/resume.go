@@ -121,7 +121,7 @@ func (t *trainer) logChanges(found contents, given Config) {
 	for _, c := range settings.Changes(past.InForce(), now.InForce()) {
 		t.log.Info("setting changed", "flag", c.Flag, "from", c.From, "to", c.To)
 	}
-	if s := t.Spec.Swarm; s != nil && given.Rejoin && past.Settings.Swarm != nil && past.Settings.Swarm.Name == s.Name {
+	if s := t.Config.Swarm; s != nil && given.Rejoin && past.Settings.Swarm != nil && past.Settings.Swarm.Name == s.Name {
 		t.log.Info("rejoining the swarm that the home remembers; --alone leaves it",
 			"swarm", s.Name, "private", s.Key != nil, "public", s.Public, "share_data", s.ShareData)
 	}

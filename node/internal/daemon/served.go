@@ -16,8 +16,8 @@ func (n *Node) Served() *model.Served {
 	if t == nil {
 		return nil
 	}
-	s := &model.Served{Name: t.Spec.Model.Name, Start: t.Start, Buffers: setup.ServerBuffers(t.Spec.MaxMemory, t.Policy.Info().Plan)}
-	s.Model = frame.Model{Policy: t.Policy, Style: t.Learner.Style, MaxTokens: t.Spec.MaxTokens, Temperature: t.Spec.Temperature}
+	s := &model.Served{Name: t.Config.Model.Name, Start: t.Start, Buffers: setup.ServerBuffers(t.Config.MaxMemory, t.Policy.Info().Plan)}
+	s.Model = frame.Model{Policy: t.Policy, Style: t.Learner.Style, MaxTokens: t.Config.MaxTokens, Temperature: t.Config.Temperature}
 	s.Frame, _ = frame.Choose(t.keeper.record.Frames, "", s.Style, logOrDiscard(nil)) // only a name can be wrong
 	if running := t.running.Load(); running != nil {
 		s.Until = *running

@@ -58,7 +58,7 @@ func visit(t *testing.T, n *Node) string {
 	noError(t, err)
 	blocks := make(chan []byte, 1000)
 	visitor, err := swarm.Join(swarm.Config{
-		Name: v.Name, SwarmKey: n.spec.Key, Join: v.Join(), Listen: onLoopback().Listen,
+		Name: v.Name, SwarmKey: n.config.Key, Join: v.Join(), Listen: onLoopback().Listen,
 		Check: func(_ context.Context, b swarm.Block) swarm.Verdict { blocks <- b.Data; return swarm.Ignore },
 	})
 	noError(t, err)

@@ -39,7 +39,7 @@ func (n *Node) Summary() report.Summary {
 	state := &n.progress.state
 	held := state.HeldOut
 	s := report.Summary{
-		ID: n.key.ID().String(), Model: n.spec.Model.Name, Rounds: state.Round,
+		ID: n.key.ID().String(), Model: n.config.Model.Name, Rounds: state.Round,
 		HeldOutBefore: accuracy(held.Before), HeldOutSupervised: accuracy(held.Supervised), HeldOutAfter: accuracy(held.Now),
 		GroupsReceived: state.Received + received, GroupsTrainedForeign: state.TrainedForeign,
 	}
@@ -62,7 +62,7 @@ func (n *Node) Status() report.Status {
 func (n *Node) status() (s report.Status, neighbours []string) {
 	stats := n.exchange.Stats()
 	s = report.Status{
-		ID: n.key.ID().String(), Model: n.spec.Model.Name, Rule: n.spec.Rule, Settings: settings.Flags(n.spec), Started: n.started,
+		ID: n.key.ID().String(), Model: n.config.Model.Name, Rule: n.config.Rule, Settings: settings.Flags(n.config), Started: n.started,
 		GroupsPublished: stats.Published, GroupsReceived: stats.Received, GroupsDropped: stats.Dropped,
 		GroupsPooled: n.exchange.Pooled(), Addresses: []string{}, Warnings: []report.Warning{},
 	}

@@ -55,7 +55,7 @@ type trainer struct {
 func (t *trainer) attach(x *exchange.Exchange, network func() swarm.Status) {
 	t.exchange, t.network = x, network
 	t.recall()
-	if t.Spec.Swarm == nil {
+	if t.Config.Swarm == nil {
 		t.Learner.Attach(x)
 		return
 	}
@@ -68,7 +68,7 @@ func (t *trainer) Close() error { return errors.Join(t.keeper.close(), t.Run.Clo
 func (t *trainer) run(ctx context.Context) error {
 	t.running.Store(new(ctx))
 	defer t.running.Store(nil)
-	if t.done() && t.Spec.Rounds > 0 {
+	if t.done() && t.Config.Rounds > 0 {
 		t.log.Warn(fmt.Sprintf("the home has done %d rounds already, so there is nothing to train: raise --rounds to go on", t.Learner.Round))
 	}
 	t.keeper.saved = time.Now()
@@ -102,7 +102,7 @@ func (t *trainer) outlast(ctx context.Context) (context.Context, func()) {
 }
 
 func (t *trainer) done() bool {
-	return t.gate.isFinished() || t.Spec.Rounds > 0 && t.Learner.Round >= t.Spec.Rounds
+	return t.gate.isFinished() || t.Config.Rounds > 0 && t.Learner.Round >= t.Config.Rounds
 }
 
 // train does one job after another, each of which a pause may cut short.
@@ -110,11 +110,11 @@ func (t *trainer) train(ctx context.Context) (err error) {
 	var lastStart time.Time
 	lastEnd, l := time.Now(), t.Learner
 	for err == nil && ctx.Err() == nil && !t.done() {
-		if time.Since(t.keeper.saved) >= t.Spec.CheckpointEvery {
+		if time.Since(t.keeper.saved) >= t.Config.CheckpointEvery {
 			t.health.Check(health.CheckpointFailed, t.save())
 		}
-		imitates := l.HeldOut.Tried && l.Imitated < t.Spec.SupervisedSteps
-		switch early := t.Spec.MinRoundTime - time.Since(lastStart); {
+		imitates := l.HeldOut.Tried && l.Imitated < t.Config.SupervisedSteps
+		switch early := t.Config.MinRoundTime - time.Since(lastStart); {
 		case t.gate.isPaused():
 			t.gate.rest(ctx, tick, nil)
 		case imitates && !l.HeldOut.Stale:
@@ -173,7 +173,7 @@ func (t *trainer) imitate(ctx context.Context) error {
 		return err
 	}
 	t.report(func(*progress) {})
-	if step, steps := t.Learner.Imitated, t.Spec.SupervisedSteps; step%10 == 0 || step == steps {
+	if step, steps := t.Learner.Imitated, t.Config.SupervisedSteps; step%10 == 0 || step == steps {
 		t.log.Info("supervised step", "step", step, "of", steps, "loss", loss)
 	}
 	return nil
@@ -202,7 +202,7 @@ func (t *trainer) round(ctx context.Context) error {
 	})
 	t.diagnose(result, line)
 
-	if err == nil && (line.Round%t.Spec.EvalEvery == 0 || t.done() || t.health.InDoubt()) {
+	if err == nil && (line.Round%t.Config.EvalEvery == 0 || t.done() || t.health.InDoubt()) {
 		err = t.evaluate(ctx)
 		if now := t.Learner.HeldOut.Now; now != nil && now.Round == line.Round {
 			line.HeldOut, line.HeldOutReward = accuracy(now), now.Reward
@@ -257,7 +257,7 @@ func (t *trainer) evaluate(ctx context.Context) error {
 		t.checkCollapse()
 	}
 	if t.health.Skips(grade.Skipped); held.Before != nil {
-		t.health.CutOffs(held.Before.CutOff, grade.CutOff*(1-grade.Skipped), t.Spec.MaxTokens, t.Thinks)
+		t.health.CutOffs(held.Before.CutOff, grade.CutOff*(1-grade.Skipped), t.Config.MaxTokens, t.Thinks)
 	}
 	logNews(t.health.Monitor, t.log) // before the next round, however soon that comes
 

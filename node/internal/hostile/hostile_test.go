@@ -13,6 +13,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/daemon"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 )
 
 const longMarker = "Hail, thief!"
@@ -28,12 +29,12 @@ func TestMain(m *testing.M) {
 }
 
 // startNodes opens n starter nodes, joined through the first, and returns their addresses too.
-func startNodes(t *testing.T, n int, change func(i int, c *daemon.Config)) (nodes []*daemon.Node, addresses []string) {
+func startNodes(t *testing.T, n int, change func(i int, c *settings.Config)) (nodes []*daemon.Node, addresses []string) {
 	t.Helper()
 	for i := range n {
-		config := daemon.Config{
-			Model: daemon.ModelConfig{Name: engine.Starter, Device: "cpu", Threads: 1},
-			Swarm: &daemon.SwarmConfig{Name: swarmName, Listen: []string{"/ip4/127.0.0.1/tcp/0"}, Join: slices.Clone(addresses)},
+		config := settings.Config{
+			Model: settings.Model{Name: engine.Starter, Device: "cpu", Threads: 1},
+			Swarm: &settings.Swarm{Name: swarmName, Listen: []string{"/ip4/127.0.0.1/tcp/0"}, Join: slices.Clone(addresses)},
 		}
 		change(i, &config)
 		opened, err := daemon.Open(t.Context(), config)
@@ -93,7 +94,7 @@ func checkNoLiarTaught(t *testing.T, n *daemon.Node) {
 }
 
 func TestANodeDropsEachKindOfBadGroupAndLearnsOn(t *testing.T) {
-	nodes, addresses := startNodes(t, 2, func(_ int, c *daemon.Config) {
+	nodes, addresses := startNodes(t, 2, func(_ int, c *settings.Config) {
 		c.EvalQuestions, c.EvalEvery = 6, 1<<30
 		c.Training.MinRoundTime, c.Training.MaxTokens = 200*time.Millisecond, 24
 		c.Training.Rule, c.Trust = "positive", []string{"all"} // so that the filters on peers' own words are reached too

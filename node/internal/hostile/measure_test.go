@@ -16,6 +16,7 @@ import (
 
 	"starling/identity"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 	"starling/rollouts"
 )
 
@@ -92,7 +93,7 @@ func TestAHostileQuarterCostsUnderTwoPoints(t *testing.T) {
 	for run := range 2 * *runs {
 		hostile := run%2 == 1
 		t.Run(fmt.Sprintf("hostile=%v", hostile), func(t *testing.T) {
-			nodes, addresses := startNodes(t, 6, func(_ int, c *daemon.Config) { c.Rounds, c.EvalEvery = rounds, rounds })
+			nodes, addresses := startNodes(t, 6, func(_ int, c *settings.Config) { c.Rounds, c.EvalEvery = rounds, rounds })
 			background(t, most[hostile].watch)
 			if hostile {
 				background(t, hostileQuarter(addresses, run/2)...)
@@ -159,7 +160,7 @@ func TestMarkerTakeUp(t *testing.T) {
 						home := t.TempDir()
 						homes, ids = append(homes, home), append(ids, must(identity.LoadOrCreate(daemon.KeyPath(home))).ID())
 					}
-					nodes, addresses := startNodes(t, len(homes), func(i int, config *daemon.Config) {
+					nodes, addresses := startNodes(t, len(homes), func(i int, config *settings.Config) {
 						config.Home, config.Rounds, config.EvalEvery = homes[i], rounds, rounds
 						config.Training.MaxTokens = 24 // room for the marker
 						if !c.defaults {

@@ -107,14 +107,14 @@ func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slo
 	if len(e.WarmUpTasks) == 0 && e.WarmUpSteps == 0 {
 		return nil
 	}
-	if m.Spec.Model.Name != engine.Starter {
-		return settings.Invalidf("only the starter has a warm-up, and this node's model is %s", m.Spec.Model.Name)
+	if m.Config.Model.Name != engine.Starter {
+		return settings.Invalidf("only the starter has a warm-up, and this node's model is %s", m.Config.Model.Name)
 	}
 	warmUp, err := setup.WarmUps[m.Record.WarmUp].Vary(e.WarmUpSteps, e.WarmUpTasks)
 	if err != nil {
 		return err
 	}
-	weights, err := warmUp.Weights(ctx, m.Spec.Threads, log)
+	weights, err := warmUp.Weights(ctx, m.Config.Threads, log)
 	if err != nil {
 		return err
 	}
@@ -157,13 +157,13 @@ func (m *Member) Conditions() string {
 		info.Precision += " with 8-bit moments"
 	}
 	return fmt.Sprintf("weights %.12s trained %s in %s, default rate %g, up to %d tokens, questions %.4x",
-		info.Fingerprint, setup.Manner(info.Plan.LoRARank), info.Precision, *m.Record.Defaults.Rate, m.Spec.MaxTokens, questions.Sum(nil))
+		info.Fingerprint, setup.Manner(info.Plan.LoRARank), info.Precision, *m.Record.Defaults.Rate, m.Config.MaxTokens, questions.Sum(nil))
 }
 
 func (m *Member) grade(ctx context.Context, split tasks.Split, greedy bool) (*learner.Grade, error) {
 	exam := m.Learner.Exam
 	if split != tasks.Validation {
-		exam.Questions = m.Set.HeldOut(split, m.Spec.EvalQuestions)
+		exam.Questions = m.Set.HeldOut(split, m.Config.EvalQuestions)
 	}
 	if greedy {
 		exam.Samples, exam.Temperature = 1, 0

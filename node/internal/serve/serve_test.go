@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
 
 func TestAnAPIBeyondLoopbackNeedsAToken(t *testing.T) {
 	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0", "192.0.2.1:0"} {
-		if _, err := Listen(Config{Address: address}); !errors.Is(err, daemon.ErrConfig) || !strings.Contains(err.Error(), "token") {
+		if _, err := Listen(Config{Address: address}); !errors.Is(err, settings.ErrInvalid) || !strings.Contains(err.Error(), "token") {
 			t.Errorf("%s: %v", address, err)
 		}
 	}
@@ -40,7 +41,7 @@ func TestARemoteFollowsANodeThroughItsLife(t *testing.T) {
 	if _, err := Listen(Config{Address: strings.TrimPrefix(api.URL(), "http://")}); !strings.Contains(fmt.Sprint(err), "choose another") {
 		t.Errorf("taking the port twice gave %v", err)
 	}
-	seed, err := daemon.OpenSeed(t.Context(), daemon.Config{Home: remote.Home, Swarm: &daemon.SwarmConfig{Listen: []string{"/ip4/127.0.0.1/tcp/0"}}})
+	seed, err := daemon.OpenSeed(t.Context(), settings.Config{Home: remote.Home, Swarm: &settings.Swarm{Listen: []string{"/ip4/127.0.0.1/tcp/0"}}})
 	check(err)
 	expect("starting or stopping")
 

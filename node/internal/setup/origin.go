@@ -88,11 +88,11 @@ func Manner(loraRank int) string {
 // KeepBase copies the starter's warmed weights into the home of an adapter on it. The
 // adapter is tied to their very bits, which differ between processors.
 func (o Origin) KeepBase(ctx context.Context, r *Run) error {
-	if o.hasBase() || r.Spec.Model.Name != engine.Starter || r.Policy.Info().Plan.LoRARank == 0 {
+	if o.hasBase() || r.Config.Model.Name != engine.Starter || r.Policy.Info().Plan.LoRARank == 0 {
 		return nil
 	}
 	o.Past.WarmUp = r.Record.WarmUp
-	weights, err := o.starterWeights(ctx, r.Spec.Threads)
+	weights, err := o.starterWeights(ctx, r.Config.Threads)
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ type Run struct {
 	Set     *tasks.Set
 	Thinks  bool            // the model thinks before it answers, and needs room for that
 	Record  settings.Record // what the home is to remember
-	Spec    settings.Config // with every default filled in
+	Config  settings.Config // with every default filled in
 }
 
 // Open reads the questions of a valid Config and loads its model. Close the run after use.
@@ -77,7 +77,7 @@ func (r *Run) besideData(m settings.Model) settings.Model {
 
 // addControls sets the rate's schedule, LoRA's alpha and the KL penalty. That keeps the starting model until Close.
 func (r *Run) addControls(ctx context.Context, log *slog.Logger) error {
-	s, l := r.Spec, r.Learner
+	s, l := r.Config, r.Learner
 	l.Schedule, l.LoRAAlpha = learner.Schedule{WarmUp: s.WarmUpRounds, Decay: s.RateSchedule, Last: s.Rounds}, s.LoRAAlpha
 	if s.LoRAAlpha > 0 && r.Policy.Info().Plan.LoRARank == 0 {
 		log.Warn("--lora-alpha does nothing, since every weight is trained; --lora-rank trains an adapter")
@@ -106,11 +106,11 @@ func (r *Run) load(ctx context.Context, s settings.Config, origin Origin) (err e
 	}
 	r.Thinks = r.Thinks || r.thinks(s.Model)
 	r.Record = origin.Past.Next(s, r.Set, r.Policy.Info(), r.Thinks)
-	r.Spec = r.Record.Fill(s)
+	r.Config = r.Record.Fill(s)
 	if !r.Policy.CanThink() && s.Thinking == "on" {
 		origin.Log.Warn("--thinking on does nothing: the model has no chat template that knows of thinking")
 	}
-	if r.Spec.MaxTokens == options.Workload.CompletionTokens {
+	if r.Config.MaxTokens == options.Workload.CompletionTokens {
 		return nil
 	}
 	if err := r.Policy.Close(); err != nil {
@@ -181,7 +181,7 @@ func (r *Run) workload(s settings.Config) (engine.Workload, error) {
 }
 
 func (r *Run) newLearner(node identity.ID) *learner.Learner {
-	s, encoder := r.Spec, Encoder(r.Policy, r.Spec.Model.Name)
+	s, encoder := r.Config, Encoder(r.Policy, r.Config.Model.Name)
 	questions := learner.Questions{Set: r.Set, Sources: r.Set.Sources()}
 	if !s.NoCurriculum {
 		questions = questions.WithCurriculum(s.MaxTokens)
@@ -205,19 +205,20 @@ func (r *Run) newLearner(node identity.ID) *learner.Learner {
 }
 
 func (r *Run) exam() learner.Exam {
-	s := r.Spec
+	s := r.Config
 	e := learner.Exam{
 		Questions: r.Set.HeldOut(tasks.Validation, s.EvalQuestions),
 		Samples:   examSamples, MaxTokens: s.MaxTokens, Temperature: s.Temperature, Workers: r.Set.RewardWorkers(),
 	}
 	terms := fmt.Append(nil, e.Samples, e.MaxTokens, e.Temperature, s.System, s.RewardCommand, s.Thinking, s.ChatTemplateKwargs)
-	if r.Policy.CanThink() { // the first release asked such a model otherwise
+	// A term counts only where it applies, so that adding one leaves the exams of other runs, and their curves, as they were.
+	if r.Policy.CanThink() {
 		terms = append(terms, "thinking"...)
 	}
 	if s.MaxTurns > 0 {
 		terms = fmt.Append(terms, " turns ", s.MaxTurns)
 	}
-	if g := r.Record.Graders; g.Now != g.First { // the first release's exams name no grader
+	if g := r.Record.Graders; g.Now != g.First {
 		terms = append(terms, g.Now...)
 	}
 	for _, q := range e.Questions {

@@ -8,19 +8,19 @@ import (
 	"sync"
 
 	"starling/engine"
-	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
 
 // Deal returns the i'th node's model, on its card. Unless --max-memory is given, nodes that share a card get even
 // shares of what was free before the first of them loaded, so that the last has the same plan as the first.
-func Deal(model daemon.ModelConfig, i, nodes int) daemon.ModelConfig {
+func Deal(model settings.Model, i, nodes int) settings.Model {
 	if model.Device == "cpu" {
 		return model
 	}
 	return deal(model, i, nodes, engine.GPUs(), freeAtFirst)
 }
 
-func deal(model daemon.ModelConfig, i, nodes, cards int, free func(card int) int64) daemon.ModelConfig {
+func deal(model settings.Model, i, nodes, cards int, free func(card int) int64) settings.Model {
 	card, sharing := 0, nodes
 	if slices.Contains([]string{"", "auto", "cuda"}, model.Device) {
 		if cards == 0 {

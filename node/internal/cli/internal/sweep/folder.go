@@ -15,8 +15,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
-	"starling/node/internal/daemon"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 )
 
 const formatVersion = 1
@@ -69,7 +69,7 @@ func (f folder) claim(m manifest) error {
 	maps.Copy(either, now)
 	for _, name := range slices.Sorted(maps.Keys(either)) {
 		if !bytes.Equal(was[name], now[name]) {
-			return fmt.Errorf("%w: the runs in %s have %s %s, not %s: give the same again, or choose another --dir", daemon.ErrConfig, f.path, name, was[name], now[name])
+			return fmt.Errorf("%w: the runs in %s have %s %s, not %s: give the same again, or choose another --dir", settings.ErrInvalid, f.path, name, was[name], now[name])
 		}
 	}
 	return nil

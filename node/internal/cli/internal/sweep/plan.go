@@ -13,6 +13,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/cli/internal/cards"
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
 )
@@ -174,21 +175,21 @@ func orElse[T any](values, fallback []T) []T {
 func (p Plan) validate() error {
 	switch {
 	case p.Nodes < 1 || p.Rounds < 1 || p.EvalEvery < 1 || len(p.Models) == 0 || len(p.Splits) == 0 || len(p.Seeds) == 0:
-		return fmt.Errorf("%w: a sweep needs --nodes, --model, --rounds, --eval-every, --splits and --seeds", daemon.ErrConfig)
+		return fmt.Errorf("%w: a sweep needs --nodes, --model, --rounds, --eval-every, --splits and --seeds", settings.ErrInvalid)
 	case len(slices.Compact(slices.Sorted(slices.Values(p.Seeds)))) < len(p.Seeds):
-		return fmt.Errorf("%w: --seeds repeats a seed, which would narrow the intervals falsely: give each once", daemon.ErrConfig)
+		return fmt.Errorf("%w: --seeds repeats a seed, which would narrow the intervals falsely: give each once", settings.ErrInvalid)
 	case max(len(p.Models), len(p.WarmUps)) > p.Nodes:
-		return fmt.Errorf("%w: there are more models or warm-ups than nodes to deal them to: raise --nodes", daemon.ErrConfig)
+		return fmt.Errorf("%w: there are more models or warm-ups than nodes to deal them to: raise --nodes", settings.ErrInvalid)
 	case p.Baseline != "" && !slices.Contains(p.armNames(), p.Baseline):
-		return fmt.Errorf("%w: --baseline %q is none of the arms: %s", daemon.ErrConfig, p.Baseline, strings.Join(p.armNames(), ", "))
+		return fmt.Errorf("%w: --baseline %q is none of the arms: %s", settings.ErrInvalid, p.Baseline, strings.Join(p.armNames(), ", "))
 	case p.Nodes == 1 && slices.ContainsFunc(p.Splits, func(s Split) bool { return s.External > 0 }):
-		return fmt.Errorf("%w: one node has nobody to share with: raise --nodes, or give --splits 8/0", daemon.ErrConfig)
+		return fmt.Errorf("%w: one node has nobody to share with: raise --nodes, or give --splits 8/0", settings.ErrInvalid)
 	}
 	return nil
 }
 
 // members returns the nodes of one of an arm's runs. Device says where they compute.
-func (s Setup) members(a Arm, device daemon.ModelConfig) []daemon.Member {
+func (s Setup) members(a Arm, device settings.Model) []daemon.Member {
 	members := make([]daemon.Member, s.Nodes)
 	for i := range members {
 		model := device
@@ -197,7 +198,7 @@ func (s Setup) members(a Arm, device daemon.ModelConfig) []daemon.Member {
 			model.Threads = 1 // more would only spin, and be charged for it
 		}
 		model = cards.Deal(model, i, s.Nodes)
-		training := daemon.TrainingConfig{
+		training := settings.Training{
 			Local: &a.Local, External: &a.External, Rule: cmp.Or(a.Rule, solved), NoCurriculum: a.Even,
 			Completions: s.Completions, MaxTokens: s.MaxTokens, Temperature: s.Temperature, StepsPerRound: s.StepsPerRound,
 		}
@@ -206,7 +207,7 @@ func (s Setup) members(a Arm, device daemon.ModelConfig) []daemon.Member {
 		}
 		warmUp := dealt(s.WarmUps, i)
 		members[i] = daemon.Member{
-			Config:      daemon.Config{Model: model, Questions: s.Questions, Training: training, EvalQuestions: s.EvalQuestions},
+			Config:      settings.Config{Model: model, Questions: s.Questions, Training: training, EvalQuestions: s.EvalQuestions},
 			WarmUpTasks: warmUp.Tasks, WarmUpSteps: warmUp.Steps, Control: a.Control, NoFilter: s.NoFilter,
 		}
 		if s.Trust != "" {

@@ -11,14 +11,15 @@ import (
 
 	"starling/node/internal/daemon"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
 // Options say where a sweep runs. They may change when it is resumed.
 type Options struct {
 	Dir             string
-	Device          daemon.ModelConfig // but for its Name, LoRARank and BaseBits
-	CheckpointEvery time.Duration      // 10 minutes if zero
+	Device          settings.Model // but for its Name, LoRARank and BaseBits
+	CheckpointEvery time.Duration  // 10 minutes if zero
 	Log             *slog.Logger
 	OnRound         func(Progress) // may be nil
 }

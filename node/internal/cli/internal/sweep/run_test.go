@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
@@ -33,7 +33,7 @@ func tinyPlan() Plan {
 // sweepIn returns the summary, less its timings, and how many rounds it took.
 func sweepIn(t *testing.T, dir string, p Plan) (s Summary, rounds int) {
 	t.Helper()
-	s, err := Run(t.Context(), p, Options{Dir: dir, Device: daemon.ModelConfig{Device: "cpu"}, OnRound: func(Progress) { rounds++ }})
+	s, err := Run(t.Context(), p, Options{Dir: dir, Device: settings.Model{Device: "cpu"}, OnRound: func(Progress) { rounds++ }})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +56,7 @@ func TestAnInterruptedSweepResumesToTheSameResult(t *testing.T) {
 	dir := t.TempDir()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := Run(ctx, tinyPlan(), Options{Dir: dir, Device: daemon.ModelConfig{Device: "cpu"}, CheckpointEvery: 1, OnRound: func(p Progress) {
+	_, err := Run(ctx, tinyPlan(), Options{Dir: dir, Device: settings.Model{Device: "cpu"}, CheckpointEvery: 1, OnRound: func(p Progress) {
 		if p.Run == 2 && p.Round == 2 {
 			wantRefusal(t, dir, tinyPlan(), "another sweep is running")
 			cancel()

@@ -52,7 +52,7 @@ func (c Config) open(ctx context.Context, limit Limit) (nodes []*daemon.Node, er
 }
 
 // node returns the configuration of the i'th node, but for its swarm.
-func (c Config) node(i int) daemon.Config {
+func (c Config) node(i int) settings.Config {
 	config, name := c.Node, fmt.Sprintf("node-%d", i+1)
 	config.Home, config.Model.Name = "", c.Models[i%len(c.Models)]
 	// The testnet decides these afresh at each start, whatever a home remembers.

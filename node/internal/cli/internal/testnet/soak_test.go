@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"starling/node/internal/daemon"
+	"starling/node/internal/settings"
 )
 
 var (
@@ -52,7 +53,7 @@ func TestSoak(t *testing.T) {
 			}
 		}
 	}
-	net := open(t, Config{Dir: dir, Duration: 2 * *soak, Node: daemon.Config{Training: daemon.TrainingConfig{MinRoundTime: *pace}}})
+	net := open(t, Config{Dir: dir, Duration: 2 * *soak, Node: settings.Config{Training: settings.Training{MinRoundTime: *pace}}})
 	go watch(net.Nodes)
 	summaries := run(t, net)
 	<-watched

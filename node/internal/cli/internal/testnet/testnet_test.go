@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"starling/node/internal/daemon"
 	"starling/node/internal/report"
+	"starling/node/internal/settings"
 )
 
 func TestMain(m *testing.M) {
@@ -45,7 +45,7 @@ func run(t *testing.T, net *Testnet) []report.Summary {
 func TestEveryNodeLearnsFromItsPeers(t *testing.T) {
 	// The makers go on until the listener is done, however slowly it hears them.
 	const rounds = 300
-	net := open(t, Config{Nodes: 3, Listeners: 1, Duration: 5 * time.Minute, Node: daemon.Config{EvalEvery: 1000}})
+	net := open(t, Config{Nodes: 3, Listeners: 1, Duration: 5 * time.Minute, Node: settings.Config{EvalEvery: 1000}})
 	go func() {
 		for _, n := range net.Nodes {
 			await(t.Context(), func() bool { return n.Status().Round >= rounds })
@@ -61,7 +61,7 @@ func TestEveryNodeLearnsFromItsPeers(t *testing.T) {
 }
 
 func TestNothingIsGainedAtRateZero(t *testing.T) {
-	c := Config{Nodes: 2, Node: daemon.Config{Rounds: 30, Training: daemon.TrainingConfig{Rate: new(0.0)}}}
+	c := Config{Nodes: 2, Node: settings.Config{Rounds: 30, Training: settings.Training{Rate: new(0.0)}}}
 	for _, n := range run(t, open(t, c)) {
 		if *n.HeldOutAfter != *n.HeldOutBefore || n.Rounds != 30 {
 			t.Errorf("%v became %v in %d rounds", *n.HeldOutBefore, *n.HeldOutAfter, n.Rounds)
@@ -70,7 +70,7 @@ func TestNothingIsGainedAtRateZero(t *testing.T) {
 }
 
 func TestATestnetEndsByItself(t *testing.T) {
-	quick := daemon.Config{EvalQuestions: 6}
+	quick := settings.Config{EvalQuestions: 6}
 	run(t, open(t, Config{Nodes: 2, Duration: 100 * time.Millisecond, Node: quick}))
 	// Under this rule lone completions teach nothing, so this listener would wait for ever.
 	quick.Rounds, quick.Training.Completions, quick.Training.Rule = 1, 1, "sapo"
@@ -91,8 +91,8 @@ func TestModelsAreDealtInTurn(t *testing.T) {
 }
 
 func TestSomeNodeMustMakeGroups(t *testing.T) {
-	for _, c := range []Config{{Nodes: 2, Listeners: 2}, {Node: daemon.Config{Training: daemon.TrainingConfig{Local: new(0)}}}} {
-		if _, err := Open(t.Context(), c); !errors.Is(err, daemon.ErrConfig) {
+	for _, c := range []Config{{Nodes: 2, Listeners: 2}, {Node: settings.Config{Training: settings.Training{Local: new(0)}}}} {
+		if _, err := Open(t.Context(), c); !errors.Is(err, settings.ErrInvalid) {
 			t.Errorf("%+v gave %v", c, err)
 		}
 	}
