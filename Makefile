@@ -9,6 +9,7 @@ CHECKPOINTS ?= try
 C_WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
 # A line for each C file: its path, and the flags that its package builds it with.
 C_SOURCES = $(GO) list -f '{{range .CFiles}}{{$$.Dir}}/{{.}} {{join $$.CgoCFLAGS " "}}{{"\n"}}{{end}}' ./...
+PYTHON_SOURCES = scripts rollouts/tasks/internal/reward/functions.py
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
 .PHONY: docs test-arm64 bench build install dist test-dashboard test-guides testnet test test-offline test-checkpoints test-network race lint types reference clean help
@@ -56,12 +57,12 @@ lint: ## Check the formatting and style of the Go, C and Python
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	$(GOLANGCI_LINT) run
 	$(C_SOURCES) | while read -r source flags; do $(CC) -O2 $$flags $(C_WARNINGS) -c -o /dev/null $$source || exit 1; done
-	$(PYTHON) -m ruff check scripts
-	$(PYTHON) -m ruff format --check scripts
+	$(PYTHON) -m ruff check --config scripts/pyproject.toml $(PYTHON_SOURCES)
+	$(PYTHON) -m ruff format --check --config scripts/pyproject.toml $(PYTHON_SOURCES)
 
 types: ## Run go vet and mypy
 	$(GO) vet -tags network,browser ./...
-	$(PYTHON) -m mypy --config-file scripts/pyproject.toml scripts
+	$(PYTHON) -m mypy --config-file scripts/pyproject.toml $(PYTHON_SOURCES)
 
 bench: build ## Time Starling beside TRL, in an hour or more; BENCH="--only standard" picks a part
 	cd scripts && $(PYTHON) -m bench $(BENCH)

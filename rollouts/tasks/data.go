@@ -39,11 +39,11 @@ func (c Config) readOptions() (dataset.Options, error) {
 		return o, errors.New("--max-rows must not be negative")
 	case c.Examples < 0 || c.Examples > maxExamples:
 		return o, fmt.Errorf("--examples is %d, and must be from 0 to %d", c.Examples, maxExamples)
-	case len(c.Data)+len(c.EvalData)+len(c.ValidData) == 0 && c.Prompt+c.Answer+c.Verifier+c.Decimal+c.RewardCommand != "":
-		return o, errors.New("--prompt, --answer, --verifier, --decimal and --reward-command apply to your own questions: give --data")
-	case c.judged() && c.Verifier != "":
-		return o, errors.New("--reward-command replaces --verifier: give one of them")
-	case c.judged():
+	case len(c.Data)+len(c.EvalData)+len(c.ValidData) == 0 && c.Prompt+c.Answer+c.Verifier+c.Decimal != "":
+		return o, errors.New("--prompt, --answer, --verifier and --decimal apply to your own questions: give --data")
+	case c.OwnReward() && c.Verifier != "":
+		return o, errors.New("your own reward replaces --verifier: give one of them")
+	case c.OwnReward():
 		o.Verifier = dataset.Command
 	}
 	return o, nil

@@ -13,7 +13,7 @@ import (
 // Errors of [Question.Score] and [Question.Grade].
 var (
 	// ErrSkip says that the reward command or the [Rewarder] declines to judge a completion.
-	ErrSkip = errors.New("the reward command skipped this completion")
+	ErrSkip = errors.New("the reward skipped this completion")
 	// ErrRewardBroken says that the reward command could not start, died or wrote
 	// nonsense before it had ever replied. Training cannot go on.
 	ErrRewardBroken = reward.ErrBroken
@@ -80,12 +80,10 @@ func (q Question) Target(style Style) string {
 // [ErrSkip]. The completion then has no reward and must be left out, never counted as 0.
 func (q Question) Score(ctx context.Context, completion string, ended bool) (float64, error) {
 	switch {
-	case !ended:
-		return 0, nil
 	case q.kind == kind.Judged || q.Interactive():
-		grade, err := q.Grade(ctx, completion, true)
+		grade, err := q.Grade(ctx, completion, ended)
 		return grade.Reward, err
-	case verify.Strict(q.check.accepts, completion):
+	case ended && verify.Strict(q.check.accepts, completion):
 		return 1, nil
 	}
 	return 0, nil
@@ -102,6 +100,9 @@ type Grade struct {
 // With [ErrSkip] it still gives that answer.
 func (q Question) Grade(ctx context.Context, completion string, ended bool) (Grade, error) {
 	switch {
+	case q.GradesGroups():
+		grades, errs := q.GradeGroup(ctx, []Completion{{Text: completion, Ended: ended}})
+		return grades[0], errs[0]
 	case !ended:
 		return Grade{}, nil
 	case q.Interactive():

@@ -3,53 +3,159 @@ package tasks
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
+	"math/rand/v2"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"starling/rollouts/tasks/internal/env"
 	"starling/rollouts/tasks/internal/openenv"
 )
 
-// servedPrefix starts the name of a task that an OpenEnv server sets.
-const servedPrefix = "env_"
+const (
+	servedPrefix = "env_"  // starts the name of a task that an OpenEnv server sets
+	servedSeeds  = 1 << 31 // some environments take no larger seed
+)
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// served is an OpenEnv server as a Generator. Its problems are seeds: what one asks is known only once an episode begins.
-type served struct{ server *openenv.Server }
+// served is an OpenEnv server as a Generator. What a seed asks is known only once its episode begins.
+//
+// Where the opening shows the problem, the opening's hash holds it out, since many seeds may give one problem.
+// Where all episodes open alike, the model has no question to learn by heart, and seeds are held out.
+type served struct {
+	server    *openenv.Server
+	reset     string // Config.EnvReset, in one spelling
+	byOpening bool
+	task      *goTask
+	log       *slog.Logger
 
-func openServed(ctx context.Context, c Config) (*goTask, error) {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.RewardTimeout, defaultStepTimeout))
-	defer cancel()
-	server, err := openenv.Open(ctx, c.Env)
+	mu    sync.Mutex
+	found [Test + 1][]Question // held out by their openings
+}
+
+func openServed(ctx context.Context, c Config) (*served, error) {
+	server, err := openenv.Open(ctx, openenv.Config{Address: c.Env, Reset: c.EnvReset, Timeout: cmp.Or(c.RewardTimeout, defaultStepTimeout)})
 	if err != nil {
 		return nil, fmt.Errorf("--env: %w", err)
 	}
-	return newGoTask(servedPrefix, served{server}, c.System, nil)
+	s := &served{server: server, reset: server.ResetArguments(), log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}
+	if !c.EnvUnchecked {
+		s.byOpening, err = server.CheckSeeds(ctx)
+	}
+	switch {
+	case errors.Is(err, openenv.ErrSeedsAlike), errors.Is(err, openenv.ErrSeedUnsteady):
+		return nil, fmt.Errorf("--env: %w. Have the server's reset draw the problem from its seed. Some do so only when given more "+
+			`arguments, as Reasoning Gym's does with --env-reset '{"dataset_name": "leg_counting", "size": 1}'. `+
+			"For a game that always starts alike, or that cannot be seeded, give --env-unchecked", err)
+	case err != nil:
+		return nil, fmt.Errorf("--env: trying its seeds failed: %w", err)
+	}
+	s.task, err = newGoTask(servedPrefix, s, c.System, nil)
+	return s, err
 }
 
-func (s served) Info() GeneratorInfo {
+func (s *served) Info() GeneratorInfo {
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(s.server.Name), "_"), "_")
 	return GeneratorInfo{
 		Name: cmp.Or(name[:min(len(name), 32)], "server"), Instruction: s.server.Instruction, MaxTokens: episodeTokens,
 	}
 }
 
-func (s served) Generate(_ int, seed uint64) Problem {
-	seed %= 1 << 31 // some environments take no larger one
-	p := Problem{
-		Key:         strconv.FormatUint(seed, 10),
-		Environment: func() Environment { return session{s.server.Session(seed)} },
-	}
+// Generate returns a problem to train on. Nodes that reset their servers differently get other references, and ignore each other.
+func (s *served) Generate(_ int, seed uint64) Problem {
+	seed %= servedSeeds
+	p := Problem{Key: strconv.FormatUint(seed, 10) + s.reset, Environment: s.environment(seed, Train)}
 	for _, tool := range s.server.Tools {
 		p.Tools = append(p.Tools, Tool(tool))
 	}
 	return p
 }
 
-type session struct{ *openenv.Session }
+func (s *served) environment(seed uint64, split Split) func() Environment {
+	return func() Environment { return session{s.server.Session(seed), s, seed, split} }
+}
+
+// problemOf returns what an opening asks, whatever its letter case or spacing.
+func problemOf(opening string) string {
+	return strings.Join(strings.Fields(strings.ToLower(opening)), " ")
+}
+
+// FindHeldOut must come before [Set.HeldOut] if the set may have an OpenEnv server. It resets
+// the server on seed after seed, until it has seen n distinct problems of the split or there seem to be no more.
+func (s *Set) FindHeldOut(ctx context.Context, split Split, n int) error {
+	if s.served == nil || !s.served.byOpening {
+		return nil
+	}
+	if err := s.served.findHeldOut(ctx, split, n); err != nil {
+		return fmt.Errorf("--env: looking for held-out problems failed: %w", err)
+	}
+	return nil
+}
+
+func (s *served) findHeldOut(ctx context.Context, split Split, n int) error {
+	const stretch, patience = 128, 512 // seeds asked for at once, and in a row without a new problem
+	s.log.Info("looking for the environment's held-out problems, which are about one in twenty", "wanted", n)
+	var found []Question
+	seen := map[string]bool{}
+	for first, lastNew := uint64(0), uint64(0); len(found) < n && first-lastNew < patience; first += stretch {
+		openings, err := s.server.Openings(ctx, first, stretch)
+		if err != nil {
+			return err
+		}
+		for i, opening := range openings {
+			problem, seed := problemOf(opening), first+uint64(i)
+			if problem == "" || splitOf(problem) != split || seen[problem] {
+				continue
+			}
+			q, _, err := s.task.question(1, seed)
+			if err != nil {
+				return err
+			}
+			q.Split, q.rules.open = split, s.environment(seed, split)
+			found, seen[problem], lastNew = append(found, q), true, seed
+		}
+	}
+	if len(found) < n {
+		s.log.Warn(fmt.Sprintf("the environment seems to have few distinct problems: only %d are held out for %s", len(found), split))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.found[split] = found
+	return nil
+}
+
+func (s *served) heldOut(split Split) []Question {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.found[split]
+}
+
+// A session is one episode of a question.
+type session struct {
+	*openenv.Session
+	served *served
+	seed   uint64
+	split  Split
+}
+
+// Reset passes over the problems of other splits. The seeds that it tries follow
+// from the question's, so a group's episodes and a peer's replay all end at the same one.
+func (s session) Reset(ctx context.Context) (string, error) {
+	const patience = 32
+	further := rand.NewPCG(s.seed, 0)
+	for seed, try := s.seed, 0; try < patience; seed, try = further.Uint64()%servedSeeds, try+1 {
+		opening, err := s.ResetTo(ctx, seed)
+		if err != nil || !s.served.byOpening || splitOf(problemOf(opening)) == s.split {
+			return opening, err
+		}
+	}
+	return "", fmt.Errorf("%d seeds in a row gave no problem of the split %q; it needs more problems", patience, s.split)
+}
 
 func (s session) Step(ctx context.Context, a Action) (Observation, error) {
 	observation, err := s.Session.Step(ctx, env.Action(a))

@@ -47,6 +47,15 @@ type Config struct {
 	RewardDir     string        `json:"reward_dir,omitempty"`     // the folder it runs in; the current one if empty
 	RewardWorkers int           `json:"reward_workers,omitempty"` // copies that score side by side; 1 if zero
 
+	RewardGroups bool     `json:"reward_groups,omitempty"` // the command is given whole groups
+	Reward       []string `json:"reward,omitempty"`        // Python functions written for TRL, as FILE.py:FUNCTION; they run as the command does
+
+	// Judge is the address of an OpenAI endpoint whose model scores completions, by the rubric JudgePrompt.
+	// Its key is read from STARLING_JUDGE_KEY. RewardWorkers is then 64 if zero, and RewardTimeout 2 minutes.
+	Judge       string `json:"judge,omitempty"`
+	JudgeModel  string `json:"judge_model,omitempty"`
+	JudgePrompt string `json:"judge_prompt,omitempty"`
+
 	// Thinking is "on" or "off". If empty, it is off where the chat template allows that.
 	Thinking string `json:"thinking,omitempty"`
 	// ChatTemplateKwargs is a JSON object of further variables for the chat template.
@@ -54,6 +63,11 @@ type Config struct {
 
 	Env      string `json:"env,omitempty"`       // the address of an OpenEnv server to train on
 	MaxTurns int    `json:"max_turns,omitempty"` // in an episode; if zero, a built-in task's own limit, or else 8
+
+	// EnvReset is a JSON object of further arguments for the server's reset.
+	EnvReset string `json:"env_reset,omitempty"`
+	// EnvUnchecked takes a server whose seeds do not differ or do not repeat. Its held-out problems may then be trained on.
+	EnvUnchecked bool `json:"env_unchecked,omitempty"`
 
 	// Fetch yields the local files of a data set for which [IsHubName] holds, as engine.FetchDataset
 	// does. The split is the one to take if the name gives none. Without Fetch, every name is a path.
@@ -91,6 +105,7 @@ type Set struct {
 	tasks    map[string]task // by name: every built-in task, and the generators
 	listed   []catalog.Task  // the same, in order
 	data     *data
+	served   *served // nil without Env; its task is among the tasks
 	judge    *judge
 	options  map[string]any // for the chat template
 	limits   limits
@@ -143,16 +158,20 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 		s.add(task)
 	}
 	if c.Env != "" {
-		task, err := openServed(ctx, c)
-		if err != nil {
+		if s.served, err = openServed(ctx, c); err != nil {
 			return nil, err
 		}
-		s.add(task)
+		s.add(s.served.task)
+	} else if c.EnvReset != "" || c.EnvUnchecked {
+		return nil, errors.New("--env-reset and --env-unchecked apply to an OpenEnv server: give --env URL")
 	}
 	if s.data, err = openData(ctx, c); err != nil {
 		return nil, err
 	}
 	s.data.judge, s.data.options = s.judge, options
+	if judge != nil && judge.groups != nil {
+		judge.columns = columnsOf(s.data.files)
+	}
 	s.sources = append(s.sources, s.data.sources()...)
 	return s, nil
 }
@@ -234,7 +253,9 @@ func (s *Set) Draw(source Source, seed uint64) (Question, error) {
 func (s *Set) HeldOut(split Split, n int) []Question {
 	var lists [][]Question
 	for _, source := range s.sources {
-		if !source.IsData() {
+		if s.served != nil && s.served.byOpening && source.Task == s.served.task.name {
+			lists = append(lists, s.served.heldOut(split))
+		} else if !source.IsData() {
 			lists = append(lists, heldOut(s.tasks[source.Task], source.Level, split, n))
 		}
 	}

@@ -1,6 +1,6 @@
 // Package approval remembers what this user has agreed to, outside any home.
 //
-// A home may be a copy of a stranger's. Its reward command would run with the user's rights, its environment
+// A home may be a copy of a stranger's. Its reward would run with the user's rights, its judge and environment
 // would be reached from the user's network, and its swarm would be sent the user's files. So each of those
 // that a user gives leaves an empty file in their configuration folder, and a home counts only with that file.
 package approval
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"starling/rollouts/tasks"
 )
@@ -27,22 +28,52 @@ func Sharing(audience string, sources []string) Approval {
 // Start is the approval to repeat a start, as a home has written it down.
 func Start(text []byte) Approval { return Approval{"start", string(text)} }
 
-func command(q tasks.Config) Approval     { return Approval{RewardDir(q), q.RewardCommand} }
-func environment(q tasks.Config) Approval { return Approval{text: q.Env} }
+// A risk is a flag of the questions whose value is run, or reached over the network.
+type risk struct {
+	flag, what string
+	Approval
+}
 
-// Approve notes that this user gave the questions' reward command and environment, if they have any.
-func Approve(q tasks.Config) error { return errors.Join(command(q).Give(), environment(q).Give()) }
-
-// Check refuses a home's reward command or environment unless this user gives it now, or has before.
-func Check(q, given tasks.Config, home string) error {
-	if given.RewardCommand == "" && !command(q).Given() {
-		return fmt.Errorf("%s names the reward command %q, which you have not given here before: if you trust it, "+
-			"give it once with --reward-command, from the folder where it runs, %q", home, q.RewardCommand, RewardDir(q))
+func risks(q tasks.Config) []risk {
+	return []risk{
+		{"reward-command", "reward command", Approval{RewardDir(q), q.RewardCommand}},
+		{"reward", "reward function", Approval{RewardDir(q), strings.Join(q.Reward, " and ")}},
+		{"judge", "judge", Approval{"judge", q.Judge}},
+		{"env", "environment", Approval{text: q.Env}},
+		{"env-reset", "environment's arguments", Approval{"reset", q.EnvReset}},
 	}
-	if given.Env == "" && !environment(q).Given() {
-		return fmt.Errorf("%s names the environment %q, which you have not given here before: if you trust it, give it once with --env", home, q.Env)
+}
+
+// Approve notes that this user gave the questions' own reward and environment, if they have any.
+func Approve(q tasks.Config) (err error) {
+	for _, r := range risks(q) {
+		err = errors.Join(err, r.Give())
+	}
+	return err
+}
+
+// Check refuses a home's own reward or environment unless this user gives it now, or has before.
+func Check(q, given tasks.Config, home string) error {
+	for i, r := range risks(q) {
+		if risks(given)[i].text != "" || r.Given() {
+			continue
+		}
+		where := ""
+		if filepath.IsAbs(r.place) {
+			where = fmt.Sprintf(", from the folder where it runs, %q", r.place)
+		}
+		return fmt.Errorf("%s names the %s %q, which you have not given here before: if you trust it, give it once with --%s%s",
+			home, r.what, r.text, r.flag, where)
 	}
 	return nil
+}
+
+// Without returns a home's questions with only the reward and the environment that this user gives now.
+func Without(q, given tasks.Config) tasks.Config {
+	q.RewardCommand, q.RewardGroups, q.Reward = given.RewardCommand, given.RewardGroups, given.Reward
+	q.Judge, q.JudgeModel, q.JudgePrompt = given.Judge, given.JudgeModel, given.JudgePrompt
+	q.Env, q.EnvReset, q.EnvUnchecked = given.Env, given.EnvReset, given.EnvUnchecked
+	return q
 }
 
 // Give notes that this user agrees.
@@ -75,7 +106,7 @@ func (a Approval) path() (string, error) {
 	return filepath.Join(dir, "starling", "commands", fmt.Sprintf("%x", sum)), err
 }
 
-// RewardDir returns the folder in which the questions' reward command runs.
+// RewardDir returns the folder in which the questions' reward command or functions run.
 func RewardDir(q tasks.Config) string {
 	dir, err := filepath.Abs(cmp.Or(q.RewardDir, "."))
 	if err != nil {

@@ -33,6 +33,11 @@ func (a *app) openData(ctx context.Context, c tasks.Config) (*tasks.Set, error) 
 	return tasks.Open(ctx, c)
 }
 
+// openTokenizer loads a model for a command that only needs its tokens and its wording.
+func (a *app) openTokenizer(ctx context.Context, name string) (*model.Model, error) {
+	return model.Open(ctx, model.Source{Model: settings.Model{Name: name, Device: "cpu", Progress: a.downloads()}, Log: a.log})
+}
+
 type dataCheck struct {
 	*app
 	questions tasks.Config
@@ -69,11 +74,11 @@ func (c *dataCheck) run(ctx context.Context) (err error) {
 		return c.printRows(ctx, set)
 	}
 	if c.modelName != "" {
-		source := model.Source{Model: settings.Model{Name: c.modelName, Device: "cpu", Progress: c.downloads()}, Log: c.log}
-		if c.model, err = model.Open(ctx, source); err != nil {
+		if c.model, err = c.openTokenizer(ctx, c.modelName); err != nil {
 			return err
 		}
 		defer closeInto(&err, c.model)
+		c.model.Tokenize(set)
 	}
 	for _, file := range set.Files() {
 		if err := c.describe(ctx, file); err != nil {
@@ -208,11 +213,11 @@ func (c *dataCheck) tryCommand(ctx context.Context, q tasks.Question) error {
 	reward, err := q.Score(ctx, q.Answer, true)
 	switch {
 	case errors.Is(err, tasks.ErrSkip):
-		c.printf("  The reward command skips that answer.\n\n")
+		c.printf("  The reward skips that answer.\n\n")
 	case err != nil:
 		return err
 	default:
-		c.printf("  The reward command gives that answer %g.\n\n", reward)
+		c.printf("  The reward gives that answer %g.\n\n", reward)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,26 +11,30 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"starling/node/internal/model"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
 // gradedLine is a line of `data grade`'s output.
 type gradedLine struct {
-	Reward    *float64           `json:"reward"` // null if the reward command skipped it
+	Reward    *float64           `json:"reward"` // null if the reward skipped it
 	Extracted string             `json:"extracted"`
 	Parts     map[string]float64 `json:"parts,omitempty"`
 }
 
 func (a *app) dataGradeCommand() *cobra.Command {
 	var questions tasks.Config
+	var modelName string
 	cmd := &cobra.Command{
 		Use:   "grade",
 		Short: "Print the rewards of given completions, and train nothing",
 		Long: `Read JSON lines {"row", "completion"} from standard input, and print a JSON line
-{"reward", "extracted"} for each. Rows count from 1 in file order, on through each further file.`,
+{"reward", "extracted"} for each. Rows count from 1 in file order, on through each further file.
+For a reward that takes whole groups, lines in a row on one question are a group.`,
 		Example: `  echo '{"row": 1, "completion": "So it is \\boxed{72}."}' | starling data grade --data train.jsonl`,
 	}
+	cmd.Flags().StringVar(&modelName, "model", "", "give reward functions the completions' tokens in this `MODEL`")
 	addFlags(cmd.Flags(), "Question", settings.QuestionRows(&questions))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -42,6 +47,14 @@ func (a *app) dataGradeCommand() *cobra.Command {
 			return err
 		}
 		defer closeInto(&err, set)
+		if modelName != "" {
+			var m *model.Model
+			if m, err = a.openTokenizer(cmd.Context(), modelName); err != nil {
+				return err
+			}
+			defer closeInto(&err, m)
+			m.Tokenize(set)
+		}
 		return a.gradeInput(cmd.Context(), set)
 	}
 	return cmd
@@ -55,39 +68,69 @@ func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
 	}
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(set.RewardWorkers())
-	previous := make(chan struct{}) // closed once the line before has been printed
+	previous := make(chan struct{}) // closed once the group before has been printed
 	close(previous)
-	count := 0
-	inputErr := eachLine(ctx, a.stdin, func(line []byte) error {
-		row, completion, err := parseGradeLine(line, rows)
-		if err != nil {
-			return err
-		}
-		count++
-		number, turn, printed := count, previous, make(chan struct{})
-		previous = printed
+	next := gradedGroup{first: 1}
+	grade := func() {
+		group, turn, printed := next, previous, make(chan struct{})
+		next, previous = gradedGroup{first: group.first + len(group.completions)}, printed
 		work.Go(func() error {
-			result, err := gradeLine(ctx, questionAt(files, row-1), completion)
+			grades, errs := group.question.GradeGroup(ctx, group.completions)
 			select {
 			case <-turn:
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-			if err != nil {
-				return fmt.Errorf("completion %d, of row %d: %w", number, row, err)
+			err := a.printGrades(group, grades, errs)
+			if err == nil {
+				close(printed)
 			}
-			if err := a.printJSON(result); err != nil {
-				return err
-			}
-			close(printed)
-			return nil
+			return err
 		})
+	}
+	inputErr := eachLine(ctx, a.stdin, func(line []byte) error {
+		row, completion, err := parseGradeLine(line, rows)
+		if err != nil {
+			return err
+		}
+		if next.completions != nil && row != next.row {
+			grade()
+		}
+		next.row, next.question = row, questionAt(files, row-1)
+		next.completions = append(next.completions, tasks.Completion{Text: completion, Ended: true})
+		if !next.question.GradesGroups() || len(next.completions) == largestGradedGroup {
+			grade()
+		}
 		return nil
 	})
-	if err := work.Wait(); err != nil {
-		return err
+	if next.completions != nil {
+		grade()
 	}
-	return inputErr
+	return cmp.Or(work.Wait(), inputErr)
+}
+
+// A gradedGroup is lines in a row on one question, or a single line where the reward takes no groups.
+type gradedGroup struct {
+	first, row  int // its first line, and its question, counted from 1
+	question    tasks.Question
+	completions []tasks.Completion
+}
+
+const largestGradedGroup = 1024
+
+func (a *app) printGrades(group gradedGroup, grades []tasks.Grade, errs []error) error {
+	for i, grade := range grades {
+		line := gradedLine{&grade.Reward, grade.Extracted, grade.Parts}
+		if errors.Is(errs[i], tasks.ErrSkip) {
+			line.Reward = nil
+		} else if errs[i] != nil {
+			return fmt.Errorf("completion %d, of row %d: %w", group.first+i, group.row, errs[i])
+		}
+		if err := a.printJSON(line); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // questionAt counts rows from 0, on through the files.
@@ -96,14 +139,6 @@ func questionAt(files []tasks.File, row int) tasks.Question {
 		files, row = files[1:], row-files[0].Rows
 	}
 	return files[0].Question(row)
-}
-
-func gradeLine(ctx context.Context, q tasks.Question, completion string) (gradedLine, error) {
-	grade, err := q.Grade(ctx, completion, true)
-	if errors.Is(err, tasks.ErrSkip) {
-		return gradedLine{Extracted: grade.Extracted}, nil
-	}
-	return gradedLine{&grade.Reward, grade.Extracted, grade.Parts}, err
 }
 
 func parseGradeLine(line []byte, rows int) (row int, completion string, err error) {

@@ -230,7 +230,8 @@ func (e *evaluation) openQuestions(ctx context.Context, m *model.Model) (*tasks.
 		trained := c
 		trained.EvalData = nil
 		if trained = m.Questions(trained); len(trained.Data) > 0 {
-			trained.Tasks, trained.Env, trained.EvalData = nil, "", c.EvalData
+			trained.Tasks, trained.EvalData = nil, c.EvalData
+			trained.Env, trained.EnvReset, trained.EnvUnchecked = "", "", false
 			set, err := m.OpenQuestions(ctx, trained)
 			if err == nil {
 				return set, nil
@@ -258,6 +259,9 @@ func (e *evaluation) chooseQuestions(ctx context.Context, m *model.Model) (err e
 		if e.count = defaultEvalQuestions; len(c.EvalData) > 0 && len(c.Tasks) == 0 {
 			e.count = math.MaxInt
 		}
+	}
+	if err := e.set.FindHeldOut(ctx, split, e.count); err != nil {
+		return err
 	}
 	if e.questions = e.set.HeldOut(split, e.count); len(e.questions) == 0 {
 		return errors.New("no row is held out for " + e.split + ": about 1 in 20 is; to ask every row of a file, give it as --eval-data")

@@ -49,7 +49,7 @@ and touches no network but to download its model.`,
 	addFlags(flags, "Swarm", settings.TrustRows(&d.swarm))
 	flags.BoolVar(&alone, "alone", false, "leave the swarm that the home remembers")
 	fileUnder(flags, "Home", "alone")
-	fileUnder(flags, mainFlags, "model", "home", "tasks", "data", "reward-command", "rounds", "max-tokens", "lr", "device", "max-memory", "swarm", "join")
+	fileUnder(flags, mainFlags, "model", "home", "tasks", "data", "reward", "reward-command", "rounds", "max-tokens", "lr", "device", "max-memory", "swarm", "join")
 	return cmd
 }
 

@@ -140,12 +140,16 @@ func (c *checker) rescore(ctx context.Context, signed *rollouts.Signed) (*group.
 // scoreGroup fills in a peer's group of completions of one turn.
 func (c *checker) scoreGroup(ctx context.Context, g *group.Group, told []rollouts.Completion) group.Cause {
 	q := g.Question
-	rewards, errs := c.score(ctx, q, told)
+	completions := make([]tasks.Completion, len(told))
+	for i, claimed := range told {
+		completions[i] = tasks.Completion{Text: claimed.Text, Ended: claimed.Ended}
+	}
+	grades, errs := q.GradeGroup(ctx, completions)
 	if ctx.Err() != nil && errors.Is(errors.Join(errs...), ctx.Err()) {
 		return timedOut
 	}
 	for i, claimed := range told {
-		reward, err := rewards[i], errs[i]
+		reward, err := grades[i].Reward, errs[i]
 		switch {
 		case errors.Is(err, tasks.ErrSkip):
 			continue

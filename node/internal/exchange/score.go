@@ -3,11 +3,6 @@ package exchange
 import (
 	"context"
 	"time"
-
-	"golang.org/x/sync/errgroup"
-
-	"starling/rollouts"
-	"starling/rollouts/tasks"
 )
 
 // usualGroup is the number of completions in most groups. Peers' groups get only as many turns
@@ -28,21 +23,4 @@ func (c *checker) awaitTurn(ctx context.Context) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-// score returns each completion's reward or error. A reward command's workers score side by side.
-func (c *checker) score(ctx context.Context, q tasks.Question, completions []rollouts.Completion) ([]float64, []error) {
-	rewards, errs := make([]float64, len(completions)), make([]error, len(completions))
-	var workers errgroup.Group
-	workers.SetLimit(c.Tasks.RewardWorkers())
-	for i, completion := range completions {
-		workers.Go(func() error {
-			if errs[i] = ctx.Err(); errs[i] == nil {
-				rewards[i], errs[i] = q.Score(ctx, completion.Text, completion.Ended)
-			}
-			return nil
-		})
-	}
-	_ = workers.Wait() // the errors are in errs
-	return rewards, errs
 }

@@ -35,6 +35,9 @@ func (g *Group) Rewards() []float64 {
 // FloorCutOffs gives each completion that was cut off the lowest reward of the finished ones, or
 // floor if that is lower. So on no scale of rewards does running on beat giving an answer.
 func (g *Group) FloorCutOffs(floor float64) {
+	if g.Question.GradesGroups() { // whose reward has judged them too
+		return
+	}
 	for _, c := range g.Completions {
 		if c.Ended {
 			floor = min(floor, c.Reward)

@@ -111,7 +111,7 @@ func (q Questions) check() error {
 
 // Describe returns the questions of a run. share is asked to serve each of its files, and reports whether it does, and by what name.
 func Describe(c tasks.Config, share func(path string) (name string, _ swarm.File, ok bool)) Questions {
-	q := Questions{Tasks: c.Tasks, OwnReward: c.RewardCommand != "" || c.Rewarder != nil}
+	q := Questions{Tasks: c.Tasks, OwnReward: c.OwnReward()}
 	q.OwnEnv, q.MaxTurns = c.Env != "", uint8(c.MaxTurns)
 	q.MaxRows = uint32(c.MaxRows)
 	for _, s := range q.texts(&c) {
@@ -161,7 +161,7 @@ func (q Questions) Adopt(j *Joiner) (downloads []Download, err error) {
 		j.Forget = append(j.Forget, flag)
 		return !given && !slices.Contains(own, flag)
 	}
-	grades := c.RewardCommand != "" || c.Rewarder != nil
+	grades := c.OwnReward()
 	if takes("tasks", len(c.Tasks) > 0) {
 		c.Tasks = q.Tasks
 	}
@@ -199,12 +199,14 @@ func (q Questions) Adopt(j *Joiner) (downloads []Download, err error) {
 			*s.here = *s.there
 		}
 	}
-	switch {
-	case !q.OwnReward:
-		takes("reward-command", grades)
-	case j.Trains && !grades && c.Verifier == "" && (past.RewardCommand == "" || slices.Contains(own, "reward-command")):
-		return nil, errors.New("this swarm grades with a reward command, which is never taken from anyone: " +
-			"write your own, or read one that a member gives you, and name it with --reward-command")
+	for flag, remembered := range map[string]bool{"reward-command": past.RewardCommand != "", "reward": len(past.Reward) > 0, "judge": past.Judge != ""} {
+		if grades = grades || remembered && !slices.Contains(own, flag); !q.OwnReward {
+			j.Forget = append(j.Forget, flag)
+		}
+	}
+	if q.OwnReward && j.Trains && !grades && c.Verifier == "" {
+		return nil, errors.New("this swarm grades with a reward of its own, which is never taken from anyone: " +
+			"write your own, or read one that a member gives you, and name it with --reward-command, --reward or --judge")
 	}
 	return downloads, nil
 }

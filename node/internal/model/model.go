@@ -121,7 +121,7 @@ func (m *Model) Questions(c tasks.Config) tasks.Config {
 	filled, err := m.questions(c)
 	if err != nil {
 		m.origin.Log.Warn(err.Error())
-		filled.RewardCommand, filled.Env = c.RewardCommand, c.Env
+		filled = approval.Without(filled, c)
 	}
 	return filled
 }
@@ -133,8 +133,15 @@ func (m *Model) OpenQuestions(ctx context.Context, c tasks.Config) (*tasks.Set, 
 	if err != nil {
 		return nil, err
 	}
-	return setup.Questions(ctx, c, m.origin.Log, m.source.Model.Progress)
+	set, err := setup.Questions(ctx, c, m.origin.Log, m.source.Model.Progress)
+	if err == nil {
+		m.Tokenize(set)
+	}
+	return set, err
 }
+
+// Tokenize has a set's reward read completions in this model's tokens.
+func (m *Model) Tokenize(set *tasks.Set) { set.SetTokenizer(m.encoder.Completion) }
 
 func (m *Model) questions(c tasks.Config) (_ tasks.Config, err error) {
 	if len(c.Tasks)+len(c.Data)+len(c.EvalData)+len(c.ValidData)+len(c.Generators)+len(c.Env) == 0 {

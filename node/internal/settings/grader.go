@@ -22,17 +22,29 @@ func (g Graders) Next(q Questions) Graders {
 	if text, err := os.ReadFile(rewardScript(q)); err == nil {
 		script = string(text)
 	}
-	now := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", q.Verifier, q.RewardCommand, script)))
+	terms := fmt.Appendf(nil, "%q %q %q", q.Verifier, q.RewardCommand, script)
+	if len(q.Reward) > 0 || q.Judge != "" || q.RewardGroups { // homes hold the hashes of other graders without these terms
+		terms = fmt.Appendf(terms, "%q %q %q %q %t", q.Reward, q.Judge, q.JudgeModel, q.JudgePrompt, q.RewardGroups)
+	}
+	for _, path := range q.RewardFiles() {
+		text, _ := os.ReadFile(inRewardDir(q, path)) // if it is gone, the first call says so
+		terms = fmt.Appendf(terms, "%q", text)
+	}
+	now := fmt.Sprintf("%.8x", sha256.Sum256(terms))
 	return Graders{cmp.Or(g.First, now), now}
+}
+
+func inRewardDir(q Questions, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(q.RewardDir, path)
 }
 
 // rewardScript returns the last program file that the reward command names, or "". Any other file may be one that it writes.
 func rewardScript(q Questions) string {
 	for _, word := range slices.Backward(strings.Fields(q.RewardCommand)) {
-		path := strings.Trim(word, `"'`)
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(q.RewardDir, path)
-		}
+		path := inRewardDir(q, strings.Trim(word, `"'`))
 		info, err := os.Stat(path)
 		if err == nil && info.Mode().IsRegular() && (info.Mode()&0o111 != 0 || slices.Contains([]string{".py", ".sh", ".js"}, filepath.Ext(path))) {
 			return path

@@ -64,7 +64,7 @@ func (r Record) Questions(given Questions, home string) (Questions, error) {
 func (r Record) inherited(given Config) (Config, error) {
 	past := r.Settings
 	given.goQuestions, given.goRule = given.HasHooks(), given.LearningRule != nil
-	if given.RewardCommand != "" {
+	if runsProgram(given.Questions) {
 		given.RewardDir = approval.RewardDir(given.Questions)
 	}
 	if !given.Rejoin {
@@ -74,24 +74,39 @@ func (r Record) inherited(given Config) (Config, error) {
 	s.inherit(past, forgotten(given)...)
 	if len(s.Data)+len(s.EvalData)+len(s.ValidData) == 0 { // with the files go the flags for reading them
 		s.Prompt, s.Answer, s.Verifier, s.Decimal = given.Prompt, given.Answer, given.Verifier, given.Decimal
-		s.RewardCommand = given.RewardCommand
+		s.RewardCommand, s.Reward, s.Judge = given.RewardCommand, given.Reward, given.Judge
+	}
+	// The flags that only tune a reward or an environment go with it.
+	if s.RewardCommand == "" {
+		s.RewardGroups = given.RewardGroups
+	}
+	if s.Judge == "" {
+		s.JudgeModel, s.JudgePrompt = given.JudgeModel, given.JudgePrompt
+	}
+	if s.Env == "" {
+		s.EnvReset, s.EnvUnchecked = given.EnvReset, given.EnvUnchecked
 	}
 	switch {
 	case s.goQuestions != given.goQuestions || s.goRule != given.goRule:
 		return s, fmt.Errorf("%s was trained with a task, reward or rule written in Go: open it with that program, "+
 			"or go on without them with `starling node --forget go-hooks`", given.Home)
-	case s.RewardCommand == "":
+	case !runsProgram(s.Questions):
 		s.RewardDir = ""
 	}
 	return s, approval.Check(s.Questions, given.Questions, given.Home)
 }
 
+func runsProgram(q Questions) bool { return q.RewardCommand != "" || len(q.Reward) > 0 }
+
 // forgotten adds to Forget the settings that what is given has made void.
 func forgotten(given Config) []string {
 	forget := slices.Clone(given.Forget)
+	alone := given.Verifier != "" || given.RewardCommand != "" || given.Rewarder != nil // graders that are summed with no other
 	for flag, void := range map[string]bool{
-		"verifier":       given.RewardCommand != "" || given.Rewarder != nil,
-		"reward-command": given.Verifier != "" || given.Rewarder != nil,
+		"verifier":       given.OwnReward(),
+		"reward-command": given.Verifier != "" || given.OwnReward(),
+		"reward":         alone,
+		"judge":          alone,
 		"rule":           given.LearningRule != nil,
 		"go-rule":        given.Rule != "" || slices.Contains(forget, "go-hooks"),
 		"go-questions":   slices.Contains(forget, "go-hooks"),

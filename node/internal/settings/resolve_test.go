@@ -24,8 +24,11 @@ func TestAStartChangesOnlyWhatItGives(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	here, _ := os.Getwd()
 	const command, lab = `"data": ["a.csv"], "reward_command": "r", "reward_dir": "/"`, `"swarm": "lab", "share_data": true`
-	if err := approval.Approve(run(t, "{"+command+"}").Questions); err != nil {
-		t.Fatal(err)
+	const borrowed = `"data": ["a.csv"], "reward": ["mine.py:f"], "judge": "http://mine", "reward_dir": "/"`
+	for _, mine := range []string{command, borrowed} {
+		if err := approval.Approve(run(t, "{"+mine+"}").Questions); err != nil {
+			t.Fatal(err)
+		}
 	}
 	for name, c := range map[string]struct {
 		past, given string
@@ -55,6 +58,12 @@ func TestAStartChangesOnlyWhatItGives(t *testing.T) {
 		"an instruction stays behind": {`"system": "ours"`, `"swarm": "b"`, Config{Rejoin: true}, "give --system again"},
 		"a stranger's command":        {`"data": ["a.csv"], "reward_command": "rm", "reward_dir": "/"`, ``, Config{}, "have not given"},
 		"a stranger's folder":         {`"data": ["a.csv"], "reward_command": "r", "reward_dir": "/tmp"`, ``, Config{}, "have not given"},
+		"a stranger's function":       {`"data": ["a.csv"], "reward": ["a.py:f"], "reward_dir": "/"`, `"judge": "http://j"`, Config{}, "give it once with --reward, from"},
+		"a stranger's judge":          {`"data": ["a.csv"], "judge": "http://j"`, `"reward": ["a.py:f"]`, Config{}, "give it once with --judge"},
+		"a stranger's reset":          {`"env_reset": "{}"`, `"env": "http://e"`, Config{}, "give it once with --env-reset"},
+		"a judge instead":             {command + `, "reward_groups": true`, `"judge": "http://j"`, Config{}, "[{--judge unset http://j} {--reward-command r unset} {--reward-dir / unset} {--reward-groups true unset}]"},
+		"no judge":                    {`"data": ["a.csv"], "judge": "http://j", "judge_model": "m"`, ``, Config{Forget: []string{"judge"}}, "[{--judge http://j unset} {--judge-model m unset}]"},
+		"rewards stay behind":         {borrowed + "," + lab, `"swarm": "b", "data": ["a.csv"]`, Config{Rejoin: true}, "give --judge and --reward again"},
 	} {
 		past := run(t, `{"model": "starter", "seed": "18446744073709551615", `+c.past+"}")
 		given := run(t, "{"+c.given+"}")

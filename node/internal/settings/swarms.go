@@ -64,7 +64,7 @@ func (r Record) enter(given Config) (Config, error) {
 func ownWork(q Questions) map[string]bool {
 	return map[string]bool{
 		"data": len(q.Data) > 0, "eval-data": len(q.EvalData) > 0, "valid-data": len(q.ValidData) > 0,
-		"reward-command": q.RewardCommand != "", "env": q.Env != "", "system": q.System != "",
+		"reward": len(q.Reward) > 0, "judge": q.Judge != "", "reward-command": q.RewardCommand != "", "env": q.Env != "", "system": q.System != "",
 	}
 }
 

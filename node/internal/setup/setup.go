@@ -63,6 +63,10 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 		return nil, err
 	}
 	r.Start = origin.Start(r.besideData(s.Model), r.Policy)
+	r.Set.SetTokenizer(Encoder(r.Policy, s.Model.Name).Completion)
+	if err := r.Set.FindHeldOut(ctx, tasks.Validation, r.Spec.EvalQuestions); err != nil {
+		return nil, err
+	}
 	r.Learner = r.newLearner(node)
 	return r, cmp.Or(r.Learner.Check(), r.addControls(ctx, origin.Log))
 }

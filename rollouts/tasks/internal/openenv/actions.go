@@ -27,7 +27,8 @@ type actions struct {
 	description string
 	name        string // of the one field
 	isText      bool
-	parameters  json.RawMessage // of the one tool
+	choices     []json.RawMessage // all the values that it may take, if the schema lists them
+	parameters  json.RawMessage   // of the one tool
 }
 
 type property struct {
@@ -66,7 +67,7 @@ func readActions(schema json.RawMessage) (a actions, err error) {
 			choices, _ := json.Marshal(field.Enum)
 			field.Description += " One of " + string(choices)
 		}
-		return actions{kind: oneField, name: fields[0], isText: field.Type == "string", description: field.Description}, nil
+		return actions{kind: oneField, name: fields[0], isText: field.Type == "string", description: field.Description, choices: field.Enum}, nil
 	}
 	parameters, err := json.Marshal(struct {
 		Type        string                     `json:"type"`

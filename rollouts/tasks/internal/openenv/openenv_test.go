@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -67,7 +68,7 @@ func serve(t *testing.T, schema string, step func(data string) string) *Server {
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	s, err := Open(t.Context(), strings.Replace(server.URL, "http", "ws", 1)+"/ws")
+	s, err := Open(t.Context(), Config{Address: strings.Replace(server.URL, "http", "ws", 1) + "/ws", Timeout: time.Minute})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -119,7 +120,7 @@ func TestWhatAServerMayAnswer(t *testing.T) {
 		observed(`{}`, `, "reward": "high"`):                                            "fails: its server sent",
 		observed(`null`, ""):                                                            "fails: its server sent",
 		"<html>":                                                                        "fails: its server sent",
-		strings.Repeat(" ", maxFrame+1):                                                 "fails: the connection ended",
+		strings.Repeat(" ", maxFrame+1):                                                 "fails: the connection ended: it sent more than the limit of 1 MiB",
 		"die":                                                                           "fails: the connection ended",
 	} {
 		session := reset(t, serve(t, toolsSchema, func(string) string { return answer }))
@@ -160,7 +161,7 @@ func TestBadAddresses(t *testing.T) {
 	for address, want := range map[string]string{
 		"localhost:8000": "is not an address", "http://me:secret@127.0.0.1": "a password", other.URL: "/schema has the status 404",
 	} {
-		if _, err := Open(t.Context(), address); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(t.Context(), Config{Address: address, Timeout: time.Minute}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", address, err, want)
 		}
 	}
@@ -176,6 +177,9 @@ func FuzzFrames(f *testing.F) {
 			describe(r.Observation)
 		}
 		if a, err := readActions(frame); err == nil {
+			if !json.Valid(trialArguments(frame, "5")) {
+				t.Error("the trial arguments are not JSON")
+			}
 			data, _ := a.encode(env.Action{Text: string(frame)})
 			if _, err := json.Marshal([]any{data, a.tools()}); err != nil {
 				t.Error(err)

@@ -3,6 +3,7 @@
 package openenv
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,15 @@ import (
 // maxFrame bounds all that a server sends.
 const maxFrame = 1 << 20
 
+var errTooLarge = fmt.Errorf("it sent more than the limit of %d MiB at once", maxFrame>>20)
+
+// A Config says how to reach a server.
+type Config struct {
+	Address string
+	Reset   string        // a JSON object of further arguments for each reset; may be empty
+	Timeout time.Duration // for each exchange but those of an episode, which its player limits
+}
+
 // A Server is safe for concurrent use.
 type Server struct {
 	Name        string
@@ -28,6 +38,8 @@ type Server struct {
 
 	base    *url.URL
 	actions actions
+	reset   map[string]any
+	timeout time.Duration
 
 	mu       sync.Mutex
 	sessions int       // open here
@@ -36,12 +48,15 @@ type Server struct {
 }
 
 // Open asks a server what it is, and what actions it takes.
-func Open(ctx context.Context, address string) (*Server, error) {
-	base, err := parseAddress(address)
+func Open(ctx context.Context, c Config) (*Server, error) {
+	base, err := parseAddress(c.Address)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{base: base}
+	s := &Server{base: base, timeout: c.Timeout}
+	if s.reset, err = parseReset(c.Reset); err != nil {
+		return nil, err
+	}
 	var schemas struct{ Action json.RawMessage }
 	var metadata struct{ Name, Description string }
 	if err := s.get(ctx, "schema", &schemas); err != nil {
@@ -57,11 +72,37 @@ func Open(ctx context.Context, address string) (*Server, error) {
 	s.Name, s.Tools = metadata.Name, s.actions.tools()
 	s.Instruction = strings.TrimSpace(metadata.Description + "\n" + s.actions.instruction())
 	if s.actions.kind == toolCalls {
-		if s.Tools, err = s.listTools(ctx); err != nil {
+		session := s.Session(0)
+		defer session.Close()
+		if s.Tools, err = session.listTools(ctx); err != nil {
 			return nil, fmt.Errorf("%s did not list its tools: %w", base, err)
 		}
 	}
 	return s, nil
+}
+
+func parseReset(text string) (map[string]any, error) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(cmp.Or(text, "{}")), &fields) != nil || fields == nil {
+		return nil, fmt.Errorf(`--env-reset %.80q is not a JSON object such as {"size": 1}`, text)
+	}
+	if fields["seed"] != nil {
+		return nil, errors.New(`--env-reset holds a "seed", but each question has a seed of its own: leave it out`)
+	}
+	arguments := map[string]any{}
+	for name, value := range fields {
+		arguments[name] = value
+	}
+	return arguments, nil
+}
+
+// ResetArguments returns the further arguments of each reset, sorted and without spaces. It is empty if there are none.
+func (s *Server) ResetArguments() string {
+	if len(s.reset) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(s.reset) // they were read from JSON
+	return string(text)
 }
 
 var schemes = map[string]string{"http": "http", "https": "https", "ws": "http", "wss": "https"}
@@ -79,6 +120,8 @@ func parseAddress(address string) (*url.URL, error) {
 }
 
 func (s *Server) get(ctx context.Context, route string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.base.JoinPath(route).String(), nil)
 	if err != nil {
 		return err
@@ -92,27 +135,25 @@ func (s *Server) get(ctx context.Context, route string, into any) error {
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("/%s has the status %d", route, response.StatusCode)
 	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxFrame)).Decode(into); err != nil {
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxFrame+1))
+	if len(body) > maxFrame {
+		return fmt.Errorf("at /%s %w", route, errTooLarge)
+	}
+	if err := cmp.Or(err, json.Unmarshal(body, into)); err != nil {
 		return fmt.Errorf("/%s is not the JSON of one: %w", route, err)
 	}
 	return nil
 }
 
-// listTools waits for a session, since only one can tell.
-func (s *Server) listTools(ctx context.Context) ([]env.Tool, error) {
-	for {
-		session := s.Session(0)
-		tools, err := session.listTools(ctx)
-		session.Close()
-		if !errors.Is(err, env.ErrFull) {
-			return tools, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(time.Second / 4):
-		}
+// within holds one exchange with the server to its time limit.
+func within[T any](ctx context.Context, s *Server, exchange func(context.Context) (T, error)) (T, error) {
+	limited, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	result, err := exchange(limited)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		err = fmt.Errorf("it gave no answer within %s; --reward-timeout sets that limit", s.timeout)
 	}
+	return result, err
 }
 
 // capacityLife is how long a server's word on its capacity holds. It may be started again with more.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/coder/websocket"
@@ -27,41 +28,75 @@ type Session struct {
 // Session connects to nothing yet.
 func (s *Server) Session(seed uint64) *Session { return &Session{server: s, seed: seed} }
 
+var errDoneAtOnce = errors.New("its episode was done as soon as it was reset")
+
 // Reset begins the episode, and returns its first observation.
-func (s *Session) Reset(ctx context.Context) (string, error) {
-	r, err := s.reset(ctx)
+func (s *Session) Reset(ctx context.Context) (string, error) { return s.ResetTo(ctx, s.seed) }
+
+// ResetTo is Reset with another seed. It may be called again, to begin anew.
+func (s *Session) ResetTo(ctx context.Context, seed uint64) (string, error) {
+	if err := s.connect(ctx); err != nil {
+		return "", err
+	}
+	arguments := maps.Clone(s.server.reset)
+	arguments["seed"] = seed
+	r, err := s.ask(ctx, "reset", arguments)
 	if err == nil && r.Done {
-		err = errors.New("its episode was done as soon as it was reset")
+		err = errDoneAtOnce
 	}
 	return cmp.Or(describe(r.Observation), "Begin."), err
 }
 
-func (s *Session) reset(ctx context.Context) (result, error) {
+// open is ResetTo within the server's time limit, for which it waits while the server is full.
+func (s *Session) open(ctx context.Context, seed uint64) (string, error) {
+	return within(ctx, s.server, func(ctx context.Context) (string, error) {
+		for {
+			opening, err := s.ResetTo(ctx, seed)
+			if !errors.Is(err, env.ErrFull) {
+				return opening, err
+			}
+			s.Close()
+			select {
+			case <-ctx.Done():
+				return "", err
+			case <-time.After(time.Second / 20):
+			}
+		}
+	})
+}
+
+func (s *Session) connect(ctx context.Context) error {
+	if s.conn != nil {
+		return nil
+	}
 	if !s.server.admit() {
-		return result{}, env.ErrFull
+		return env.ErrFull
 	}
 	conn, _, err := websocket.Dial(ctx, s.server.base.JoinPath("ws").String(), nil)
 	if err != nil {
 		s.server.leave()
-		return result{}, err
+		return err
 	}
 	conn.SetReadLimit(maxFrame)
 	s.conn, s.frames = conn, make(chan []byte, 1)
-	go s.read(conn)
-	return s.ask(ctx, "reset", map[string]uint64{"seed": s.seed})
+	go s.read(conn, s.frames)
+	return nil
 }
 
 // read runs between requests too, since only a reader answers pings, and a turn may take minutes.
-func (s *Session) read(conn *websocket.Conn) {
-	defer close(s.frames)
+func (s *Session) read(conn *websocket.Conn, frames chan<- []byte) {
+	defer close(frames)
 	for {
 		_, frame, err := conn.Read(context.Background())
+		if errors.Is(err, websocket.ErrMessageTooBig) {
+			err = errTooLarge
+		}
 		if err != nil {
 			s.broken = err
 			return
 		}
 		select {
-		case s.frames <- frame:
+		case frames <- frame:
 		default:
 			s.broken = errors.New("it sent frames that nothing had asked for")
 			return
@@ -89,10 +124,12 @@ func (s *Session) Step(ctx context.Context, a env.Action) (env.Observation, erro
 }
 
 func (s *Session) listTools(ctx context.Context) ([]env.Tool, error) {
-	if _, err := s.reset(ctx); err != nil {
+	if _, err := s.open(ctx, s.seed); err != nil && !errors.Is(err, errDoneAtOnce) {
 		return nil, err
 	}
-	r, err := s.ask(ctx, "step", map[string]string{"type": "list_tools"})
+	r, err := within(ctx, s.server, func(ctx context.Context) (result, error) {
+		return s.ask(ctx, "step", map[string]string{"type": "list_tools"})
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -138,6 +175,8 @@ func (s *Session) Close() {
 		}
 	}
 	_ = s.conn.CloseNow()
-	s.conn = nil
+	for range s.frames { // until the reader has ended, so that the session may connect again
+	}
+	s.conn, s.stuck = nil, false
 	s.server.leave()
 }

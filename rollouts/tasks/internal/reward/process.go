@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	maxReply = 64 << 10
+	maxReply = 1 << 20
 	grace    = time.Second // for a program to exit once its input has ended
 )
 
@@ -44,7 +44,7 @@ func start(c Config) (*process, error) {
 		return nil, err
 	}
 	p := &process{
-		cmd: exec.Command("/bin/sh", "-c", c.Line), guard: guard,
+		cmd: exec.Command(c.Args[0], c.Args[1:]...), guard: guard,
 		replies: make(chan []byte, 1), stderr: &errorStream{log: c.Log},
 	}
 	p.cmd.Dir, p.cmd.Stderr, p.cmd.WaitDelay = c.Dir, p.stderr, grace
@@ -93,7 +93,7 @@ func killGroup(guard *exec.Cmd) {
 func (p *process) readReplies(stdout io.Reader) {
 	defer close(p.replies)
 	lines := bufio.NewScanner(stdout)
-	lines.Buffer(nil, maxReply)
+	lines.Buffer(nil, maxReply+len("\n"))
 	for lines.Scan() {
 		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
 			p.replies <- bytes.Clone(line)
@@ -102,13 +102,18 @@ func (p *process) readReplies(stdout io.Reader) {
 	p.readErr = lines.Err()
 }
 
-// exchange writes a request and waits for one line. After an error, stop the process.
-func (p *process) exchange(ctx context.Context, request []byte) ([]byte, error) {
+// send writes requests, when all earlier ones have been answered. After an error, stop the process.
+func (p *process) send(requests []byte) error {
 	if len(p.replies) > 0 {
-		return nil, fmt.Errorf("it wrote %.80q unasked; write one line for each request", <-p.replies)
+		return fmt.Errorf("it wrote %.80q unasked; write one line for each request", <-p.replies)
 	}
 	// A program that does not read would block the write. If it fails, the output ends too.
-	go func() { _, _ = p.stdin.Write(request) }()
+	go func() { _, _ = p.stdin.Write(requests) }()
+	return nil
+}
+
+// receive waits for one line. After an error, stop the process.
+func (p *process) receive(ctx context.Context) ([]byte, error) {
 	select {
 	case reply, ok := <-p.replies:
 		if ok {
@@ -118,7 +123,7 @@ func (p *process) exchange(ctx context.Context, request []byte) ([]byte, error) 
 		return nil, context.Cause(ctx)
 	}
 	if errors.Is(p.readErr, bufio.ErrTooLong) {
-		return nil, fmt.Errorf("it wrote a line of more than %d KiB", maxReply>>10)
+		return nil, fmt.Errorf("it wrote a line of more than %d MiB", maxReply>>20)
 	}
 	p.stop()
 	return nil, fmt.Errorf("%w (%s)%s", errExited, p.cmd.ProcessState, p.stderr.lastWords())
@@ -138,7 +143,7 @@ func (p *process) kill() {
 	// A program that has left the group, as timeout(1) does, leads one of its own.
 	_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
 	killGroup(p.guard)
-	_ = p.cmd.Wait() // exchange reports how it ended
+	_ = p.cmd.Wait() // receive reports how it ended
 	for range p.replies {
 	}
 }

@@ -30,13 +30,13 @@ const script = `while read -r line; do
 	skip) echo '{"reward": null}';;
 	nothing) echo '{"score": 1}';;
 	stale) echo '{"id": 0, "reward": 1}';;
-	flood) while :; do printf '%01000d' 0; done;;
+	flood) while :; do printf '%0100000d' 0; done;;
 	*) echo "$text";;
 	esac
 done`
 
 func newCommand(t *testing.T, line string, workers int) *Command {
-	c := New(Config{Line: line, Workers: workers, Timeout: time.Hour, Log: slog.New(slog.DiscardHandler)})
+	c := New(Config{Flag: "--reward-command", Args: Shell(line), Workers: workers, Timeout: time.Hour, Log: slog.New(slog.DiscardHandler)})
 	t.Cleanup(c.Close)
 	return c
 }
@@ -81,7 +81,7 @@ func TestRepliesAndRecovery(t *testing.T) {
 		{"0", "0"}, {"-2.5", "-2.5"}, {"object", "0.25"}, {"null", "skipped"}, {"skip", "skipped"}, {"last", "1"},
 		{"die", `exited (exit status 3) saying "out of luck"`},
 		{"NaN", `it wrote "NaN"`}, {"1e999", `it wrote "1e999"`}, {"true", `it wrote "true"`}, {"nothing", "a number or null"},
-		{"stale", "answered request 0"}, {"flood", "more than 64 KiB"},
+		{"stale", "answered request 0"}, {"flood", "more than 1 MiB"},
 	} {
 		if got := ask(t, c, step[0]); !strings.Contains(got, step[1]) || len(step[1]) < 8 && got != step[1] {
 			t.Errorf("%s: got %q, want %q", step[0], got, step[1])
@@ -116,12 +116,13 @@ func TestParts(t *testing.T) {
 }
 
 func FuzzParseReply(f *testing.F) {
-	for _, line := range []string{"1", "null", `{"id": 1, "reward": 0.5}`, `{"parts": {"a": 1e308, "b": true}}`} {
+	for _, line := range []string{"1", "null", `{"id": 1, "reward": 0.5}`, `{"parts": {"a": 1e308, "b": true}}`, `{"rewards": [1, null]}`} {
 		f.Add([]byte(line))
 	}
 	f.Fuzz(func(t *testing.T, line []byte) {
 		reply, _ := parseReply(line, 1)
-		if _, err := json.Marshal(reply); err != nil {
+		group, _ := parseGroupReply(line, 1, 2)
+		if _, err := json.Marshal(append(group, reply)); err != nil {
 			t.Errorf("%q gave a number that is not finite: %v", line, reply)
 		}
 	})
@@ -259,6 +260,47 @@ func TestConcurrentCallersGetTheirOwnReplies(t *testing.T) {
 	for i := range 50 {
 		callers.Go(func() {
 			if got := ask(t, c, strconv.Itoa(i)); got != strconv.Itoa(i) {
+				t.Errorf("request %d got %s", i, got)
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestEachLimitOfAReplyHoldsJustPastItsBound(t *testing.T) {
+	padded := func(size int) string { return fmt.Sprintf("read _; printf '%%%ds\\n' 1", size) }
+	for line, want := range map[string]string{
+		padded(maxReply):     "1",
+		padded(maxReply + 1): "more than 1 MiB",
+		fmt.Sprintf(`read _; printf '%%%ds\n' | tr ' ' '['`, maxReply): `it wrote "[[[`,
+		"read _; head -c 50000000 /dev/zero >&2; echo 1":               "1",
+		`read _; printf '{"error": "%9999s"}\n' end`:                   ": " + strings.Repeat(" ", 4093) + "end",
+	} {
+		if got := ask(t, newCommand(t, line, 1), ""); !strings.Contains(got, want) || want == "1" && got != want {
+			t.Errorf("%s: got %.200q", line, got)
+		}
+	}
+}
+
+func TestACopyHasTimeToStart(t *testing.T) {
+	c := newCommand(t, "sleep 0.2; while read _; do echo 1; done", 1)
+	c.config.Timeout, c.config.Startup = time.Millisecond, time.Hour
+	if got := ask(t, c, ""); got != "1" {
+		t.Error(got)
+	}
+}
+
+func TestRequestsSentAheadOutliveACopyThatDies(t *testing.T) {
+	c := newCommand(t, script, 1)
+	c.config.Ahead = 63
+	var callers sync.WaitGroup
+	for i := range 40 {
+		text, want := strconv.Itoa(i), strconv.Itoa(i)
+		if i%10 == 5 {
+			text, want = "die", "out of luck"
+		}
+		callers.Go(func() {
+			if got := ask(t, c, text); got != want && (text != "die" || !strings.Contains(got, want)) {
 				t.Errorf("request %d got %s", i, got)
 			}
 		})
