@@ -33,6 +33,8 @@ type Sampling struct {
 	// Ended, if set, receives each completion that ends by itself, while others go on. It must not
 	// call the policy. If memory runs out the batch starts again, and a completion may come twice.
 	Ended func(prompt, completion int, text string)
+	// Finished is like Ended, for each prompt whose last completion has ended or been cut off.
+	Finished func(prompt int, completions []Completion)
 
 	// Rounded draws from an 8-bit copy of the weights, if the policy's plan has one. That is faster, and
 	// an update corrects for it if it is given [Group.Drawn].
@@ -83,11 +85,19 @@ func (p *Policy) Generate(ctx context.Context, prompts []Prompt, s Sampling) ([]
 			if text := d.unstreamed(len(d.bytes), !d.Paused); s.Stream != nil && text != "" {
 				s.Stream(i, j, text)
 			}
-			d.Text = tokenizer.ValidText(d.bytes)
-			completions[i] = append(completions[i], d.Completion)
 		}
+		completions[i] = b.completions(i)
 	}
 	return completions, nil
+}
+
+// completions returns a prompt's drafts as they stand.
+func (b *drafts) completions(prompt int) (completions []Completion) {
+	for _, d := range b.all[prompt] {
+		d.Text = tokenizer.ValidText(d.bytes)
+		completions = append(completions, d.Completion)
+	}
+	return completions
 }
 
 // drafts are the completions of one call to Generate.
@@ -171,7 +181,9 @@ func (b *drafts) add(i, j int, token int32, logProb float32) {
 	d.Ended = d.Ended || lengths != nil && len(d.Tokens) >= lengths[j]
 	d.Paused = !d.Ended && len(d.Tokens) < min(b.MaxTokens, b.policy.info.Context-len(prompt.Tokens))
 	if !d.Paused && !slices.ContainsFunc(b.all[i], func(d draft) bool { return d.Paused }) {
-		b.finished++
+		if b.finished++; b.Finished != nil {
+			b.Finished(i, b.completions(i))
+		}
 	}
 }
 

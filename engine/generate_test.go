@@ -31,7 +31,13 @@ func TestSamplerAgreesWithScorer(t *testing.T) {
 			for round := range uint64(2) {
 				prompts := raggedPrompts(round, 6, 3)
 				prompts[1].Completions = 70
-				sampled := must(p.Generate(t.Context(), prompts, Sampling{MaxTokens: 19, Temperature: 0.7, StopAtNewline: true}))
+				told := make([][]Completion, len(prompts))
+				sampled := must(p.Generate(t.Context(), prompts, Sampling{
+					MaxTokens: 19, Temperature: 0.7, StopAtNewline: true, Finished: func(i int, group []Completion) { told[i] = group },
+				}))
+				if !reflect.DeepEqual(told, sampled) {
+					t.Error("Finished was told of other completions than were returned")
+				}
 				for i, completions := range sampled {
 					group := Group{Prompt: prompts[i].Tokens}
 					for _, c := range completions {

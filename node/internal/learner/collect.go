@@ -30,6 +30,7 @@ type Batch struct {
 // missing, and publishes those. It changes neither the State nor the weights.
 func (l *Learner) Collect(ctx context.Context) (*Batch, error) {
 	b := &Batch{Round: l.Round + 1, Started: time.Now(), plan: l.newRound()}
+	l.Questions.Set.SetProgress(l.Round, l.Schedule.Last)
 	if err := l.takeForeign(ctx, b); err != nil {
 		return nil, err
 	}
@@ -48,6 +49,22 @@ func (l *Learner) Collect(ctx context.Context) (*Batch, error) {
 // as long as its longest completion, so a full batch has about two under way for each that it finishes.
 const queued = 4
 
+// slowRounds is how many rounds in a row must wait for their rewards before each round samples the next one's groups, so
+// that those are scored while it learns. One is not enough, since a reward may be slow only to start.
+const slowRounds = 2
+
+// noteWait counts a round as slow if its wait for rewards is worth learning from groups that are a step old.
+// Once the node samples ahead, the waits say no more, and so it goes on.
+func (l *Learner) noteWait(r Result) {
+	switch {
+	case !l.Overlap || l.slowRounds >= slowRounds:
+	case r.RewardTime > max(time.Second, r.Time/10):
+		l.slowRounds++
+	default:
+		l.slowRounds = 0
+	}
+}
+
 // Explore adds n groups of the node's own to a batch. With CarryOver it keeps the decode batch full, first with the groups that
 // earlier rounds began, until n are finished. A question that has been started is always finished, or short answers would be favoured.
 func (l *Learner) Explore(ctx context.Context, b *Batch, n int, random *rand.Rand) error {
@@ -59,13 +76,19 @@ func (l *Learner) Explore(ctx context.Context, b *Batch, n int, random *rand.Ran
 	wanted := n
 	if l.CarryOver && n > 0 {
 		requests, wanted, s.Enough = slices.Clone(l.Drafts), queued*n-len(l.Drafts), n
+	} else if l.slowRounds >= slowRounds && n > 0 {
+		requests, wanted = slices.Clone(l.Drafts), max(2*n-len(l.Drafts), 0)
+		if b.Round == l.Schedule.Last { // no round would collect them
+			wanted = max(n-len(l.Drafts), 0)
+		}
+		s.Ahead = len(requests) + wanted - n
 	}
 	questions, unfit, err := l.draw(wanted, random)
 	if err != nil {
 		return err
 	}
 	if b.Unfit = cmp.Or(unfit, b.Unfit); slices.ContainsFunc(questions, tasks.Question.Interactive) {
-		questions, s.Enough = questions[:min(n, len(questions))], 0 // an episode cannot outlast its round
+		questions, s.Enough, s.Ahead = questions[:min(n, len(questions))], 0, 0 // an episode cannot outlast its round
 	}
 	for _, q := range questions {
 		requests = append(requests, sample.NewRequest(q, l.Completions, random.Uint64()))

@@ -126,7 +126,9 @@ func (o *Outcome) add(q tasks.Question, c sample.Completion) {
 		o.Episode = cmp.Or(o.Episode, c.Text)
 	}
 	o.Samples++
-	o.Reward, o.Floor = o.Reward+c.Reward, min(o.Floor, c.Reward)
+	if o.Reward += c.Reward; !q.GradesGroups() { // whose reward judges cut-offs too, so that they need no floor
+		o.Floor = min(o.Floor, c.Reward)
+	}
 	if !c.Ended {
 		o.CutOff++
 	}
@@ -192,7 +194,7 @@ func (e Exam) Grade(ctx context.Context, model sample.Model) (*Grade, error) {
 		return nil, fmt.Errorf("%w: there is no held-out question; about one row in twenty is held out, "+
 			"so give --data more rows, or give --valid-data", ErrUnmeasured)
 	case skipped > 0 && skipped == finished:
-		return nil, fmt.Errorf("%w: the reward command skipped all %d answers by replying null; "+
+		return nil, fmt.Errorf("%w: the reward skipped all %d answers, with null, None or no verdict; "+
 			"give a wrong answer a low reward, such as 0", ErrUnmeasured, skipped)
 	case len(judged) == 0:
 		return nil, fmt.Errorf("%w: every question is too long for the model, or refused by its chat template", ErrUnmeasured)

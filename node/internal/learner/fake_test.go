@@ -29,12 +29,12 @@ const (
 
 // fakePolicy gives every prompt the same completions, and records what it is asked.
 type fakePolicy struct {
-	sample.Policy  // for the methods that no test calls
-	context int
-	answers []string // one that ends in "…" is cut off
-	logProb func(token int32, updates int) float32
-	fail    error // of Update...
-	failAt  int   // ...once it has taken so many steps
+	sample.Policy // for the methods that no test calls
+	context       int
+	answers       []string // one that ends in "…" is cut off
+	logProb       func(token int32, updates int) float32
+	fail          error // of Update...
+	failAt        int   // ...once it has taken so many steps
 
 	thinking *engine.ChatPrompt // nil if it cannot
 

@@ -43,6 +43,7 @@ func (l *Learner) Evaluated() bool { return !l.HeldOut.Owed() && l.HeldOut.Round
 // [ErrUnmeasured] is recorded too, and training may go on.
 func (l *Learner) Evaluate(ctx context.Context) (*Grade, error) {
 	start := time.Now()
+	l.Questions.Set.SetProgress(l.Round, l.Schedule.Last)
 	grade, err := l.Exam.Grade(ctx, l.Encoder)
 	if err != nil && !errors.Is(err, ErrUnmeasured) {
 		return nil, err

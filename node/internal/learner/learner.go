@@ -39,6 +39,7 @@ type Settings struct {
 	Seed          uint64
 	Unfiltered    bool // train on foreign completions however unlikely they are
 	CarryOver     bool // new questions keep the decode batch full, and what is unfinished goes on in the next round
+	Overlap       bool // if rewards prove slow, sample a round ahead
 }
 
 // State is all that a Learner carries from one round to the next, the policy aside. It goes
@@ -65,7 +66,8 @@ type Learner struct {
 	Settings
 	State
 
-	exchange Exchange // nil trades with nobody
+	exchange   Exchange // nil trades with nobody
+	slowRounds int      // in a row, that waited long for rewards
 }
 
 // Check reports whether any of the questions fits the policy.

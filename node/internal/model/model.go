@@ -136,6 +136,7 @@ func (m *Model) OpenQuestions(ctx context.Context, c tasks.Config) (*tasks.Set, 
 	set, err := setup.Questions(ctx, c, m.origin.Log, m.source.Model.Progress)
 	if err == nil {
 		m.Tokenize(set)
+		set.SetProgress(m.past.Rounds, m.past.Rounds) // a reward with a schedule judges every model as at its end
 	}
 	return set, err
 }

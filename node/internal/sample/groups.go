@@ -17,6 +17,9 @@ type Sampler struct {
 	Model Model
 	Options
 	Workers int // completions that the user's reward scores at once
+	// Ahead is how many of the last requests are written but not waited for. They are left unfinished
+	// while their rewards come in, and cost a later round only the time that those still need.
+	Ahead int
 	// GiveUp, if set, says of a failure to grade whether to stop, and with what error.
 	// It is called concurrently. A broken reward command always stops the sampling.
 	GiveUp func(error) error
@@ -134,7 +137,7 @@ func (y *Yield) count(c Completion) {
 		y.Skipped++
 	case c.Err != nil:
 		y.RewardError = c.Err
-	case c.Ended:
+	case c.Ended || c.Parts != nil: // a reward for whole groups judges cut-offs too
 		y.Judged++
 		for name, value := range c.Parts {
 			if y.Parts == nil {

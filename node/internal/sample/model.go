@@ -35,6 +35,8 @@ type Options struct {
 	Enough int
 	// Ended, if set, is told of each completion that ends by itself, while others go on. It may be told twice.
 	Ended func(request, completion int, text string)
+	// Finished is like Ended, for each request whose last completion has ended or been cut off.
+	Finished func(request int, completions []Completion)
 }
 
 // A Completion is one answer. Its text starts with any thought that its prompt opened,
@@ -50,7 +52,16 @@ type Completion struct {
 	Prompt []int32
 	Drawn  Sample
 
-	opened *tasks.Question // an episode's question, with the opening that its environment gave
+	opened  *tasks.Question // an episode's question, with the opening that its environment gave
+	verdict *verdict
+}
+
+// tokens returns what a policy drew for a completion of one turn, or nil.
+func (c Completion) tokens() []int32 {
+	if len(c.Drawn.Spans) == 0 {
+		return nil
+	}
+	return c.Drawn.Spans[0].Tokens
 }
 
 // A Turn is what a model wrote in one episode of a request.

@@ -57,17 +57,25 @@ func (e Encoder) Complete(ctx context.Context, requests []Request, o Options) ([
 	if o.Ended != nil {
 		sampling.Ended = func(i, j int, text string) { o.Ended(i, j, openings[i]+text) }
 	}
-	generated, err := e.Policy.Generate(ctx, prompts, sampling)
-
-	completions := make([][]Completion, len(generated))
-	for i, group := range generated {
-		offPolicy := o.Rounded && e.Policy.Info().Plan.Rounded || sampling.Begun[i] != nil
+	rounded := o.Rounded && e.Policy.Info().Plan.Rounded
+	read := func(i int, group []engine.Completion) (completions []Completion) {
+		offPolicy := rounded || sampling.Begun[i] != nil
 		for _, c := range group {
-			completions[i] = append(completions[i], Completion{
+			completions = append(completions, Completion{
 				Text: openings[i] + c.Text, Ended: c.Ended, Paused: c.Paused, Prompt: prompts[i].Tokens,
 				Drawn: Sample{Spans: []Span{{c.Tokens, true, c.LogProbs}}, OffPolicy: offPolicy},
 			})
 		}
+		return completions
+	}
+	if o.Finished != nil {
+		sampling.Finished = func(i int, group []engine.Completion) { o.Finished(i, read(i, group)) }
+	}
+	generated, err := e.Policy.Generate(ctx, prompts, sampling)
+
+	completions := make([][]Completion, len(generated))
+	for i, group := range generated {
+		completions[i] = read(i, group)
 	}
 	return completions, err
 }

@@ -22,6 +22,8 @@ type Begun struct {
 	Tokens   []int32      `json:"tokens"`
 	LogProbs []float32    `json:"logprobs"`
 	Grade    *tasks.Grade `json:"grade,omitempty"` // once it is over, so that the user's reward sees it once
+
+	verdict *verdict // if it was written ahead. After a restart it is graded again
 }
 
 // NewRequest asks for so many completions, none of which has begun.
@@ -43,8 +45,10 @@ func (r Request) begun() (begun []engine.Completion) {
 func (r Request) rest(paused []Completion, maxTokens int) (_ Request, begun bool) {
 	r.MaxTokens, r.Completions = maxTokens, nil
 	for _, c := range paused {
-		soFar := Begun{Tokens: c.Drawn.Spans[0].Tokens, LogProbs: c.Drawn.Spans[0].LogProbs}
-		if !c.Paused && c.Err == nil {
+		soFar := Begun{Tokens: c.tokens(), LogProbs: c.Drawn.Spans[0].LogProbs}
+		if c.Paused {
+			soFar.verdict = c.verdict
+		} else if c.Err == nil {
 			soFar.Grade = &c.Grade
 		}
 		r.Completions = append(r.Completions, soFar)

@@ -63,8 +63,9 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 		return nil, err
 	}
 	r.Start = origin.Start(r.besideData(s.Model), r.Policy)
+	r.Set.SetProgress(0, r.Config.Rounds)
 	r.Set.SetTokenizer(Encoder(r.Policy, s.Model.Name).Completion)
-	if err := r.Set.FindHeldOut(ctx, tasks.Validation, r.Spec.EvalQuestions); err != nil {
+	if err := r.Set.FindHeldOut(ctx, tasks.Validation, r.Config.EvalQuestions); err != nil {
 		return nil, err
 	}
 	r.Learner = r.newLearner(node)
@@ -197,7 +198,7 @@ func (r *Run) newLearner(node identity.ID) *learner.Learner {
 			Temperature: s.Temperature, Rate: *s.Rate, Steps: s.StepsPerRound, Seed: *s.Seed, RewardWorkers: r.Set.RewardWorkers(),
 		},
 	}
-	l.CarryOver = s.CarryOver == "on"
+	l.CarryOver, l.Overlap = s.CarryOver == "on", s.OwnReward()
 	l.Local, l.External, l.StandIns = s.Groups()
 	if l.Rule, _ = rule.Named(s.Rule); s.LearningRule != nil {
 		l.Rule = rule.Custom(weighing(s.LearningRule))
