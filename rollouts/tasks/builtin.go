@@ -7,6 +7,7 @@ import (
 
 	"starling/rollouts/tasks/catalog"
 	"starling/rollouts/tasks/internal/builtin"
+	"starling/rollouts/tasks/internal/verify"
 	"starling/rollouts/tasks/kind"
 	"starling/rollouts/tasks/ref"
 )
@@ -42,7 +43,7 @@ func (t *builtinTask) question(level int, seed uint64) (Question, string, error)
 		Ref:    ref.Generated{Task: t.Name, Version: t.Version, Level: level, Seed: seed}.String(),
 		Source: Source{t.Name, level}, Split: t.split(p), Answer: p.Answer,
 		prompt: prompt{framing: t.framings[level-1](), turns: append(turns, Message{"user", p.Text}), compact: p.Compact},
-		check:  check{accepts: p.Verifier, rewrite: p.Rewrite, guess: p.Guess},
+		check:  check{Grader: verify.Grader{Accepts: p.Verifier}, rewrite: p.Rewrite, guess: p.Guess},
 	}
 	if p.Rewrite != nil {
 		q.kind = kind.Search

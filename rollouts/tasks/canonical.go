@@ -24,7 +24,7 @@ func (q Question) Canonical(completion string, style Style) (string, bool) {
 	}
 	if q.check.rewrite == nil {
 		target := q.Target(style)
-		if target == "" || !verify.Strict(q.check.accepts, completion) {
+		if target == "" || !q.check.Strict(completion) {
 			return "", false
 		}
 		return target, true

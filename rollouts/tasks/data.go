@@ -22,17 +22,18 @@ type data struct {
 	files    []*file
 	reserved map[uint64]Split // the problems of EvalData and ValidData
 	system   string
+	log      *slog.Logger
 	judge    *judge         // nil where verifiers score the rows
 	options  map[string]any // for the chat template
 }
 
-var verifiers = []string{"", "number", "math", "text", "choice", "regex", "countdown"}
+var verifiers = []string{"", "number", "math", "text", "exact", "choice", "regex", "countdown"}
 
 func (c Config) readOptions() (dataset.Options, error) {
 	o := dataset.Options{Prompt: c.Prompt, Answer: c.Answer, Verifier: dataset.Verifier(c.Verifier), Decimal: c.Decimal}
 	switch {
 	case !slices.Contains(verifiers, c.Verifier):
-		return o, fmt.Errorf("unknown verifier %q: choose number, math, text, choice, regex or countdown", c.Verifier)
+		return o, fmt.Errorf("unknown verifier %q: choose number, math, text, exact, choice, regex or countdown", c.Verifier)
 	case !slices.Contains([]string{"", "point", "comma"}, c.Decimal):
 		return o, fmt.Errorf("unknown decimal mark %q: choose point or comma", c.Decimal)
 	case c.MaxRows < 0:
@@ -45,6 +46,8 @@ func (c Config) readOptions() (dataset.Options, error) {
 		return o, errors.New("your own reward replaces --verifier: give one of them")
 	case c.OwnReward():
 		o.Verifier = dataset.Command
+	case o.Verifier == dataset.Exact: // its rows are read, and shared, as texts
+		o.Verifier = dataset.Text
 	}
 	return o, nil
 }
@@ -54,7 +57,7 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &data{reserved: map[uint64]Split{}, system: c.System}
+	d := &data{reserved: map[uint64]Split{}, system: c.System, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}
 	paths := [...][]string{Train: c.Data, Validation: c.ValidData, Test: c.EvalData}
 	for _, use := range []Split{Train, Test, Validation} {
 		for _, path := range paths[use] {
@@ -81,21 +84,21 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	for _, f := range d.files {
 		d.index(f)
 		f.frame(c.System, c.Examples)
+		f.studyAnswers(c.Verifier)
 		if f.OwnSystem != nil && c.System != "" {
 			f.notef("--system does not apply to rows that have their own system message, such as %s", f.OwnSystem)
 		}
 		if first := d.files[0]; f.use != Train && f.Verifier == first.Verifier { // test as was trained
-			f.framing, f.maxTokens = first.framing, max(f.maxTokens, first.maxTokens)
+			f.framing, f.maxTokens, f.exact = first.framing, max(f.maxTokens, first.maxTokens), f.exact || first.exact
 		}
 	}
 	if len(c.Data) > 0 && len(c.Tasks) == 0 {
 		d.noteFewHeldOut()
 	}
-	log := cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	for _, f := range d.files {
-		log.Info("read data", "file", f.path, "rows", len(f.Keys), "prompt", f.Prompt, "answer", f.Answer, "verifier", f.Verifier)
+		d.log.Info("read data", "file", f.path, "rows", len(f.Keys), "prompt", f.Prompt, "answer", f.Answer, "verifier", f.verifierName())
 		for _, note := range f.Notes {
-			log.Warn(note, "file", f.path)
+			d.log.Warn(note, "file", f.path)
 		}
 	}
 	return d, nil
@@ -175,8 +178,7 @@ func (d *data) question(f *file, row *dataset.Row) Question {
 		prompt: prompt{framing: f.framing, turns: row.Turns, options: d.options, rowOptions: row.TemplateOptions, tools: row.Tools},
 	}
 	q.Split, _ = d.split(row.Problems())
-	q.check.name, q.check.accepts = verifierOf(row, f.Verifier)
-	q.check.choice = f.classes || row.Verifier == dataset.Choice || f.Verifier == dataset.Choices
+	q.check = f.checkOf(row)
 	switch row.Verifier {
 	case dataset.Countdown: // the node is given no solution
 		q.kind, q.Answer, q.check.rewrite = kind.Search, "", verify.CountdownRewriter(row.Puzzle.Numbers, row.Puzzle.Target)
@@ -211,15 +213,29 @@ func (d *data) draw(source Source, seed uint64) (Question, error) {
 	if len(rows) == 0 {
 		return Question{}, fmt.Errorf("%s: every row is held out, so none is left to train on; add rows", f.path)
 	}
-	return d.question(f, f.Row(int(rows[rand.NewPCG(seed, 0).Uint64()%uint64(len(rows))]))), nil
+	random := rand.NewPCG(seed, 0)
+	for range mostFlawed {
+		if q := d.question(f, f.Row(int(rows[random.Uint64()%uint64(len(rows))]))); f.flaw(q) == sound {
+			return q, nil
+		}
+	}
+	return Question{}, fmt.Errorf("%s: its rows' rewards would teach the wrong thing; `starling data check` says why", f.path)
 }
+
+// mostFlawed bounds the rows that are passed over for a flaw, for each question that is wanted.
+const mostFlawed = 100
 
 // heldOut returns up to n questions of each file. Files that were given for a split are the whole of it.
 func (d *data) heldOut(split Split, n int) (lists [][]Question) {
 	for _, f := range d.heldOutFiles(split) {
 		var list []Question
-		for _, row := range f.splits[split][:min(max(n, 0), len(f.splits[split]))] {
-			list = append(list, d.question(f, f.Row(int(row))))
+		for i, row := range f.splits[split] {
+			if len(list) >= n || i >= mostFlawed*(1+len(list)) {
+				break
+			}
+			if q := d.question(f, f.Row(int(row))); f.flaw(q) == sound {
+				list = append(list, q)
+			}
 		}
 		lists = append(lists, list)
 	}
@@ -241,8 +257,9 @@ func (d *data) rebuild(reference string) (Question, error) {
 	}
 	for _, f := range slices.Backward(d.files) {
 		if i, ok := f.Find(id); ok {
-			if row := f.Row(i); row.Kind() == verifier {
-				return d.question(f, row), nil
+			row := f.Row(i)
+			if q := d.question(f, row); row.Kind() == verifier && f.flaw(q) == sound {
+				return q, nil
 			}
 		}
 	}
@@ -269,7 +286,7 @@ func (d *data) adopt(reference string, turns []Message, answer string) (Question
 		if row.ID() != id {
 			continue
 		}
-		peers := &file{File: &dataset.File{}, source: Source{Task: "peers"}, framing: &framing{instruction: d.system}}
+		peers := &file{File: &dataset.File{}, source: Source{Task: "peers"}, framing: &framing{instruction: d.system}, guessed: true}
 		if verify.IsFormula(answer) {
 			peers.Verifier = dataset.Math
 		}

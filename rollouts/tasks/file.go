@@ -39,7 +39,7 @@ func (s *Set) Files() []File {
 	for _, f := range s.data.files {
 		files = append(files, File{
 			Path: f.path, Source: f.source, Format: f.Format, Columns: slices.Clone(f.Columns),
-			Prompt: f.Prompt, Answer: f.Answer, Verifier: string(f.Verifier), Notes: slices.Clone(f.Notes),
+			Prompt: f.Prompt, Answer: f.Answer, Verifier: f.verifierName(), Notes: slices.Clone(f.Notes),
 			Rows: len(f.Keys), file: f, data: s.data,
 		})
 	}
@@ -56,6 +56,9 @@ type file struct {
 	framing   *framing
 	maxTokens int
 	classes   bool // its answers are a few texts that recur
+	guessed   bool // the user chose no verifier
+	exact     bool // the case and spacing of its texts count
+	corrects  bool // many of its answers are their questions unchanged, as in a file of corrections, and the rest are not
 }
 
 const (

@@ -142,11 +142,11 @@ func (t *goTask) question(level int, seed uint64) (q Question, key string, err e
 	key = cmp.Or(p.Key, p.Text)
 	q = Question{
 		Source: Source{t.name, level}, Split: splitOf(t.name + "\x00" + key), Answer: p.Answer,
-		prompt: prompt{framing: t.framings[level], turns: []Message{{"user", p.Text}}}, check: check{accepts: p.Check},
+		prompt: prompt{framing: t.framings[level], turns: []Message{{"user", p.Text}}}, check: check{Grader: verify.Grader{Accepts: p.Check}},
 	}
 	switch {
 	case p.Environment != nil && key != "":
-		q.check.accepts = nil
+		q.check.Accepts = nil
 		q, err = q.withRules(rules{tools: p.Tools, open: p.Environment})
 	case strings.TrimSpace(p.Text) == "":
 		err = fmt.Errorf("generator %q: the problem of level %d and seed %d has no Text", t.info.Name, level, seed)
@@ -156,7 +156,7 @@ func (t *goTask) question(level int, seed uint64) (q Question, key string, err e
 	case t.judge != nil:
 		q.kind, q.judge, q.fields = kind.Judged, t.judge, p.Row
 	case p.Answer != "":
-		q.check.accepts = verify.Text(p.Answer)
+		q.check.Accepts = verify.Text(p.Answer)
 	default:
 		err = fmt.Errorf("generator %q: the problem of level %d and seed %d has no Check or Answer, "+
 			"and the set has no Rewarder", t.info.Name, level, seed)

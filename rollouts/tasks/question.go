@@ -38,11 +38,11 @@ type Question struct {
 
 // A check is a question's built-in verifier.
 type check struct {
+	verify.Grader
 	name    dataset.Verifier // empty for a task's question
-	accepts verify.Verifier
-	choice  bool            // see [Question.IsChoice]
-	rewrite verify.Rewriter // writes a Search's solutions in their canonical form; may be nil
-	guess   func() string   // see [Question.Guess]; may be nil
+	choice  bool             // see [Question.IsChoice]
+	rewrite verify.Rewriter  // writes a Search's solutions in their canonical form; may be nil
+	guess   func() string    // see [Question.Guess]; may be nil
 }
 
 // Kind says what decides the question's reward.
@@ -66,7 +66,7 @@ func (q Question) Target(style Style) string {
 		return ""
 	case style == Plain:
 		return " " + q.Answer
-	case q.AsksForSteps(style):
+	case q.AsksForSteps(style) && verify.AfterThought(q.Answer) == q.Answer: // one with a thought is a whole reply
 		return "<answer>" + q.Answer + "</answer>"
 	}
 	return q.Answer
@@ -83,7 +83,7 @@ func (q Question) Score(ctx context.Context, completion string, ended bool) (flo
 	case q.kind == kind.Judged || q.Interactive():
 		grade, err := q.Grade(ctx, completion, ended)
 		return grade.Reward, err
-	case ended && verify.Strict(q.check.accepts, completion):
+	case ended && q.check.Strict(completion):
 		return 1, nil
 	}
 	return 0, nil
@@ -118,7 +118,7 @@ func (q Question) Grade(ctx context.Context, completion string, ended bool) (Gra
 // even if it was cut off. Set beside Score, it tells learning a task from
 // learning its format. It is never a reward, and never runs a reward command.
 func (q Question) Lenient(completion string) bool {
-	return q.check.accepts != nil && verify.Grader{Accepts: q.check.accepts}.Lenient(completion)
+	return q.check.Accepts != nil && q.check.Lenient(completion)
 }
 
 // RunsCommand reports whether Score hands completions to the user's program,

@@ -19,6 +19,7 @@ const (
 	Number    Verifier = "number"
 	Math      Verifier = "math"
 	Text      Verifier = "text"
+	Exact     Verifier = "exact" // a Text whose case and spacing count; never a row's own
 	Choice    Verifier = "choice"
 	Choices   Verifier = "choices" // several options are right together
 	Regexp    Verifier = "regex"

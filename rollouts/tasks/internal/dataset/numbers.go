@@ -102,7 +102,7 @@ func (f *File) settleNumber(r *Row) error {
 }
 
 // Padded matches a number with zeros in front, as AIME writes them, or with its unit in brackets.
-var Padded = regexp.MustCompile(`^(?:0(\d\d?)|(-?\d[\d.,/]*) \([\pL ]+\))$`)
+var Padded = regexp.MustCompile(`^(?:0(\d\d?)|(-?\d[\d.,/]*) \([\pL][\pL '’/-]*\))$`)
 
 // decimalMarks are the first rows whose answer can have only a decimal point, only a decimal comma, or either.
 type decimalMarks struct{ point, comma, either *Row }
