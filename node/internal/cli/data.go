@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,8 +71,9 @@ func (c *dataCheck) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer closeInto(&err, set)
+	refusal := set.Check(ctx) // it is told last, since how the rows were read often explains it
 	if c.json {
-		return c.printRows(ctx, set)
+		return cmp.Or(c.printRows(ctx, set), refusal)
 	}
 	if c.modelName != "" {
 		if c.model, err = c.openTokenizer(ctx, c.modelName); err != nil {
@@ -85,7 +87,7 @@ func (c *dataCheck) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return nil
+	return refusal
 }
 
 // checkedRow is a line of `data check --json`.

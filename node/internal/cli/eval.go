@@ -250,6 +250,9 @@ func (e *evaluation) chooseQuestions(ctx context.Context, m *model.Model) (err e
 	if e.set, err = e.openQuestions(ctx, m); err != nil {
 		return err
 	}
+	if err := e.set.Check(ctx); err != nil {
+		return err
+	}
 	split := tasks.Test
 	if e.split == tasks.Validation.String() {
 		split = tasks.Validation

@@ -81,6 +81,12 @@ func TestABrokenRewardCommandEndsTheRun(t *testing.T) {
 	noError(t, os.WriteFile(data, []byte("question,answer\nmax 1234,4\nmax 1235,5\n"), 0o600))
 	c := loneStarter(t.TempDir(), 25)
 	c.Questions = tasks.Config{Data: []string{data}, RewardCommand: "./nosuch"}
+	if _, err := Open(t.Context(), c); !errors.Is(err, tasks.ErrRewardBroken) {
+		t.Errorf("the check before training gives %v", err)
+	}
+
+	// With no answers there is nothing to check it on.
+	noError(t, os.WriteFile(data, []byte("question\nmax 1234\nmax 1235\n"), 0o600))
 	n := openNode(t, c)
 	if err := n.Run(t.Context()); !errors.Is(err, tasks.ErrRewardBroken) || n.Status().Round != 0 {
 		t.Errorf("after %d rounds: %v", n.Status().Round, err)

@@ -50,7 +50,7 @@ func QuestionRows(q *Questions) Table {
 		{Name: "answer", Value: Text(&q.Answer, "COLUMN"), Help: "the answer's column, written in the same way", Default: "guessed"},
 		{Name: "system", Value: Text(&q.System, "TEXT"), Help: "replaces the instruction"},
 		{Name: "examples", Value: Int(&q.Examples, 0, 4), Help: "rows of the file to show before each question; exports then need --with-examples"},
-		{Name: "verifier", Value: Choice(&q.Verifier, "number", "text", "choice", "regex", "math", "countdown"), Help: "how answers are compared", Default: "guessed"},
+		{Name: "verifier", Value: Choice(&q.Verifier, "number", "text", "exact", "choice", "regex", "math", "countdown"), Help: "how answers are compared", Default: "guessed"},
 		{Name: "decimal", Value: Choice(&q.Decimal, "point", "comma"), Help: "the decimal mark of the answers", Default: "guessed"},
 		{Name: "max-rows", Value: Int(&q.MaxRows, 1, 10_000_000), Help: "reads only so many rows of each --data", Default: "all"},
 		{Name: "reward", Value: Repeated(&q.Reward, "FILE.py:FUNCTION"), Help: "a reward function as TRL takes it; several are summed (repeatable)",

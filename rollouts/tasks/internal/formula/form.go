@@ -17,19 +17,22 @@ func (f Formula) Rewrites(expressions []Formula) Rewriting {
 	if len(f.readings) == 0 {
 		return Rewriting{}
 	}
-	var all []*node
-	for _, e := range expressions {
-		if len(e.readings) > 0 {
-			all = append(all, e.readings[0])
-		}
+	expressions = slices.DeleteFunc(slices.Clone(expressions), func(e Formula) bool { return len(e.readings) == 0 })
+	r := Rewriting{want: f.written()}
+	showsWork := func(n *node) bool {
+		return isEquation(n) && !n.isDefinition() && f.Accepts(Formula{readings: n.args[:1]})
 	}
-	r := Rewriting{want: f.readings[0]}
-	for _, expression := range all {
-		if r.want.isNumeral() && expression.isNumeral() && !isSubject(expression, all) {
+	if isEquation(r.want) && slices.ContainsFunc(f.readings, showsWork) {
+		r.want = r.want.lastSide() // the 3 of "log_6 216 = 3"
+	}
+	for _, e := range expressions {
+		whole := e.written()
+		if r.want.isNumeral() && whole.isNumeral() && !isSubject(whole, expressions) {
 			continue
 		}
-		for _, part := range expression.withSides() {
-			if f.Accepts(Formula{readings: []*node{part}}) && !r.want.holds(part) && !part.isDefinitionOf(r.want) {
+		for _, part := range whole.withSides() {
+			equal := part == whole && f.Accepts(e) || f.Accepts(Formula{readings: []*node{part}})
+			if equal && !r.want.holds(part) && !part.isDefinitionOf(r.want) {
 				r.given = append(r.given, part)
 			}
 		}
@@ -37,12 +40,23 @@ func (f Formula) Rewrites(expressions []Formula) Rewriting {
 	return r
 }
 
+// written returns the reading whose form counts. The m of "5 m" is a unit, but that of "m - 2 m" is not.
+func (f Formula) written() *node {
+	hasNoUnit := func(n *node) bool { return !n.contains(func(n *node) bool { return n.kind == quantity }) }
+	if i := slices.IndexFunc(f.readings, hasNoUnit); i >= 0 && !f.IsNumeral() {
+		return f.readings[i]
+	}
+	return f.readings[0]
+}
+
+func (n *node) lastSide() *node { return n.args[len(n.args)-1] }
+
 // isSubject reports whether a written-out number is what a question asks about, as in "write 3/4 as a decimal".
 // In "which is more, 3/4 or 2/3?" it is one of several, and may well be the answer.
-func isSubject(numeral *node, all []*node) bool {
+func isSubject(numeral *node, all []Formula) bool {
 	isWhole := func(n *node) bool { return n.kind == number && n.value.IsInt() }
-	return !slices.ContainsFunc(all, func(other *node) bool {
-		return !other.identical(numeral) && (isWhole(numeral) || !isWhole(other))
+	return !slices.ContainsFunc(all, func(other Formula) bool {
+		return !other.written().identical(numeral) && (isWhole(numeral) || !isWhole(other.written()))
 	})
 }
 
@@ -51,13 +65,15 @@ func (r Rewriting) Undone(answer Formula) bool {
 	if len(r.given) == 0 || len(answer.readings) == 0 {
 		return false
 	}
-	got := answer.readings[0]
-	if isEquation(got) && (!isEquation(r.want) || r.want.isDefinition()) { // "2^10 = 1024" ends on its result
-		got = got.args[len(got.args)-1]
-	}
-	want := r.want
-	if want.isDefinition() && got.kind != relation {
+	want, got := r.want, answer.written()
+	if want.isDefinition() {
+		if isEquation(got) && !sameName(want.args[0], got.args[0]) && !sameName(want.args[0], got.lastSide()) {
+			return true // it is not solved for that name
+		}
 		want = want.args[1]
+	}
+	if isEquation(got) && !isEquation(want) { // "2^10 = 1024" ends on its result
+		got = got.lastSide()
 	}
 	return slices.ContainsFunc(r.given, func(given *node) bool {
 		switch {

@@ -42,6 +42,9 @@ func Choice(letter, question string) Verifier {
 		if len(option) > 1 && fold(answer) == option {
 			return true
 		}
+		if listsOptions.MatchString(answer) {
+			return false
+		}
 		if m := letterFirst.FindStringSubmatch(answer); m != nil {
 			rest := answer[len(m[0]):]
 			isPart := m[1] != letter && partLabel.MatchString(answer) && !strings.HasPrefix(fold(rest), cmp.Or(option, "\n"))
@@ -50,7 +53,8 @@ func Choice(letter, question string) Verifier {
 		if m := letterLast.FindStringSubmatch(answer); m != nil {
 			return m[2] == letter && fold(m[1]) == option
 		}
-		return option != "" && fold(answer) == option || optionWithValue(answer, question) == letter
+		hasValue := func(answer string) bool { return optionWithValue(answer, question) == letter }
+		return option != "" && fold(answer) == option || Worked(hasValue, optionText(letter, question), question)(answer)
 	}
 }
 
@@ -59,6 +63,7 @@ const optionLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 var (
 	// A small letter ahead of a sentence numbers a part of the working: "(a) To begin, …".
 	partLabel    = regexp.MustCompile(`^\(?[a-z][.)] (?:\S+ ){2}`)
+	listsOptions = regexp.MustCompile(`\bA[.)] .*\sB[.)] .*\sC[.)] `)
 	joinedOption = regexp.MustCompile(`(?:\b(?:or|and)|[/&]) \(?[A-Z][.)] `)
 )
 

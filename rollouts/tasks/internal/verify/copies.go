@@ -48,7 +48,7 @@ func expressionsOf(question string) (expressions []formula.Formula) {
 		for sentence := range strings.SplitSeq(line, ". ") {
 			fields := strings.Fields(sentence)
 			for _, v := range findValues(fields) {
-				texts = append(texts, strings.Join(fields[v.start:v.end], " "))
+				texts = append(texts, v.of(fields))
 			}
 		}
 	}

@@ -36,7 +36,7 @@ var (
 // gist returns the one thing that a closing sentence claims: what it sets in
 // bold, the option that it picks, its only value, or what follows its "is". Otherwise it returns "".
 func gist(passage, question string) string {
-	if strings.Contains(passage, "\n") || strings.HasSuffix(passage, "?") {
+	if strings.Contains(passage, "\n") || strings.HasSuffix(passage, "?") || listsOptions.MatchString(passage) {
 		return ""
 	}
 	if m := labelled.FindStringSubmatch(passage); m != nil {
@@ -76,28 +76,48 @@ func gist(passage, question string) string {
 	if len(values) == 0 {
 		return predicate(fields)
 	}
-	if question != "" {
-		values = withoutContext(values, fields, question)
+	isClaimed := func(v stretch) bool { return hasAny(fields[max(0, v.start-1):v.start], copulas) }
+	if question != "" && !isClaimed(values[len(values)-1]) {
+		given := numbersOf(question)
+		if result := lastResult(values, fields, given); result != "" {
+			return result
+		}
+		values = withoutContext(values, fields, given)
 	}
 	last := values[len(values)-1]
-	before, after := fields[:last.start], fields[last.end:]
-	claimed := len(before) > 0 && hasAny(before[len(before)-1:], copulas)
+	before, after, claimed := fields[:last.start], fields[last.end:], isClaimed(last)
 	only := len(values) == 1 && strings.HasSuffix(strings.TrimRight(sentence, "*"), ".") && !hasAny(before, twists) &&
 		!hasAny(before[max(0, len(before)-1):], []string{"than", "over", "under"})
 	if !claimed && !only || hasAny(after, twists) {
 		return ""
 	}
-	return strings.TrimRight(strings.Join(fields[last.start:last.end], " "), ".,!*")
+	return strings.TrimRight(last.of(fields), ".,!*")
+}
+
+// lastResult returns the 260 of "So they have 20 sheep + 240 sheep = 260 sheep": what follows a sentence's
+// last equals sign, if no new value comes after that.
+func lastResult(values []stretch, fields, given []string) string {
+	for _, v := range slices.Backward(values) {
+		text := v.of(fields)
+		if i := strings.LastIndexByte(text, '='); i >= 0 && !hasAny(fields[v.end:], twists) {
+			return strings.Trim(text[i+1:], " .,!*")
+		} else if !repeats(text, given) {
+			break
+		}
+	}
+	return ""
+}
+
+// repeats reports whether a text's only number is one of those that the question gives.
+func repeats(text string, given []string) bool {
+	numbers := numbersOf(text)
+	return len(numbers) == 1 && slices.Contains(given, numbers[0])
 }
 
 // withoutContext returns the 360 of "So he picks 360 peaches in 3 hours.": the only value that the question does not
 // give, or else the only one that follows no preposition. If there is no such value it returns them all.
-func withoutContext(values []stretch, fields []string, question string) []stretch {
-	given := numbersOf(question)
-	rest := slices.DeleteFunc(slices.Clone(values), func(v stretch) bool {
-		numbers := numbersOf(strings.Join(fields[v.start:v.end], " "))
-		return len(numbers) == 1 && slices.Contains(given, numbers[0])
-	})
+func withoutContext(values []stretch, fields, given []string) []stretch {
+	rest := slices.DeleteFunc(slices.Clone(values), func(v stretch) bool { return repeats(v.of(fields), given) })
 	if len(rest) == 0 {
 		rest = slices.Clone(values)
 	}
@@ -144,6 +164,8 @@ func resultOf(claim string) string {
 }
 
 type stretch struct{ start, end int }
+
+func (s stretch) of(fields []string) string { return strings.Join(fields[s.start:s.end], " ") }
 
 // findValues returns the runs of fields that are not words and hold a number or a formula.
 func findValues(fields []string) (values []stretch) {

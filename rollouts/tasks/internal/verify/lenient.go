@@ -32,10 +32,7 @@ func (g Grader) Lenient(completion string) bool {
 		}
 	}
 	given := numbersOf(g.Question)
-	accepts := func(text string) bool { // not a number that is only repeated from the question
-		numbers := numbersOf(text)
-		return g.Accepts(text) && (len(numbers) != 1 || !slices.Contains(given, numbers[0]))
-	}
+	accepts := func(text string) bool { return g.Accepts(text) && !repeats(text, given) }
 	return slices.ContainsFunc(passages, func(passage string) bool {
 		if len(passage) > maxAnswer {
 			return false

@@ -27,6 +27,9 @@ func TestACopyOfTheQuestionsExpressionIsNoAnswer(t *testing.T) {
 		{"Write 1500 in scientific notation.", `1.5 \times 10^3`, []string{"1.5*10^3"}, []string{"1500"}},
 		{"Write $y = 2x + 3$ in standard form.", "2x - y = -3", []string{"-2x + y = 3"}, []string{"y = 2x + 3"}},
 		{"Sort 3, 1, 2.", "1, 2, 3", []string{"1,2,3"}, []string{"3, 1, 2", "2, 1, 3"}},
+		{"Combine like terms: $m - 2 m$", "$-m$", []string{"-1m"}, []string{"m - 2 m"}},
+		{"Solve $S = L + 2B$ for $L$.", "L = S - 2B", []string{"L = -2B + S", "S - 2B"}, []string{"S = L + 2B", "S - L = 2B"}},
+		{`Evaluate $\log_6(216)$.`, `\log_6(216) = 3`, []string{"3"}, []string{`\log_6(216)`}},
 		// These questions only happen to hold their answers.
 		{"Which is more, 3/4 or 2/3?", "0.75", []string{"3/4"}, nil},
 		{"Which is more, 2^10 or 10^3?", "2^{10}", []string{"2^10", "1024"}, nil},
@@ -124,6 +127,12 @@ func TestOneOptionInAnyLanguage(t *testing.T) {
 			"The answer is C. bark and A. tin.", "(c) Next, think of what is light"})
 }
 
+func TestACopyOfTheQuestionChoosesNoOption(t *testing.T) {
+	const options = `A. $1\,+ 2$ B. 180 C. 810`
+	check(t, Strict, Choice("A", "Which?\n"+options), []string{"A"}, []string{options})
+	check(t, Strict, Choice("B", "Find 110 + 70.\n"+options), []string{"180.0"}, []string{"110 + 70"})
+}
+
 func TestAClosingSentenceMayRepeatTheQuestionsNumbers(t *testing.T) {
 	const question = "John picks 2 peaches a minute, and 20% are ripe. How many does he pick in 3 hours?"
 	strict := func(v Verifier, completion string) bool {
@@ -134,9 +143,10 @@ func TestAClosingSentenceMayRepeatTheQuestionsNumbers(t *testing.T) {
 	}
 	check(t, strict, amount(t, "360"),
 		[]string{"Therefore, John picks 360 peaches in 3 hours.", "So, after 180 minutes, he has 360 peaches.", "Answer: John picks 360 peaches.",
-			"Answer: He picks 360 peaches to get his 20% ripe ones.", "So he picks 2 * 180 = 360 peaches in 3 hours."},
+			"Answer: He picks 360 peaches to get his 20% ripe ones.", "So he picks 2 * 180 = 360 peaches in 3 hours.",
+			"In 180 minutes he picks 2 peaches * 180 minutes = 360 peaches", "He has 360 because 2 times 180 equals 360."},
 		[]string{"He picks 360 or 370 peaches in 3 hours.", "He picks 120 peaches in 360 minutes.", "He has 360 peaches and 72 ripe ones.",
-			"He does not pick 360 peaches in 3 hours.", "He picks more than 360 peaches in 3 hours."})
+			"He has 2 * 180 = 360 peaches, and eats 5.", "It is 2 * 180 = 360 or 370.", "He does not pick 360 peaches in 3 hours.", "He picks more than 360 peaches in 3 hours."})
 	check(t, strict, amount(t, "2"), []string{"So he picks 2 peaches in 3 hours."}, nil)
 	for _, judge := range []func(Verifier, string) bool{strict, lenient} {
 		check(t, judge, amount(t, "3"), []string{"3", "He picks 3 peaches."},
