@@ -15,7 +15,7 @@ var (
 		`((?:option |choice )?\(?[A-Z](?:\.?$|\).*))`)
 	endorsed  = regexp.MustCompile(`\b(?:[Oo]ption|[Cc]hoice) \(?([A-Z])\)? is (?:the )?(?:correct|right|best)\b[a-z ]*\.?$`)
 	labelled  = regexp.MustCompile(`^(?i:\**(?:final )?(?:answer\** [-–—]|result\**:\**)) (.+)$|^\{ ?"answer": ?"?([^"]*)"? ?\}$`)
-	anyLabel  = regexp.MustCompile(`^\**([\pL\pM][\pL\pM ]{0,30})\**[:：]\** *(\S+)$`) // in any language: "Vastaus: C", "A: 12"
+	anyLabel  = regexp.MustCompile(`^\**([\pL\pM][\pL\pM ]{0,30})\**(?::\** |：\**) *(\S+)$`) // in any language: "Vastaus: C", "A: 12"
 	workedOut = regexp.MustCompile(`^(?:[-+*/×÷−·^(){}\d.,$% ]|\\(?:times|cdot|div|d?frac|\$))+=([^=]+)$`)
 	givenThat = regexp.MustCompile(`^(?:(?:So|Thus|Therefore),? )?(?:[Ii]f|[Ss]ince|[Aa]s|[Bb]ecause|[Ww]hen|[Aa]fter) ([^,]*\d[^,]*), (\pL.*)`)
 	article   = regexp.MustCompile(`^(?:the|an?) `)
