@@ -318,8 +318,8 @@ func TestWhatIsMissingFromAHomeIsSaid(t *testing.T) {
 	_, err := Open(t.Context(), c)
 	errorWith(t, err, "delete it")
 
-	for _, file := range []string{base, KeyPath(c.Home), checkpointPath(c.Home, 2)} {
-		noError(t, os.Remove(file))
+	for _, file := range []string{base, KeyPath(c.Home), checkpointPath(c.Home, 2), filepath.Join(filepath.Dir(base), "best.ckpt")} {
+		noError(t, os.RemoveAll(file))
 	}
 	status := runNode(t, c).Status
 	kept, err := os.ReadFile(filepath.Join(c.Home, "metrics-previous.jsonl"))

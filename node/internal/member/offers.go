@@ -78,7 +78,7 @@ func (m *Membership) copyOf(set *tasks.Set, path string) (o offer, err error) {
 	if err = cmp.Or(err, out.Flush()); err != nil {
 		return o, errors.Join(err, o.file.Close())
 	}
-	o.name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + invite.CopySuffix
+	o.name = filepath.Base(path) + invite.CopySuffix
 	return o, nil
 }
 
