@@ -12,12 +12,13 @@ import (
 	"time"
 )
 
-// writeSums writes a file of about 100 MB. Most of it is a column that is not trained on.
+// writeSums writes a file of about 100 MB. Most of it is a variable for the chat template,
+// which members are sent and the starter ignores.
 func writeSums(t *testing.T) string {
 	var rows bytes.Buffer
-	rows.WriteString("question,answer,note\n")
+	rows.WriteString("question,answer,chat_template_kwargs\n")
 	for i := range 2500 {
-		fmt.Fprintf(&rows, "add %d+%d=,%d,%s\n", i/50, i%50, i/50+i%50, strings.Repeat(fmt.Sprintf("%04d", i), 10_000))
+		fmt.Fprintf(&rows, `add %d+%d=,%d,"{""note"": ""%s""}"`+"\n", i/50, i%50, i/50+i%50, strings.Repeat(fmt.Sprintf("%04d", i), 10_000))
 	}
 	path := filepath.Join(t.TempDir(), "sums.csv")
 	if err := os.WriteFile(path, rows.Bytes(), 0o600); err != nil {
@@ -39,7 +40,7 @@ func TestNewcomerNeedsOnlyAnInvitation(t *testing.T) {
 	newcomer := internet.attachRouter(keepPorts).attach().start(home,
 		starling, "node", "--join", invitation, "--home", home, "--threads", "1", "--min-round-time", "2s")
 	within(t, patience, "the transfer is under way", func() bool {
-		parts, _ := filepath.Glob(filepath.Join(home, "data", "*", "*", "sums.csv.part"))
+		parts, _ := filepath.Glob(filepath.Join(home, "data", "*", "*", "sums.csv.shared.part"))
 		info, err := os.Stat(strings.Join(parts, ""))
 		return err == nil && info.Size() > 20e6
 	})
