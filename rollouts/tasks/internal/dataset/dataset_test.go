@@ -195,6 +195,7 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{cleanJSONL + `{"question": "q", "answer": [1, 2]}`, Options{}, "line 4: the answer (answer) is a list"},
 		{cleanJSONL + `{"question": "q", "answer": 1`, Options{}, "line 4: the JSON that starts here is never closed"},
 		{cleanJSONL + "{'question': 'q'}", Options{}, "line 4: the row is not valid JSON"},
+		{cleanJSONL + "{\"answer\": NaN\n}", Options{}, `line 4: the row is not valid JSON at "NaN\n}"`},
 		{cleanJSONL + "17", Options{}, "line 4: \"17\" is not a JSON object"},
 		{`{"prompt": [{"role": "critic", "content": "x"}], "answer": 1}`, Options{}, "line 1: the prompt (prompt) is a list whose message 1"},
 		{`{"question": {"0": "a", "1": "b"}, "answer": {"0": 1, "1": 2}}`, Options{}, "it is saved column by column"},

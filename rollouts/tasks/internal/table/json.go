@@ -1,6 +1,7 @@
 package table
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -177,7 +178,7 @@ func (r *jsonRows) scan(each func(Record) error) error {
 func (*jsonRows) decode(r Record) (map[string]any, error) {
 	decoded, err := decodeValue(r.text)
 	if err != nil {
-		return nil, fmt.Errorf("the row is not valid JSON: %w", err)
+		return nil, invalidJSON(r.text)
 	}
 	fields, isObject := decoded.(map[string]any)
 	list, isList := decoded.([]any)
@@ -193,4 +194,13 @@ func (*jsonRows) decode(r Record) (map[string]any, error) {
 		return nil, fmt.Errorf("%.40q is not a JSON object with a prompt and an answer", r.text)
 	}
 	return fields, nil
+}
+
+// invalidJSON has the standard library word the fault, since the fast decoder's errors hold the row's text unquoted.
+func invalidJSON(row string) error {
+	err := json.Unmarshal([]byte(row), new(any))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && syntax.Offset > 0 {
+		return fmt.Errorf("the row is not valid JSON at %.20q: %w", row[syntax.Offset-1:], err)
+	}
+	return errors.New("the row is not valid JSON")
 }
