@@ -66,9 +66,15 @@ func TestAColumnThatTheQuestionsNeedIsNamed(t *testing.T) {
 		{[]string{writeRows(t, "question,n,answer\n", "Double it.,%d,%d", 7, 40)}, "7"},
 		{[]string{writeRows(t, "", `{"question": "Row %d of the grid?", "answer": 1, "grid": [["left", "%d"], ["x", "y"]]}`, 1, 40)}, `["left", "2"]`},
 		{[]string{writeRows(t, "", `{"report": "`+long+`", "question": "Depot %[1]d?", "choices": ["x", "y"], "answer": "B"}`, 1, 40)}, "Monday"},
+		{[]string{writeRows(t, "", `{"事实": "仓库%d收到了%d个箱子", "question": "cause", "choices": ["x%[1]d", "y"], "answer": "B"}`, 1, 40)}, "仓库"},
+		{[]string{writeRows(t, "", `{"question": "Who?", "answer": 1, "log": "`+long+`"} {"question": "At %[1]d?", "answer": 1, "log": "`+long+`"}`+
+			`{"question": "By %[1]d?", "answer": 1, "log": "`+long+`"}`, 1, 40)}, "Monday"},
+		{[]string{writeRows(t, "question,ans0,ans1,label\n", "P%d,wren,eel,0\nQ%d,eel,wren,1", 1, 40)}, "A) wren"},
+		{[]string{writeRows(t, "", `{"question": "P%d %d", "pool": ["wren", "eel"], "answer": "B"}`, 1, 40)}, "A) wren"},
 
 		{[]string{writeRows(t, "", `{"question": "Depot %[1]d?", "explanation": "`+long+`", "answer": %[2]d}`, 1, 40)}, ""},
 		{[]string{writeRows(t, "", `{"question": "Depot %[1]d?", "answer": %[2]d, "Rechenweg": "`+long+`"}`, 1, 40)}, ""},
+		{[]string{writeRows(t, "", `{"question": "P%d", "answer": "x%d", "aliases": ["x%[2]d", "y"]}`, 1, 40)}, ""},
 		{[]string{writeRows(t, "id,question,answer\n", "%d,Name an even number.,%d", 1, 40)}, ""},
 		{[]string{writeRows(t, "topic,question,answer\n", "whole numbers,Double %d,%d", 1, 40)}, ""},
 	} {
@@ -94,6 +100,15 @@ func TestARewardCommandsQuestionsNeedTheirOptionsAndContextToo(t *testing.T) {
 	} {
 		if _, err := Open(t.Context(), Config{Data: writeFile(t, row), RewardCommand: "true"}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: %v", row, err)
+		}
+	}
+}
+
+func TestATemplatesOwnLettersTurnPositionsIntoLetters(t *testing.T) {
+	data := writeFile(t, "question,ans0,ans1,label\nP,wren,eel,0\nQ,eel,wren,1\n")
+	for template, want := range map[string]string{`{question}\nA) {ans0}\nB) {ans1}`: "B", `{question}\n0) {ans0}\n1) {ans1}`: "1"} {
+		if q := rowsOf(open(t, Config{Data: data, Prompt: template}))[1]; q.Answer != want {
+			t.Errorf("%s gives %q", template, q.Answer)
 		}
 	}
 }

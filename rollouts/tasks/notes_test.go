@@ -44,7 +44,7 @@ func TestSurprisesAreNoted(t *testing.T) {
 		{"question,answer\ndouble 1,2\n", "question,answer\nDouble 2,4\n", Config{EvalData: doubles(t, 1, 1)}, "a prompt that is in --eval-data"},
 		{"question,answer\na,-1\nb,-1\nc,-1\nd,-1\ne,-1\n", "question,answer\na,-1\nb,-1\nc,-1\nd,-1\ne,0\n", Config{}, "were withheld"},
 		{`{"question": "a", "answer": "[\"7\"]"}`, `{"question": "a", "answer": ["7"]}`, Config{}, "saved as text"},
-		{"question,answer0,answer1,label\nq,x,y,1\n", `{"question": "q", "answers": ["x"]}`, Config{}, "the prompt leaves out"},
+		{"passage,q,a\nAda wrote the first notes.,Who?,Ada\n", "id,q,a\n1,Who?,Ada\n", Config{Prompt: "q", Answer: "a"}, "the prompt leaves out"},
 		{chat, `{"prompt": "u", "answer": 1}`, Config{System: "Go."}, "--system does not apply"},
 	} {
 		for content, want := range map[string]bool{c.noted: true, c.clean: false} {

@@ -170,7 +170,7 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{"[]", Options{}, "it has no rows"},
 		{"question,answer\n", Options{}, "it has no rows below the header"},
 		{"PK\x03\x04", Options{}, "it is a ZIP archive or an Excel workbook"},
-		{"a,b\n1,2\n", Options{}, `no column has a usual name for the prompt among ["a" "b"]`},
+		{"a,b\n1,2\n", Options{}, `no column has a usual name for the prompt or the answer among ["a" "b"]`},
 		{cleanCSV, Options{Answer: "3"}, `--answer names the column "3"`},
 		{"question,answer,answer\nq,1,2\n", Options{}, `several columns are named "answer"`},
 		{"question,answer" + strings.Repeat(",c", table.MaxColumns-1) + "\nq,1\n", Options{}, "line 1: there are more than the limit of 4096"},

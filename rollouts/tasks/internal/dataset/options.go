@@ -20,21 +20,6 @@ const maxOptions = 26
 // options are those of one multiple-choice question. One text alone holds them all, lettered as the file likes.
 type options struct{ texts, labels []string }
 
-func isOptionList(column string) bool { return slices.Contains(optionLists, foldName(column)) }
-
-func optionColumns(columns []string, first map[string]any) []string {
-	if lists := present(optionLists, first); lists != nil {
-		return lists[:1]
-	}
-	each := slices.DeleteFunc(slices.Sorted(slices.Values(columns)), func(column string) bool {
-		return !optionName.MatchString(foldName(column)) && !wrongName.MatchString(foldName(column))
-	})
-	if len(each) < 2 {
-		return nil
-	}
-	return each
-}
-
 var (
 	optionLabel   = regexp.MustCompile(`^\(?([A-Za-z]) ?[).:] *`)
 	lettersListed = regexp.MustCompile(`(?is)\bA ?[).:].*\bB ?[).:]`)
@@ -221,6 +206,9 @@ func (f *File) planOptions(s optionSurvey) (optionPlan, error) {
 	}
 	columns, templated := f.selection.options, f.options.Prompt != ""
 	way := slices.Index(s.fits[:], slices.Max(s.fits[:]))
+	if columns == nil { // the options were scored in the answer
+		way, s.twofold = byText, false
+	}
 	named := 2*s.fits[way] > s.rows && s.most > 1
 	switch {
 	case (s.mentioned == s.rows || templated) && (way == byText || !named):

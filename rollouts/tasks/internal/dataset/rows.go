@@ -101,6 +101,12 @@ func (f *File) readRow(row *Row, fields map[string]any, classes []string) (err e
 	if list, ok := spelledList(answer); ok && slices.Contains(listNames, f.Answer) && o.Verifier != Text && o.Verifier != Regexp {
 		answer = list
 	}
+	if _, isObject := answer.(map[string]any); isObject && s.options == nil && !s.isChat && o.allowsOptions() {
+		if scored, right := scoredOptions(answer); right != "" {
+			row.options, row.Answer = scored, right
+			return nil
+		}
+	}
 	if letters, ok := row.severalOptions(answer, s.options, fields); ok && o.allowsOptions() {
 		answer = letters
 	}

@@ -16,14 +16,13 @@ var (
 	promptNames = strings.Fields(`prompt question.stem question problem messages conversations instruction input query
 		text sentence ctx goal`)
 	contextNames = strings.Fields("context passage body article story paragraph") // go before the prompt
-	// These may belong in it, but nothing says where.
-	notedNames = strings.Fields("numbers premise hypothesis candidates choice_list answers answer0 answer1 answer2 answer3")
+	partNames    = strings.Fields("premise hypothesis")                           // belong in it, but nothing says where
 
 	answerNames   = strings.Fields("reward_model.ground_truth answer final_answer ground_truth target")
 	doubtfulNames = strings.Fields("label solution output category") // the answer only if nothing else could be
 	// These beat "category", but no other name.
 	benchmarkNames = strings.Fields(`answerkey answer_key correct_answer best_answer expected_answer answers
-		golden_answers correct_option correct gold cop`)
+		golden_answers correct_option correct gold cop target_scores`)
 	answerLike = regexp.MustCompile(`(?:answer(?:s|_?key)?|solution|correct|gold|truth|target|^label|response|reply|completion|output)$`)
 	// A text in these may spell a JSON list of answers, as in verl's records and in a spreadsheet.
 	listNames    = strings.Fields("reward_model.ground_truth ground_truth answers golden_answers")
@@ -45,7 +44,7 @@ type selection struct {
 	context, input string    // columns to put before and after the prompt
 	options        []string  // one column with a list, or a column for each
 	puzzle         bool      // the rows are Countdown's, and need no prompt
-	unshown        []string  // the columns of options that the answers name, where a reward command keeps them out
+	unshown        []string  // columns that hold options which the answers name, and that the prompt leaves out
 	isChat         bool      // the prompt is a conversation
 	noted          []string  // columns that may belong in the prompt, and are left out
 }
@@ -76,7 +75,7 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 		f.Prompt, f.Answer = cmp.Or(f.Prompt, "made from the numbers"), "any expression of the numbers that makes the target"
 		return s, nil
 	} else if s.prompt == nil {
-		return nil, f.noUsualColumn("prompt")
+		return nil, f.noPromptColumn(first)
 	} else if posed {
 		f.notef("the rows look like Countdown's, whose target is no answer; give --verifier countdown")
 	}
@@ -92,12 +91,9 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 	case reply != "":
 		f.Answer = "the last assistant message"
 	case o.Verifier != Command:
-		return nil, f.noUsualColumn("answer")
+		return nil, f.noAnswerColumn(first)
 	}
-	if s.prompt.literals != nil {
-		s.findOptionLists(head)
-	}
-	f.chooseAdditions(s, o, first)
+	f.chooseAdditions(s, o, head)
 	if s.answer == nil || o.Answer != "" || o.Verifier == Command {
 		return s, nil
 	}
@@ -105,64 +101,26 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 }
 
 // chooseAdditions finds what belongs in a prompt that is guessed. A reward command may want them kept from the model.
-func (f *File) chooseAdditions(s *selection, o Options, first map[string]any) {
-	lettered := o.allowsOptions()
-	if o.Prompt != "" {
-		if i := slices.IndexFunc(s.prompt.columns, isOptionList); i >= 0 && s.prompt.literals != nil && lettered {
-			s.options = s.prompt.columns[i : i+1]
-		}
+func (f *File) chooseAdditions(s *selection, o Options, head []map[string]any) {
+	first := head[0]
+	if s.prompt.literals != nil {
+		s.findOptionsInTemplate(head, o.allowsOptions())
+		return
+	}
+	if _, s.isChat = structured(firstOf(first, s.prompt.name)).([]any); o.Prompt != "" {
 		return
 	}
 	contexts, options := present(contextNames, first), optionColumns(f.Columns, first)
-	_, s.isChat = structured(firstOf(first, s.prompt.name)).([]any)
 	if _, err := scalarText(firstOf(first, contexts...)); contexts != nil && err == nil && !s.isChat && o.Verifier != Command {
 		s.context, contexts = contexts[0], contexts[1:]
 	}
-	if lettered && !s.isChat {
+	if o.allowsOptions() && !s.isChat {
 		s.options, options = options, nil
-	} else if o.Verifier == Command && !s.isChat && s.namesUnshownOption(options, first) {
-		s.unshown = options
 	}
-	noted := slices.DeleteFunc(present(notedNames, first), func(name string) bool { return name == foldName(f.Answer) })
-	s.noted = slices.Concat(contexts, options, noted)
-}
-
-// answersAnOption reports whether a row's answer names one of the options, in any way.
-func (s *selection) answersAnOption(o *options, fields map[string]any) bool {
-	if s.answer == nil || o == nil {
-		return false
+	if s.options == nil && !s.isChat && (o.allowsOptions() || o.Verifier == Command) {
+		s.unshown = s.findUnshownOptions(f.Columns, options, head)
 	}
-	answer, _ := s.answer.value(fields)
-	if item := firstItem(answer); item != nil {
-		answer = item
-	}
-	row := Row{Turns: []Turn{{}}, options: o}
-	return row.setAnswer(answer, "") == nil && row.optionTraits().fits != [ways]bool{}
-}
-
-func (s *selection) namesUnshownOption(columns []string, fields map[string]any) bool {
-	o, _ := readOptions(columns, fields, "")
-	turns, _, _ := s.prompt.conversation(fields) // choose has read it
-	return s.answersAnOption(o, fields) && !(&Row{Turns: turns, options: o}).mentionsOptions()
-}
-
-var optionListName = regexp.MustCompile(`choice|option|candidate|ending|answers`)
-
-// findOptionLists marks the lists in a template that are to be lettered: those that are named as options,
-// and those of which most answers name an item.
-func (s *selection) findOptionLists(head []map[string]any) {
-	for _, column := range s.prompt.columns {
-		naming := 0
-		for _, fields := range head {
-			list, _ := firstOf(fields, column).([]any)
-			if texts, _ := textsOf(list); len(texts) > 0 && s.answersAnOption(&options{texts: texts}, fields) {
-				naming++
-			}
-		}
-		if optionListName.MatchString(foldName(column)) || 2*naming > len(head) {
-			s.prompt.lettered = append(s.prompt.lettered, column)
-		}
-	}
+	s.noted = slices.Concat(contexts, options)
 }
 
 // checkGuess refuses an answer column that may as well hold something else, if another looks like the answer too.
@@ -189,6 +147,21 @@ func (f *File) checkGuess(first map[string]any, hasReply bool) error {
 	return nil
 }
 
-func (f *File) noUsualColumn(what string) error {
-	return fmt.Errorf("no column has a usual name for the %s among %s; choose one with --%[1]s, by name or by number", what, f.columnList())
+// noPromptColumn asks for all that is missing at once.
+func (f *File) noPromptColumn(first map[string]any) error {
+	what, flags := "prompt", "one with --prompt"
+	if present(slices.Concat(answerNames, doubtfulNames, benchmarkNames), first) == nil && f.options.Answer == "" && f.options.Verifier != Command {
+		what, flags = "prompt or the answer", "them with --prompt and --answer"
+	}
+	return fmt.Errorf(`no column has a usual name for the %s among %s; choose %s, by name or by number, `+
+		`and join several as in --prompt '{1}\n{2}'`, what, f.columnList(), flags)
+}
+
+func (f *File) noAnswerColumn(first map[string]any) error {
+	size := func(column string) int { return len(linesOf(firstOf(first, column))) }
+	more := ""
+	if longest := slices.MaxFunc(f.Columns, func(a, b string) int { return size(a) - size(b) }); f.options.Prompt == "" && size(longest) > size(f.Prompt) {
+		more = fmt.Sprintf(`, and if the questions need %.40q too, give --prompt '{%s}\n{%s}'`, longest, longest, f.Prompt)
+	}
+	return fmt.Errorf("no column has a usual name for the answer among %s; choose one with --answer, by name or by number%s", f.columnList(), more)
 }

@@ -21,6 +21,7 @@ func TestEveryShapeOfMultipleChoice(t *testing.T) {
 		`{"sentence": "Q", "option1": "x", "option2": "y", "answer": "2"}`,
 		`{"question": "Q\nA) x\nB) y", "choices": ["x", "y"], "answer": 2}`,
 		"Category,Question,Option A,Option B,Option C,Correct Answer\nZ,Q,x,y,,B\n",
+		`{"input": "Q", "target_scores": {"y": 1, "z": 1.0, "x": 0}}`,
 		"question,B,A,answer\nQ,y,x,B\n",
 		"question,choices,answer\n" + `Q,"[""x"", ""y""]",B`,
 	} {

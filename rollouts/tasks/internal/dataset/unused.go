@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Whether the prompt lacks a column is judged on so many rows, and on so many of the columns that nothing uses.
@@ -25,6 +26,7 @@ type sample struct {
 	columns []unusedColumn
 
 	rows, promptBytes int
+	questions         map[uint64]bool        // the distinct ones, without their context and options
 	clashes           int                    // rows that give an earlier row's prompt another answer
 	first             map[uint64]*sampledRow // by prompt
 }
@@ -36,14 +38,13 @@ type unusedColumn struct {
 	// How many rows have it as several words that the prompt lacks; mention it; clash, and differ in it.
 	worded, mentioned, explains int
 	bytes                       int
-	firstValue                  uint64
-	varies                      bool
+	values                      map[uint64]bool
 }
 
 type sampledRow struct {
-	prompt, answer uint64
-	promptBytes    int
-	cells          []sampledCell
+	question, prompt, answer uint64
+	promptBytes              int
+	cells                    []sampledCell
 }
 
 type sampledCell struct {
@@ -52,10 +53,10 @@ type sampledCell struct {
 	worded, mentioned bool
 }
 
-// newSample has no columns if the user has chosen the prompt, or if it is a conversation, to which nothing can be added.
+// newSample has no columns if the prompt is a template, or a conversation, to which nothing can be added.
 func (f *File) newSample() *sample {
-	s, chosen := &sample{seed: maphash.MakeSeed(), first: map[uint64]*sampledRow{}}, f.selection
-	if f.isCopy || f.options.Prompt != "" || chosen.puzzle || chosen.isChat {
+	s, chosen := &sample{seed: maphash.MakeSeed(), first: map[uint64]*sampledRow{}, questions: map[uint64]bool{}}, f.selection
+	if f.isCopy || chosen.puzzle || chosen.prompt.literals != nil || chosen.isChat {
 		return s
 	}
 	used := slices.Concat(chosen.prompt.columns, chosen.options, chosen.unshown, []string{chosen.context, chosen.input, "tools", "chat_template_kwargs"})
@@ -72,7 +73,8 @@ func (f *File) newSample() *sample {
 			continue
 		}
 		word := strings.TrimSuffix(strings.ReplaceAll(name, "_", " "), "s")
-		s.columns = append(s.columns, unusedColumn{name: column, mention: regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(word) + `s?\b`)})
+		mention := regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(strings.ToValidUTF8(word, "")) + `s?\b`)
+		s.columns = append(s.columns, unusedColumn{name: column, mention: mention, values: map[uint64]bool{}})
 	}
 	return s
 }
@@ -84,11 +86,12 @@ func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
 	}
 	prompt := r.question() + r.options.shown()
 	row := &sampledRow{prompt: maphash.String(s.seed, prompt), answer: maphash.String(s.seed, r.Answer), promptBytes: len(prompt)}
+	row.question = maphash.String(s.seed, cmp.Or(r.Stem, r.question()))
 	for i := range s.columns {
 		text := linesOf(fields[s.columns[i].name])
 		cell := sampledCell{hash: maphash.String(s.seed, text), bytes: len(text)}
 		isCopy := strings.Contains(prompt, text) || len(prompt) > 20 && strings.Contains(text, r.question())
-		if cell.worded = strings.ContainsAny(text, " \n") && !isCopy; cell.worded {
+		if cell.worded = hasWords(text) && !isCopy; cell.worded {
 			cell.mentioned = s.columns[i].mention.MatchString(prompt[:min(len(prompt), 1000)])
 		}
 		row.cells = append(row.cells, cell)
@@ -96,11 +99,19 @@ func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
 	return row
 }
 
+// hasWords tells text from a name, a number or a code. Chinese, Japanese and Thai put no spaces between words.
+func hasWords(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool {
+		return r == ' ' || r == '\n' || r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Thai)
+	})
+}
+
 func (s *sample) add(row *sampledRow) {
 	if row == nil {
 		return
 	}
 	s.rows, s.promptBytes = s.rows+1, s.promptBytes+row.promptBytes
+	s.questions[row.question] = true
 	first := s.first[row.prompt]
 	if first == nil {
 		s.first[row.prompt], first = row, row
@@ -109,10 +120,7 @@ func (s *sample) add(row *sampledRow) {
 	s.clashes += int(bit(clash))
 	for i, cell := range row.cells {
 		c := &s.columns[i]
-		if s.rows == 1 {
-			c.firstValue = cell.hash
-		}
-		c.varies, c.bytes = c.varies || cell.hash != c.firstValue, c.bytes+cell.bytes
+		c.values[cell.hash], c.bytes = true, c.bytes+cell.bytes
 		c.worded, c.mentioned = c.worded+int(bit(cell.worded)), c.mentioned+int(bit(cell.mentioned))
 		c.explains += int(bit(clash && cell.hash != first.cells[i].hash))
 	}
@@ -128,33 +136,37 @@ func (s *sample) why(c unusedColumn, beforeAnswer, command bool) string {
 	switch {
 	case manyClashes && 10*c.explains >= 9*s.clashes:
 		return "rows with the same prompt have different answers, and differ in it"
-	case isText && slices.Contains(contextNames, foldName(c.name)) && command:
-		return "it is named as their context"
+	case isText && slices.Contains(slices.Concat(contextNames, partNames), foldName(c.name)):
+		return "it is named as a part of them"
 	case command:
-	case isText && c.varies && 4*c.mentioned >= s.rows:
+	case isText && len(c.values) >= 10*len(s.questions) && 2*len(c.values) > s.rows:
+		return "it varies while the prompts repeat"
+	case isText && len(c.values) > 1 && 4*c.mentioned >= s.rows:
 		return "the prompts speak of it"
 	case s.isBulk(c) && beforeAnswer: // what follows the answer tends to explain it
 		return "it holds more text than the prompts do"
+	case s.isBulk(c) && 4*len(c.values) <= 3*len(s.first): // as no explanation is
+		return "it is a long text that several questions share"
 	}
 	return ""
 }
 
 func (s *sample) isBulk(c unusedColumn) bool {
 	const sentence = 40 // bytes
-	return 2*c.worded > s.rows && c.varies && c.bytes > max(s.promptBytes, sentence*s.rows)
+	return 2*c.worded > s.rows && len(c.values) > 1 && c.bytes > max(s.promptBytes, sentence*s.rows)
 }
 
 // checkUnused refuses a prompt that was guessed, if its questions plainly need another column. It does not add the
-// column itself, since that might give the answers away.
+// column itself, since that might give the answers away. Of a prompt that the user chose, it only makes a note.
 func (f *File) checkUnused(s *sample) error {
 	var needed []string
 	reason, noted := "", f.selection.noted
 	answerAt := slices.IndexFunc(f.Columns, func(column string) bool { return foldName(column) == foldName(f.Answer) })
 	for _, c := range s.columns {
 		why := s.why(c, slices.Index(f.Columns, c.name) < answerAt, f.options.Verifier == Command)
-		if why != "" {
+		if why != "" && f.options.Prompt == "" {
 			needed, reason = append(needed, c.name), cmp.Or(reason, why)
-		} else if s.isBulk(c) && !slices.Contains(noted, foldName(c.name)) && !slices.Contains(noted, c.name) {
+		} else if (why != "" || s.isBulk(c) && f.options.Prompt == "") && !slices.Contains(noted, foldName(c.name)) && !slices.Contains(noted, c.name) {
 			noted = append(noted, c.name)
 		}
 	}
