@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"starling/engine/internal/grammar"
 	"starling/engine/internal/model"
 )
 
@@ -24,6 +25,8 @@ type Request struct {
 	// The penalties are taken from a token's logit once if the completion holds it, and for each time that it does.
 	PresencePenalty, FrequencyPenalty float64
 	Bias                              map[int32]float32 // added to tokens' logits
+
+	Constraint *Constraint // if not nil, only it and MaxTokens end a completion
 
 	Stop          []string // texts that end a completion, and are left out of it
 	StopAtNewline bool     // as in [Sampling]
@@ -104,9 +107,8 @@ type job struct {
 
 // newJob refuses here whatever would fail a whole batch.
 func (p *Policy) newJob(r Request) (*job, error) {
-	unknown := func(token int32) bool { return token < 0 || int(token) >= p.config.Vocabulary }
 	for token := range r.Bias {
-		if unknown(token) {
+		if p.lacks(token) {
 			return nil, fmt.Errorf("%w: token %d cannot be biased, in a vocabulary of %d",
 				ErrBadRequest, token, p.config.Vocabulary)
 		}
@@ -116,19 +118,30 @@ func (p *Policy) newJob(r Request) (*job, error) {
 		return nil, fmt.Errorf("%w: %w", ErrBadRequest, err)
 	case len(r.Tokens) == 0 || r.Completions < 1 || slices.Contains(r.Stop, ""):
 		return nil, fmt.Errorf("%w: it has an empty prompt or stop string, or asks for no completion", ErrBadRequest)
-	case slices.ContainsFunc(r.Tokens, unknown):
+	case r.Constraint != nil && (len(r.Stop) > 0 || r.IgnoreEnd):
+		return nil, fmt.Errorf("%w: stop strings and ignore_eos would break the JSON that it asks for", ErrBadRequest)
+	case slices.ContainsFunc(r.Tokens, p.lacks):
 		return nil, fmt.Errorf("%w: the prompt has a token outside the vocabulary of %d", ErrBadRequest, p.config.Vocabulary)
 	case len(r.Tokens) >= p.info.Context:
 		return nil, fmt.Errorf("%w: the prompt has %d tokens, and the context holds %d with the answer",
 			ErrTooLong, len(r.Tokens), p.info.Context)
 	}
 	r.MaxTokens = min(r.MaxTokens, p.info.Context-len(r.Tokens))
+	r.StopAtNewline = r.StopAtNewline && r.Constraint == nil
 	j := &job{
 		Request: r, policy: p, ends: p.tokenizer.EndTokens(),
 		drafts: make([]draft, r.Completions), arrived: make(chan struct{}, 1),
 	}
 	j.request = r.request(r.MaxTokens, r.Temperature, j.take)
-	if j.sampler = newSampler(r); j.sampler.needed() {
+	j.sampler = newSampler(r)
+	if r.Constraint != nil {
+		machine, err := p.machine(*r.Constraint)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrBadRequest, err)
+		}
+		j.sampler.machine, j.sampler.states = machine, slices.Repeat([]*grammar.State{machine.Start()}, r.Completions)
+	}
+	if j.sampler.needed() {
 		j.request.Shape = func(completion int, logits []float32) {
 			j.sampler.shape(completion, logits, j.drafts[completion].Tokens)
 		}
@@ -144,20 +157,21 @@ func (j *job) take(completion int, token int32, logProb float32) (over bool) {
 		return true
 	}
 	d, bytesOf := &j.drafts[completion], j.policy.tokenizer.Piece
-	d.add(token, logProb, bytesOf(token), slices.Contains(j.ends, token),
-		Sampling{StopAtNewline: j.StopAtNewline, IgnoreEnd: j.IgnoreEnd})
+	text, isEnd := bytesOf(token), slices.Contains(j.ends, token)
+	stuck := !j.sampler.follow(completion, text, isEnd)
+	if stuck { // no token could go on, so the completion is cut off as if for length
+		text, isEnd = nil, false
+	}
+	d.add(token, logProb, text, isEnd, Sampling{StopAtNewline: j.StopAtNewline, IgnoreEnd: j.IgnoreEnd})
 	end, stopped := stopAt(d.bytes, d.streamed, j.Stop)
 	piece := Piece{Completion: completion, Token: Token{ID: token, Bytes: bytesOf(token)}, Ended: d.Ended || stopped}
-	piece.Last = piece.Ended || len(d.Tokens) == j.MaxTokens
+	piece.Last = piece.Ended || stuck || len(d.Tokens) == j.MaxTokens
 	if piece.Last && !stopped {
 		end = len(d.bytes)
 	}
 	piece.Text = d.unstreamed(end, piece.Last)
 	if j.LogProbs {
-		piece.Token.LogProb, piece.Likeliest = j.sampler.scores(completion, token)
-		for i, other := range piece.Likeliest {
-			piece.Likeliest[i].Bytes = bytesOf(other.ID)
-		}
+		j.policy.score(&piece, j.sampler.seen[completion], j.Alternatives)
 	}
 	if piece.Last {
 		j.sampler.seen[completion] = distribution{} // a row of logits, which a slow reader must not keep alive

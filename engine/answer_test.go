@@ -103,6 +103,7 @@ func TestAnswersChangeNoBitOfTraining(t *testing.T) {
 	want, wantHeld := train(func(*Policy) {})
 	got, held := train(func(p *Policy) { // far longer than the plan foresaw
 		answered(t, p, Request{Prompt: Prompt{make([]int32, 400), 2, 1}, MaxTokens: 3, Temperature: 1, TopK: 5})
+		must(p.ScorePrompt(make([]int32, 400), 1))
 	})
 	if !bytes.Equal(got, want) || held > wantHeld+wantHeld/10 {
 		t.Errorf("the same weights: %t; %d bytes held, against %d", bytes.Equal(got, want), held, wantHeld)

@@ -14,6 +14,7 @@ import (
 type turns struct {
 	door, held sync.Mutex
 	waiting    atomic.Int32
+	taken      uint64 // turns so far
 }
 
 func (t *turns) Lock() {
@@ -22,6 +23,7 @@ func (t *turns) Lock() {
 	t.held.Lock()
 	t.door.Unlock()
 	t.waiting.Add(-1)
+	t.taken++
 }
 
 func (t *turns) Unlock() { t.held.Unlock() }
@@ -79,15 +81,16 @@ func (p *Policy) runBatch(jobs []*job) (_ []*job, err error) {
 	if len(jobs) == 0 {
 		return nil, nil
 	}
-	var batch *model.Generation
 	var giveBack func() error
+	batch := p.reuse(jobs)
 	err = p.runLocked(func() (err error) {
-		requests := make([]*model.Request, len(jobs))
-		for i, j := range jobs {
-			requests[i] = j.request
+		if giveBack = p.model.Borrow(); batch == nil {
+			requests := make([]*model.Request, len(jobs))
+			for i, j := range jobs {
+				requests[i] = j.request
+			}
+			batch, err = p.model.Begin(requests, model.Manner{Reuse: true})
 		}
-		giveBack = p.model.Borrow()
-		batch, err = p.model.Begin(requests, model.Manner{})
 		return err
 	})
 	for err == nil && !batch.Idle() {
@@ -107,5 +110,22 @@ func (p *Policy) runBatch(jobs []*job) (_ []*job, err error) {
 	if giveBack != nil {
 		err = errors.Join(err, p.runLocked(giveBack))
 	}
+	if p.kept = nil; err == nil && p.info.Plan.Frozen { // one that trains takes its working memory back
+		p.kept, p.keptAt = batch, p.mu.taken
+	}
 	return jobs, err
+}
+
+// reuse gives jobs to the last batch, if the cache still holds most of every one's prompt. Any other turn on the
+// device may have changed the weights or the working memory, and so empties that cache.
+func (p *Policy) reuse(jobs []*job) *model.Generation {
+	if p.kept == nil || p.mu.taken != p.keptAt+1 {
+		return nil
+	}
+	for _, j := range jobs {
+		if p.kept.Cached(j.request) == 0 || !p.kept.Add(j.request) {
+			return nil
+		}
+	}
+	return p.kept
 }

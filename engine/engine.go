@@ -7,8 +7,10 @@ package engine
 import (
 	"errors"
 	"log/slog"
+	"sync"
 
 	"starling/engine/internal/device"
+	"starling/engine/internal/grammar"
 	"starling/engine/internal/model"
 )
 
@@ -28,9 +30,14 @@ type Policy struct {
 
 	queue *queue
 
+	sortOnce sync.Once
+	sorted   *grammar.Vocabulary
+
 	mu     turns
 	device device.Device
 	model  *model.Model
+	kept   *model.Generation // the last batch of answers, for the prefix in its cache
+	keptAt uint64            // the turn in which it ran
 }
 
 // Info describes a Policy.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math"
 
@@ -35,11 +36,12 @@ type ExportOptions struct {
 // A Frame is what an exported chat template adds to a conversation that does not start with a system
 // message. [Load] leaves it out again, and gives the Note back.
 type Frame struct {
-	Lead    []Message      // instructions, and questions each followed by its answer
-	Options map[string]any // as for [Policy.ChatPrompt]
-	Layout  string         // Jinja text, for a model that has no chat template
-	OneLine bool           // a line break ends an answer
-	Note    []byte         // JSON
+	Lead    []Message       // instructions, and questions each followed by its answer
+	Options map[string]any  // as for [Policy.ChatPrompt]
+	Tools   json.RawMessage // that are shown unless the caller gives its own; may be nil
+	Layout  string          // Jinja text, for a model that has no chat template
+	OneLine bool            // a line break ends an answer
+	Note    []byte          // JSON
 }
 
 // FrameNote returns the Note of the [Frame] that the starting model was exported with, if it was.
@@ -121,9 +123,7 @@ func (p *Policy) gapTo(other string) (mean, largest float64, err error) {
 func (p *Policy) exported(o ExportOptions) export.Model {
 	m := export.Model{Name: p.info.Model, Dirs: p.folders(), Config: p.config, Tokenizer: p.tokenizer, Template: p.template}
 	m.DType, m.Card = export.DType(o.DType), o.Card
-	if f := o.Frame; f != nil {
-		m.Frame = &chat.Frame{Options: f.Options, Layout: f.Layout, OneLine: f.OneLine, Note: f.Note, Lead: f.Lead}
-	}
+	m.Frame = (*chat.Frame)(o.Frame)
 	if p.adapter != nil {
 		m.Name = p.adapter.base
 	}

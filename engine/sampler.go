@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"starling/engine/internal/grammar"
 )
 
 // A sampler does on the host what only a served request asks for: it changes logits before the device draws from
@@ -11,6 +13,9 @@ import (
 type sampler struct {
 	Request
 	seen []distribution // by completion, for its next token; only with LogProbs
+
+	machine *grammar.Machine // nil without a Constraint
+	states  []*grammar.State // by completion
 }
 
 // A distribution is the model's own over one token.
@@ -27,15 +32,18 @@ func newSampler(r Request) sampler {
 }
 
 func (s *sampler) needed() bool {
-	return s.LogProbs || len(s.Bias) > 0 || s.PresencePenalty != 0 || s.FrequencyPenalty != 0 || s.truncates()
+	return s.machine != nil || s.LogProbs || len(s.Bias) > 0 || s.PresencePenalty != 0 || s.FrequencyPenalty != 0 || s.truncates()
 }
 
 func (s *sampler) truncates() bool { return s.Temperature > 0 && (s.TopK > 0 || s.TopP < 1) }
 
-// shape takes its steps in transformers' order: bias and penalties, temperature, top-k, top-p.
+// shape takes its steps in transformers' order: the constraint, bias and penalties, temperature, top-k, top-p.
 func (s *sampler) shape(completion int, logits []float32, drawn []int32) {
 	if seen := &s.seen[completion]; s.LogProbs {
 		seen.logits, seen.logSum = append(seen.logits[:0], logits...), float32(logSumExp(logits, 1))
+	}
+	if s.machine != nil {
+		s.machine.Mask(s.states[completion], logits) // if it leaves no token, follow refuses the one that is drawn
 	}
 	for token, bias := range s.Bias {
 		logits[token] += bias
@@ -59,6 +67,18 @@ func (s *sampler) shape(completion int, logits []float32, drawn []int32) {
 			logits[token.ID] = token.LogProb
 		}
 	}
+}
+
+// follow moves a completion on by a token, and reports whether its constraint allows that.
+func (s *sampler) follow(completion int, text []byte, isEnd bool) (allowed bool) {
+	if s.machine == nil {
+		return true
+	}
+	if isEnd {
+		return s.states[completion].Complete()
+	}
+	s.states[completion], allowed = s.machine.Read(s.states[completion], text)
+	return allowed && len(text) > 0
 }
 
 // nucleus returns the tokens that top-k and top-p keep, with their logits.
@@ -86,16 +106,6 @@ func (s *sampler) nucleus(logits []float32) []Token {
 	return candidates
 }
 
-// scores returns the log-probability of the token that was drawn, and the likeliest that might have been.
-func (s *sampler) scores(completion int, token int32) (logProb float32, others []Token) {
-	seen := s.seen[completion]
-	others = slices.Clone(likeliest(seen.logits, s.Alternatives))
-	for i := range others {
-		others[i].LogProb -= seen.logSum
-	}
-	return seen.logits[token] - seen.logSum, others
-}
-
 // likeliest returns the k largest logits, as atLeast does.
 func likeliest(logits []float32, k int) []Token {
 	if k <= 0 {
@@ -112,6 +122,7 @@ func likeliest(logits []float32, k int) []Token {
 
 // atLeast returns the tokens whose logits reach a floor, largest first, with the logit in LogProb.
 func atLeast(logits []float32, floor float32) (tokens []Token) {
+	floor = max(floor, -math.MaxFloat32) // so that tokens which are ruled out are not sorted
 	for id, logit := range logits {
 		if logit >= floor {
 			tokens = append(tokens, Token{ID: int32(id), LogProb: logit})

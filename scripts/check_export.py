@@ -116,7 +116,7 @@ def llama_server(binary: str, gguf: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    flags = f"--host 127.0.0.1 --port {port} --offline -c 256 -np 1 -t 1 -ngl 0 -fa off -ctk f32 -ctv f32".split()
+    flags = f"--host 127.0.0.1 --port {port} --offline -c 512 -np 1 -t 1 -ngl 0 -fa off -ctk f32 -ctv f32".split()
     log = gguf.with_suffix(".log")
     with log.open("w") as out, subprocess.Popen([binary, "-m", gguf, *flags], stdout=out, stderr=out) as server:
         try:

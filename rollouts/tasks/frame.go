@@ -17,6 +17,7 @@ type Frame struct {
 	Invented     bool           `json:"invented,omitempty"`      // a file's examples are none of its rows
 	ChatExamples bool           `json:"chat_examples,omitempty"` // a chat model sees them too
 	System       string         `json:"system,omitempty"`        // a system message that the rows bring themselves
+	Tools        string         `json:"tools,omitempty"`         // as [Question.Tools] returns them
 	Options      map[string]any `json:"options,omitempty"`       // for the chat template
 }
 
@@ -36,7 +37,10 @@ func (s *Set) Frames() (frames []Frame) {
 			}
 			if seed == 0 {
 				f.copy(q.framing)
-				f.System, f.Options = system, q.TemplateOptions()
+				f.System, f.Tools, f.Options = system, q.tools, q.TemplateOptions()
+			}
+			if q.tools != f.Tools {
+				f.Tools = ""
 			}
 			if system != f.System {
 				f.System = ""
@@ -69,7 +73,7 @@ func (f *Frame) copy(from *framing) {
 // It has prompts in each [Style], but no answer and no score.
 func (f Frame) Question(turns []Message) Question {
 	q := Question{Source: Source{f.Task, f.Level}, prompt: prompt{
-		turns: slices.Clone(turns), options: f.Options,
+		turns: slices.Clone(turns), tools: f.Tools, options: f.Options,
 		framing: &framing{instruction: f.Instruction, reasoned: f.Reasoned, chatExamples: f.ChatExamples},
 	}}
 	if f.System != "" {

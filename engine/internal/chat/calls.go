@@ -139,6 +139,31 @@ func (f form) spell(c call) string {
 	return callStart + c.json("arguments") + callEnd
 }
 
+// A Spelling is the text around a call's name and its arguments, which are both JSON.
+type Spelling struct {
+	Start, Middle, End string
+	Between            string // two calls
+	Own                bool   // the template has this way of calling by itself
+	// Markup says that the model's own way is not JSON. ReadTurn reads this spelling all the same.
+	Markup bool
+}
+
+// Spelling returns how the model writes a call. The template may be nil.
+func (t *Template) Spelling() Spelling {
+	f := t.form()
+	s := Spelling{Between: "\n", Own: f != plain, Markup: f == markup}
+	switch f {
+	case plain:
+		s.Between = " "
+	case markup:
+		f = tagged
+	}
+	var rest string
+	s.Start, rest, _ = strings.Cut(f.spell(call{"NAME", []byte("{}")}), `"NAME"`)
+	s.Middle, s.End, _ = strings.Cut(rest, "{}")
+	return s
+}
+
 var (
 	functionTag  = regexp.MustCompile(`(?s)^\s*<function=([^<>\s]+)>(.*)</function>\s*$`)
 	parameterTag = regexp.MustCompile(`(?s)<parameter=([^<>\n]+)>\n?(.*?)\n?</parameter>`)

@@ -12,11 +12,12 @@ import (
 
 // A Frame is what an exported template adds to a conversation that does not start with a system message.
 type Frame struct {
-	Lead    []Message      // instructions, and questions each followed by its answer
-	Options map[string]any // as for With
-	Layout  string         // Jinja text, for a model that has no template of its own
-	OneLine bool           // a line break ends an answer
-	Note    []byte         // JSON that ReadNote gives back
+	Lead    []Message       // instructions, and questions each followed by its answer
+	Options map[string]any  // as for With
+	Tools   json.RawMessage // that are shown unless the caller gives its own; may be nil
+	Layout  string          // Jinja text, for a model that has no template of its own
+	OneLine bool            // a line break ends an answer
+	Note    []byte          // JSON that ReadNote gives back
 }
 
 // A framed template is the frame, then the original between two comments, then what closes a thought.
@@ -63,12 +64,19 @@ func (f Frame) Source(t *Template, tok *tokenizer.Tokenizer) (string, error) {
 		after += "{% if add_generation_prompt %}{{ " + literal(closing) + " }}{% endif %}"
 	}
 	note := strings.NewReplacer("#", `\u0023`, "%", `\u0025`).Replace(string(f.Note))
-	return f.preamble(under) + noteStart + note + noteEnd + original + originalEnd + after, nil
+	return f.preamble(under) + f.toolPreamble(t) + noteStart + note + noteEnd + original + originalEnd + after, nil
+}
+
+// statements are Jinja that prints nothing.
+type statements struct{ strings.Builder }
+
+func (s *statements) add(format string, args ...any) {
+	s.WriteString("{%- " + fmt.Sprintf(format, args...) + " -%}\n")
 }
 
 func (f Frame) preamble(under *Template) string {
-	var b strings.Builder
-	line := func(format string, args ...any) { b.WriteString("{%- " + fmt.Sprintf(format, args...) + " -%}\n") }
+	var b statements
+	line := b.add
 	line(`set starling_bare = messages[0]["role"] != "system"`)
 	for _, name := range slices.Sorted(maps.Keys(under.options)) {
 		// Servers pass values of their own, such as thinking on, which must not beat the training's.
@@ -112,6 +120,8 @@ func literal(value any) string {
 		return "none"
 	case string:
 		return `"` + quoted.Replace(value) + `"`
+	case json.RawMessage:
+		return jsonLiteral(value)
 	case []any:
 		for _, item := range value {
 			items = append(items, literal(item))

@@ -72,3 +72,35 @@ func TestAnExampleCannotBecomeAControlToken(t *testing.T) {
 		}
 	}
 }
+
+func TestAFramedTemplateShowsToolsAsTrainingDid(t *testing.T) {
+	call, result := turn("tool_call", addCall), turn("tool", "3")
+	chats := [][]chat.Message{
+		user("Sum"),
+		{turn("user", "Sum"), turn("assistant", ""), call, result},
+		{turn("user", "Sum"), turn("assistant", "So."), call, call, result, result, turn("assistant", "3"), turn("user", "Thanks")},
+	}
+	native := layout(listed, `{{ "<tool_call>\n" + (c | tojson) + "\n</tool_call>" }}`)
+	for style, files := range map[string]map[string]string{"smollm": nil, "qwen": {"chat_template.jinja": native}} {
+		original, tok, _ := load(t, style, files)
+		if original.Spelling().Own != (files != nil) {
+			t.Fatalf("%s has the spelling %+v", style, original.Spelling())
+		}
+		source, err := chat.Frame{Lead: lead[:1], Tools: tools}.Source(original, tok)
+		if err != nil {
+			t.Fatal(err)
+		}
+		exported, err := chat.AsOthersRun(source, tok)
+		if err != nil {
+			t.Fatalf("%v in %s", err, source)
+		}
+		for _, messages := range chats {
+			want, _ := original.WithTools(tools).Render(slices.Concat(lead[:1], messages))
+			for _, template := range []*chat.Template{exported, exported.WithTools(tools)} {
+				if got, err := template.Render(messages); err != nil || got != want {
+					t.Errorf("%s: got %q, %v; want %q", style, got, err, want)
+				}
+			}
+		}
+	}
+}

@@ -102,10 +102,17 @@ func (use toolUse) turn(messages []Message, escape func(string) string) jinja.Va
 	return turn
 }
 
+// The plain form's words.
+const (
+	resultStart, resultEnd = "<tool_response>", "</tool_response>"
+	listStart              = "Your tools: "
+	listEnd                = "\nTo call one, write " + callStart + `{"name": "NAME", "arguments": {"KEY": "VALUE"}}` + callEnd
+)
+
 // withoutToolRoles lists the tools in the system message, and gives their results as the user's.
 func withoutToolRoles(messages []Message, tools json.RawMessage) (rewritten []Message) {
 	for i, m := range messages {
-		result := "<tool_response>" + m.Content + "</tool_response>"
+		result := resultStart + m.Content + resultEnd
 		switch {
 		case m.Role != resultRole:
 			rewritten = append(rewritten, m)
@@ -118,7 +125,7 @@ func withoutToolRoles(messages []Message, tools json.RawMessage) (rewritten []Me
 	if tools == nil {
 		return rewritten
 	}
-	list := "Your tools: " + spaced(tools) + "\nTo call one, write " + plain.spell(call{"NAME", []byte(`{"KEY": "VALUE"}`)})
+	list := listStart + spaced(tools) + listEnd
 	if rewritten[0].Role != "system" {
 		return slices.Insert(rewritten, 0, Message{"system", list})
 	}

@@ -34,7 +34,9 @@ type Model struct {
 	Frame *chat.Frame // nil keeps the template as it is
 	Card  string      // Markdown; may be empty
 
-	jinja string // the chat template that is written
+	jinja string         // the chat template that is written
+	lead  []chat.Message // that jinja adds to a conversation with no system message, and Template does not
+	calls chat.Spelling
 }
 
 // Write exports m as "hf", "peft" or "gguf". It replaces nothing but an empty folder, and leaves nothing half written.

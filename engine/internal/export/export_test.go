@@ -3,6 +3,7 @@ package export
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -187,6 +188,44 @@ func TestOllamaTemplateRendersAsTheJinjaDoes(t *testing.T) {
 					t.Errorf("got %q, want %q", got.String(), want)
 				}
 			}
+		}
+	}
+}
+
+func TestOllamaTemplateShowsToolsAndCallsAsTrainingDid(t *testing.T) {
+	const tools = `[{"type":"function","function":{"name":"add"}}]`
+	add := object{"Function": object{"Name": "add", "Arguments": object{"a": "1", "b": 2}}}
+	call := chat.Message{Role: "tool_call", Content: `{"name": "add", "arguments": {"a": "1", "b": 2}}`}
+	sum, calling, result := chat.Message{Role: "user", Content: "Sum"}, chat.Message{Role: "assistant"}, chat.Message{Role: "tool", Content: "3"}
+	native := `{% for tool in tools or [] %}{{ tool | tojson }};{% endfor %}{% for m in messages %}<|im_start|>{{ m.role }}:{{ m.content }}` +
+		`{% for t in m.tool_calls or [] %}{{ "\n" if m.content or not loop.first else "" }}` +
+		`{{ "<tool_call>\n" + (t.function | tojson) + "\n</tool_call>" }}{% endfor %}<|im_end|>{% endfor %}<|im_start|>assistant:`
+	for style, files := range map[string]map[string]string{"smollm": nil, "qwen": {"chat_template.jinja": native}} {
+		m := testModel(t, "llama", fixture.Folder(t, fixture.Path("tokenizers", style), files), "", 0, 0)
+		trained := m.Template.WithTools([]byte(tools))
+		m.Frame = &chat.Frame{Tools: []byte(tools)}
+		m, err := m.framed()
+		must(t, err)
+		source, err := m.ollamaTemplate()
+		must(t, err)
+		asJSON := func(value any) string { text, _ := json.Marshal(value); return string(text) }
+		translated, err := template.New("").Funcs(template.FuncMap{"json": asJSON}).Parse(source)
+		must(t, err)
+		messages := []object{
+			{"Role": "user", "Content": "Sum"}, {"Role": "assistant", "Content": "", "ToolCalls": []object{add, add}},
+			{"Role": "tool", "Content": "3"}, {"Role": "tool", "Content": "3"},
+		}
+		render := func(tools ...object) string {
+			var got strings.Builder
+			must(t, translated.Execute(&got, object{"Tools": tools, "Messages": messages}))
+			return got.String()
+		}
+		want, err := trained.Render([]chat.Message{sum, calling, call, call, result, result})
+		if must(t, err); render() != want || render(add) != want {
+			t.Errorf("%s: got %q and %q, want %q", style, render(), render(add), want)
+		}
+		if got := render(object{"Function": object{"Name": "other"}}); !strings.Contains(got, `{"Function":{"Name":"other"}}`) {
+			t.Errorf("%s: another tool is shown as %q", style, got)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 // framed returns the model with its chat template as the export holds it.
 func (m Model) framed() (_ Model, err error) {
+	m.calls = m.Template.Spelling()
 	if m.Frame == nil {
 		if m.Template != nil {
 			m.jinja = m.Template.Source()
@@ -17,16 +18,13 @@ func (m Model) framed() (_ Model, err error) {
 	if m.jinja, err = m.Frame.Source(m.Template, m.Tokenizer); err != nil {
 		return m, err
 	}
-	m.Template, err = m.Frame.Under(m.Template, m.Tokenizer)
-	return m, err
-}
-
-// lead is what goes ahead of a conversation that has no system message.
-func (m Model) lead() []chat.Message {
-	if m.Frame == nil {
-		return nil
+	if m.Frame.Tools != nil {
+		m.Template, err = chat.AsOthersRun(m.jinja, m.Tokenizer)
+	} else {
+		m.lead = m.Frame.Lead
+		m.Template, err = m.Frame.Under(m.Template, m.Tokenizer)
 	}
-	return m.Frame.Lead
+	return m, err
 }
 
 // endTokens are those that end an answer. A one-line answer ends at a line break, or at two.

@@ -46,6 +46,9 @@ func (r *Request) starts() []Begun {
 type Manner struct {
 	Batch   int  // the most sequences in a step; zero for as many as fit
 	Rounded bool // from an 8-bit copy of the weights, if the plan has room for one
+	// Reuse computes the prefix only once, and lets later prompts read from the cache as much as they share of it.
+	// Their rounding then depends on what came before them, so it is not for training.
+	Reuse bool
 }
 
 // A Generation is a batch that requests join and leave. It holds the model's working memory: the cache,
@@ -54,6 +57,8 @@ type Generation struct {
 	*Model
 	scheduler
 	shared  []int32 // the prefix's tokens
+	reuses  bool    // see Manner.Reuse
+	ready   bool    // it does, and the prefix is in the cache
 	longest int     // of the prompts that a prefill has room for
 	logits  staging
 
@@ -68,11 +73,15 @@ func (g *Generation) Idle() bool { return len(g.waiting)+len(g.running)+len(g.pa
 
 // Step starts the requests that there is room for, and gives every running completion one more token.
 func (g *Generation) Step(ctx context.Context) error {
-	for _, kin := range g.prefillPieces(g.admit()) {
-		if err := ctx.Err(); err != nil {
+	for admitted := g.admit(); len(admitted) > 0; {
+		n := len(admitted)
+		if g.reuses && !g.ready && g.continues(admitted[0]) { // it leaves the prefix in the cache for the others
+			n = 1
+		}
+		if err := g.compute(ctx, admitted[:n]); err != nil {
 			return err
 		}
-		g.prefill(kin)
+		admitted = admitted[n:]
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -89,11 +98,35 @@ func (g *Generation) Step(ctx context.Context) error {
 	return nil
 }
 
+// compute puts the prompts of some families in the cache.
+func (g *Generation) compute(ctx context.Context, families []*family) error {
+	var fresh, continued []*family
+	for _, f := range families {
+		if g.ready && g.continues(f) {
+			continued = append(continued, f)
+		} else {
+			fresh = append(fresh, f)
+		}
+	}
+	for _, kin := range g.prefillPieces(fresh) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		g.prefill(kin)
+		g.ready = g.ready || g.reuses && kin[0][0].family.prefix.Len > 0
+	}
+	g.feedStems(continued)
+	return nil
+}
+
 // Add queues another request, unless it needs more memory than Begin set aside or the model cannot read it.
 func (g *Generation) Add(r *Request) bool {
 	var prefix device.Span
 	if shared := len(g.shared); len(r.Tokens) > shared && slices.Equal(r.Tokens[:shared], g.shared) {
 		prefix = g.prefix
+	}
+	if cached := g.Cached(r); cached > 0 {
+		prefix = device.Span{Len: int32(cached)}
 	}
 	rows := blocks(int(g.prefix.Len)) + cacheRows(int(prefix.Len), len(r.Tokens), 1, g.limit(r))
 	fits := len(r.Tokens) <= g.longest && rows <= g.rows && g.check(r.Tokens, nil, 1) == nil
@@ -115,6 +148,10 @@ func (m *Model) Begin(requests []*Request, manner Manner) (*Generation, error) {
 		all = append(all, r.Tokens)
 	}
 	prefix, longest, fewestRows := sharedPrefix(all), m.plan.PieceTokens, 0
+	reuses := manner.Reuse && !m.recurrent // a recurrent layer's state cannot be cut back to part of the prefix
+	if reuses && len(all) == 1 {           // those to come may share any of it
+		prefix = len(all[0]) - 1
+	}
 	for _, r := range requests {
 		longest = max(longest, len(r.Tokens))
 		for _, b := range r.Resume {
@@ -141,7 +178,7 @@ func (m *Model) Begin(requests []*Request, manner Manner) (*Generation, error) {
 			rows += step
 		}
 	}
-	g := &Generation{Model: m, longest: longest, rest: *rest}
+	g := &Generation{Model: m, reuses: reuses, longest: longest, rest: *rest}
 	g.scheduler = scheduler{prefix: device.Span{Len: int32(prefix)}, rows: rows, batch: min(m.largestBatch(), m.plan.Sequences)}
 	if manner.Batch > 0 {
 		g.batch = min(g.batch, manner.Batch)

@@ -78,3 +78,28 @@ func (m *Model) runPiece(p piece, work pass, logProbs, weights, drawn []float32,
 	}
 	d.Download(device.Bytes(logProbs), work.logProbs.Slice(0, count))
 }
+
+// Logits shows the logits from which each token but the first is predicted, in order.
+func (m *Model) Logits(tokens []int32, see func(position int, logits []float32)) error {
+	if err := m.check(tokens, nil, 0); err != nil || len(tokens) == 1 {
+		return err
+	}
+	p := pack(0, []branch{{prompt: tokens[:1], completions: [][]int32{tokens[1:]}}})
+	work, err := m.reservePass(len(p.tokens), false)
+	if err != nil {
+		return err
+	}
+	p.upload(m.device, work.activations, work.indexes)
+	m.forward(work.activations)
+	var host staging
+	for from := 0; from < len(p.targets); from += work.logits.Rows {
+		to := min(from+work.logits.Rows, len(p.targets))
+		m.device.Linear(work.logits.Slice(0, to-from), work.normed.Slice(from, to), m.head.Value, none, false)
+		for row := range to - from {
+			logits := host.floats(m.Vocabulary)
+			m.device.Download(device.Bytes(logits), work.logits.Slice(row, row+1))
+			see(1+from+row, logits)
+		}
+	}
+	return nil
+}

@@ -71,12 +71,17 @@ func (g *Generation) feed() {
 		if in.runs = runs; len(runs) == 0 {
 			return
 		}
-		a, inputs := g.rest, in.bytes()
-		t := g.placeStep(&a, len(in.tokens), g.cache)
-		if t.chained = true; g.recurrent {
-			t.levels[0] = t.levels[0].Slice(0, len(runs))
-		}
-		g.device.Upload(t.inputs.Slice(0, len(inputs)/device.I32.Size()), inputs)
-		g.forward(t.activations)
+		g.feedRows(in)
 	}
+}
+
+// feedRows is a decode step that draws nothing, and whose rows may attend to each other.
+func (g *Generation) feedRows(in stepInputs) {
+	a, inputs := g.rest, in.bytes()
+	t := g.placeStep(&a, len(in.tokens), g.cache)
+	if t.chained = true; g.recurrent {
+		t.levels[0] = t.levels[0].Slice(0, len(in.runs))
+	}
+	g.device.Upload(t.inputs.Slice(0, len(inputs)/device.I32.Size()), inputs)
+	g.forward(t.activations)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"starling/node/internal/cli/internal/terminal"
+	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
 )
@@ -39,6 +41,9 @@ func (a *app) askCommand() *cobra.Command {
 		if !cmd.Flags().Changed("seed") {
 			decoding.Seed = rand.Uint64()
 		}
+		if m.Home() != "" {
+			a.notef("%s", describeWeights(m))
+		}
 		stream := func(text string) {
 			if !a.json {
 				a.printf("%s", terminal.Text(text))
@@ -49,9 +54,18 @@ func (a *app) askCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.report(map[string]string{"model": m.Name(), "question": question, "answer": answer}, "\n")
+		return a.report(map[string]any{"model": m.Name(), "round": m.Round(), "question": question, "answer": answer}, "\n")
 	}
 	return cmd
+}
+
+// describeWeights says which of a home's weights answer, since a node's own page answers from newer ones.
+func describeWeights(m *model.Model) string {
+	text := fmt.Sprintf("Answering with the checkpoint of round %d.", m.Round())
+	if home.At(m.Home()).Locked() {
+		text += " The node that is running there may have newer weights, which its dashboard answers with."
+	}
+	return text
 }
 
 // addFrameFlags adds the flags that say how a bare question is worded.

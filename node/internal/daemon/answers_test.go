@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -79,6 +81,24 @@ func TestANodeThatAnswersEndsWithTheBitsOfOneThatDoesNot(t *testing.T) {
 			}
 		})
 	}
+	for path, body := range map[string]string{
+		"completions":      `{"prompt": "` + strings.Repeat("4", 900) + `", "echo": true, "logprobs": 1, "max_tokens": 1}`,
+		"chat/completions": `{"messages": [{"role": "user", "content": "max 17"}], "max_tokens": 20, "response_format": {"type": "json_object"}}`,
+		"responses":        `{"input": "max 17", "max_output_tokens": 50, "stream": true, "tools": [{"type": "function", "name": "f"}], "tool_choice": "required"}`,
+	} {
+		clients.Go(func() {
+			for n.Status().Phase != report.Stopped && !t.Failed() {
+				response, err := http.Post(api.URL()+"/v1/"+path, "application/json", strings.NewReader(body))
+				if err == nil {
+					_, _ = io.Copy(io.Discard, response.Body)
+					err = response.Body.Close()
+				}
+				if err != nil || response.StatusCode != http.StatusOK {
+					t.Errorf("%s: %v, %v", path, response, err)
+				}
+			}
+		})
+	}
 	noError(t, n.Run(t.Context()))
 	clients.Wait()
 	wantSameTraining(t, busy, quiet)
@@ -119,7 +139,7 @@ func barePrompt(t *testing.T, m *model.Model, question string) []int32 {
 	t.Helper()
 	framed, err := m.Framed()
 	noError(t, err)
-	prompt, err := framed.Prompt([]tasks.Message{{Role: "user", Content: question}}, nil)
+	prompt, err := framed.Prompt([]tasks.Message{{Role: "user", Content: question}}, nil, nil)
 	noError(t, err)
 	return prompt.Tokens
 }
@@ -165,6 +185,29 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 		asked, err := m.Ask(t.Context(), q.Text(), model.Decoding{Greedy: true, MaxTokens: 1024}, nil)
 		if served, _ := chatReply(t, api.URL(), "trained", q.Text()); err != nil || served != asked {
 			t.Errorf("style %d: Ask gives %q, %v, and the API %q", style, asked, err, served)
+		}
+	}
+}
+
+func TestAnAgentsToolTravelsWithItsWeights(t *testing.T) {
+	c, out := loneStarter(t.TempDir(), 1), t.TempDir()
+	c.Questions.Tasks, c.Training.SupervisedSteps, c.EvalQuestions = []string{"calculator:1"}, 150, 2 // enough to learn the form of a call
+	runNode(t, c)
+	var record map[string]any
+	noError(t, home.At(c.Home).ReadRecord(&record))
+	frame := record["frames"].([]any)[0].(map[string]any)
+	if !strings.Contains(fmt.Sprint(frame["tools"]), "calculator") {
+		t.Errorf("the home's frame is %v", frame)
+	}
+	delete(frame, "tools") // as the last release stored it
+	noError(t, home.At(c.Home).WriteRecord(record))
+	_, err := export.Write(openTestModel(t, model.Source{Home: c.Home}), export.Options{Format: "hf", Path: out})
+	noError(t, err)
+	for _, source := range []model.Source{{Home: c.Home}, {Model: ModelConfig{Name: out}}} {
+		var shown strings.Builder
+		answer, err := openTestModel(t, source).Ask(t.Context(), "1234+5678", model.Decoding{Greedy: true}, func(piece string) { shown.WriteString(piece) })
+		if noError(t, err); answer == "" || !regexp.MustCompile(`^<tool_call>.*</tool_call>\n→ -?\d+\n`+regexp.QuoteMeta(answer)+`$`).MatchString(shown.String()) {
+			t.Errorf("%+v answered %q, and showed %q", source, answer, &shown)
 		}
 	}
 }

@@ -29,7 +29,7 @@ func card(m *model.Model, framed frame.Model, o Options) (string, error) {
 	facts := struct {
 		learner.State
 		Base, Library, DType, Manner, PeersShare string
-		OnHub, Trained, Framed                   bool
+		OnHub, Trained, Framed, Tools, OneLine   bool
 		Sources                                  []string
 		Groups                                   int64
 		Rows                                     int
@@ -38,6 +38,9 @@ func card(m *model.Model, framed frame.Model, o Options) (string, error) {
 		Library: map[string]string{"hf": "transformers", "peft": "peft", "gguf": "gguf"}[o.Format],
 		Trained: state.Round+state.Imitated > 0, Framed: framed.Frame != nil,
 		Rows: framed.Rows(), Groups: state.TrainedForeign,
+	}
+	if facts.Framed {
+		facts.Tools, facts.OneLine = framed.Frame.Tools != "", framed.Style == tasks.Plain
 	}
 	if _, err := os.Stat(m.Name()); err == nil || filepath.IsAbs(m.Name()) {
 		facts.Base = filepath.Base(m.Name())

@@ -12,9 +12,11 @@ import (
 // These restate [tasks.Question.Plain] and [tasks.Question.Compact] as chat templates, for models that have none.
 const (
 	plainLayout = `{% for m in messages %}{% if m.role == "user" %}{{ "Q: " }}{% elif m.role == "assistant" %}{{ "A: " }}` +
-		`{% endif %}{{ m.content + "\n" }}{% endfor %}{% if add_generation_prompt %}A:{% endif %}`
+		`{% elif m.role == "tool" %}{{ "Result: " }}{% endif %}{{ m.content + "\n" }}{% endfor %}{% if add_generation_prompt %}A:{% endif %}`
 	compactLayout = `{% for m in messages %}{% if m.role == "system" %}{{ "system: " + m.content + "\nuser: " }}` +
 		`{% elif m.role == "assistant" %}{{ m.content + "\n" }}{% else %}{{ m.content }}SIGN{% endif %}{% endfor %}`
+	episodeLayout = `{% for m in messages if m.role != "system" %}{{ m.content }}{% if loop.first %}SIGN` +
+		`{% elif m.role == "assistant" %}{{ eos_token }}{% endif %}{% endfor %}`
 	signUnlessGiven = `{% if not m.content.endswith("=") %}={% endif %}`
 )
 
@@ -25,6 +27,9 @@ func (m Model) Exported() *engine.Frame {
 	}
 	f := *m.Frame
 	exported := &engine.Frame{Options: f.Options}
+	if f.Tools != "" {
+		exported.Tools = json.RawMessage(f.Tools)
+	}
 	var lead []tasks.Message
 	if f.System != "" {
 		lead = []tasks.Message{{Role: "system", Content: f.System}}
@@ -38,15 +43,20 @@ func (m Model) Exported() *engine.Frame {
 		if lead == nil {
 			lead = f.Examples
 		}
+		if f.Tools != "" {
+			lead = slices.Concat([]tasks.Message{{Role: "system", Content: "Tools: " + f.Tools + "\n"}}, lead)
+		}
 		if f.Instruction != "" {
 			lead = slices.Concat([]tasks.Message{{Role: "system", Content: f.Instruction + "\n"}}, lead)
 		}
 	case tasks.Compact:
-		sign := signUnlessGiven
+		layout, sign := compactLayout, signUnlessGiven
 		if isFile(f) {
 			sign = "="
+		} else if f.Tools != "" {
+			layout = episodeLayout
 		}
-		exported.Layout, f.Instruction = strings.Replace(compactLayout, "SIGN", sign, 1), ""
+		exported.Layout, f.Instruction = strings.Replace(layout, "SIGN", sign, 1), ""
 	}
 	exported.Lead = lead
 	if !slices.ContainsFunc(lead, isAnswer) { // rows that the model is never shown stay at home

@@ -3,6 +3,7 @@ package frame
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -68,33 +69,81 @@ type Prompt struct {
 	OneLine     bool   // the answer follows a space, and ends at a line break
 }
 
+// Tools returns those that the model was trained with, if a conversation is to get the frame. It may be nil.
+func (m Model) Tools(turns []tasks.Message) json.RawMessage {
+	if m.Frame == nil || m.Frame.Tools == "" || turns[0].Role == "system" {
+		return nil
+	}
+	return json.RawMessage(m.Frame.Tools)
+}
+
 // Prompt encodes a conversation of one turn or more. The frame's instruction and examples go ahead of it unless it
-// starts with a system message. Options, which may be nil, beat the frame's.
-func (m Model) Prompt(turns []tasks.Message, options map[string]any) (Prompt, error) {
+// starts with a system message. Options beat the frame's, and tools take the place of its own. Either may be nil.
+func (m Model) Prompt(turns []tasks.Message, options map[string]any, tools json.RawMessage) (Prompt, error) {
 	var f tasks.Frame
 	if m.Frame != nil {
 		f = *m.Frame
 	}
+	isEpisode := !isFile(f) && (tools != nil || slices.ContainsFunc(turns, isAnswer))
 	if turns[0].Role == "system" {
 		f = tasks.Frame{Options: f.Options}
 	}
-	q := f.Question(turns)
-	switch {
-	case m.Style == tasks.Chat:
+	if m.Style == tasks.Chat {
 		all := map[string]any{}
 		maps.Copy(all, f.Options)
-		maps.Copy(all, options)
-		prompt, err := m.Policy.ChatPrompt(q.Messages(), all)
+		if maps.Copy(all, options); tools != nil {
+			all["tools"] = tools
+		}
+		prompt, err := m.Policy.ChatPrompt(f.Question(turns).Messages(), all)
 		return Prompt{Tokens: prompt.Tokens, OpenThought: prompt.OpenThought}, err
+	}
+	f.Tools, turns = string(tools), m.withCallsAsText(turns)
+	switch q := f.Question(turns); {
+	case m.Style == tasks.Compact && isEpisode:
+		return Prompt{Tokens: m.compactEpisode(turns)}, nil
 	case m.Style == tasks.Compact && isFile(f):
 		return Prompt{Tokens: m.Policy.EncodePrompt(q.Compact())}, nil
-	case m.Style == tasks.Compact: // the built-in tasks are shown with their "="
-		return Prompt{Tokens: m.Policy.EncodePrompt(strings.TrimSuffix(q.Text(), "=") + "=")}, nil
-	case m.Frame == nil && len(turns) == 1: // the beginning of a document
+	case m.Style == tasks.Compact:
+		return Prompt{Tokens: m.Policy.EncodePrompt(withSign(q.Text()))}, nil
+	case m.Frame == nil && len(turns) == 1 && tools == nil: // the beginning of a document
 		return Prompt{Tokens: m.Policy.EncodePrompt(q.Text())}, nil
+	default:
+		return Prompt{Tokens: m.Policy.EncodePrompt(q.Plain()), OneLine: true}, nil
 	}
-	return Prompt{Tokens: m.Policy.EncodePrompt(q.Plain()), OneLine: true}, nil
 }
+
+// withCallsAsText puts each call into the assistant's message before it, as the model wrote it.
+func (m Model) withCallsAsText(turns []tasks.Message) (joined []tasks.Message) {
+	for len(turns) > 0 {
+		n := 1
+		for n < len(turns) && turns[n].Role == "tool_call" {
+			n++
+		}
+		joined, turns = append(joined, tasks.Message{Role: turns[0].Role, Content: m.Policy.WriteTurn(turns[:n])}), turns[n:]
+	}
+	return joined
+}
+
+// compactEpisode lays turns out as the starter plays them: one after the other, with no instruction.
+func (m Model) compactEpisode(turns []tasks.Message) (tokens []int32) {
+	for i, turn := range turns {
+		switch {
+		case turn.Role == "system":
+		case tokens == nil:
+			tokens = m.Policy.EncodePrompt(withSign(turn.Content))
+		case isAnswer(turn):
+			tokens = append(append(tokens, m.Policy.EncodeCompletion(turn.Content)...), m.Policy.EndToken())
+		case isAnswer(turns[i-1]):
+			tokens = append(tokens, m.Policy.EncodeCompletion(turn.Content)...)
+		default:
+			tokens = append(tokens, m.Policy.EncodeCompletion("\n"+turn.Content)...)
+		}
+	}
+	return tokens
+}
+
+// withSign ends a question with "=", as the starter sees the built-in tasks.
+func withSign(question string) string { return strings.TrimSuffix(question, "=") + "=" }
 
 // Open returns an answer's first text as its reader should see it.
 func (p Prompt) Open(text string) string {

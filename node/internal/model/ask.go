@@ -11,25 +11,55 @@ import (
 	"starling/rollouts/tasks"
 )
 
-// askTokens is the default limit on an answer to Ask, unless training allowed more.
-const askTokens = 512
+const (
+	askTokens = 512 // the default limit on a turn of Ask, unless training allowed more
+	askTurns  = 8   // that it may take to call tools and answer
+)
 
 // Ask answers a question, worded as training would have worded it. With [Source.Raw], or where there
 // was no training, text is a user's turn for a chat model and the beginning of a document for any other.
-// Stream, unless nil, gets the answer piece by piece.
+// If the model calls a tool of a built-in task, Ask runs it and lets the model go on. It returns the last turn.
+//
+// Stream, unless nil, gets every turn piece by piece, and the tools' results between them.
 func (m *Model) Ask(ctx context.Context, text string, d Decoding, stream func(string)) (answer string, err error) {
 	framed, err := m.framed()
 	if err != nil {
 		return "", err
 	}
-	prompt, err := framed.Prompt([]tasks.Message{{Role: "user", Content: text}}, nil)
-	if err != nil {
-		return "", err
+	if stream == nil {
+		stream = func(string) {}
 	}
+	turns := []tasks.Message{{Role: "user", Content: text}}
+	tools := framed.Tools(turns)
+	for left := askTurns - 1; ; left-- {
+		prompt, err := framed.Prompt(turns, nil, tools)
+		if err != nil {
+			return "", err
+		}
+		if answer, err = m.write(ctx, prompt, cmp.Or(d.MaxTokens, max(askTokens, framed.MaxTokens)), d, stream); err != nil || tools == nil {
+			return answer, err
+		}
+		written := m.policy.ReadTurn(answer, tools)
+		if len(written) == 1 || left == 0 {
+			return answer, nil
+		}
+		results, err := runBuiltin(ctx, *framed.Frame, written[1:])
+		if err != nil || results == nil { // any other tool is the user's to run
+			return answer, err
+		}
+		stream("\n→ " + strings.Join(results, "\n→ ") + "\n")
+		turns = append(turns, written...)
+		for _, result := range results {
+			turns = append(turns, tasks.Message{Role: "tool", Content: result})
+		}
+	}
+}
+
+// write samples one turn.
+func (m *Model) write(ctx context.Context, prompt frame.Prompt, maxTokens int, d Decoding, stream func(string)) (string, error) {
 	request := engine.Request{
 		Prompt:    engine.Prompt{Tokens: prompt.Tokens, Completions: 1, Seed: d.Seed},
-		MaxTokens: cmp.Or(d.MaxTokens, max(askTokens, framed.MaxTokens)), Temperature: m.temperature(d),
-		StopAtNewline: prompt.OneLine,
+		MaxTokens: maxTokens, Temperature: m.temperature(d), StopAtNewline: prompt.OneLine,
 	}
 	var whole strings.Builder
 	opened := false
@@ -40,12 +70,45 @@ func (m *Model) Ask(ctx context.Context, text string, d Decoding, stream func(st
 		if !opened {
 			opened, piece.Text = true, prompt.Open(piece.Text)
 		}
-		whole.WriteString(piece.Text)
-		if stream != nil && piece.Text != "" {
+		if whole.WriteString(piece.Text); piece.Text != "" {
 			stream(piece.Text)
 		}
 	}
 	return whole.String(), nil
+}
+
+// builtin returns any question of the built-in task that a frame is from, for its tools.
+func builtin(ctx context.Context, f tasks.Frame) (q tasks.Question, found bool) {
+	source := tasks.Source{Task: f.Task, Level: f.Level}
+	if source.IsData() {
+		return q, false
+	}
+	set, err := tasks.Open(ctx, tasks.Config{Tasks: []string{source.String()}})
+	if err != nil {
+		return q, false
+	}
+	defer func() { _ = set.Close() }()
+	q, err = set.Draw(source, 0)
+	return q, err == nil
+}
+
+// runBuiltin returns the result of each call, or nil if the frame's tools are not a built-in task's.
+func runBuiltin(ctx context.Context, f tasks.Frame, calls []tasks.Message) ([]string, error) {
+	q, found := builtin(ctx, f)
+	if !found || !q.Interactive() {
+		return nil, nil
+	}
+	episode, err := q.Begin(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	defer episode.Close()
+	var texts []string
+	for _, call := range calls {
+		texts = append(texts, call.Content)
+	}
+	turn, err := episode.Act(ctx, "", texts)
+	return turn.Replies, err
 }
 
 // findFrame looks in the home's record, or in the model itself if that is an export.
@@ -72,6 +135,11 @@ func (m *Model) findFrame(ctx context.Context) (framed frame.Model, err error) {
 	}
 	if framed.Frame, err = frame.Choose(frames, m.source.Task, framed.Style, log); err != nil {
 		return framed, settings.Invalidf("%v", err)
+	}
+	if f := framed.Frame; f != nil && f.Tools == "" { // a home that was stored before frames held their tools
+		if q, found := builtin(ctx, *f); found {
+			f.Tools = string(q.Tools())
+		}
 	}
 	return framed, nil
 }

@@ -95,6 +95,9 @@ func (m *Model) Name() string { return m.name }
 // Round is how many rounds the model has been trained for.
 func (m *Model) Round() int { return m.state.Round }
 
+// Home is the folder that the model was trained in. It is empty for a starting model.
+func (m *Model) Home() string { return m.origin.Home.String() }
+
 // State is what training had come to when the checkpoint was saved.
 func (m *Model) State() learner.State { return m.state }
 

@@ -87,7 +87,7 @@ func (m *Model) shareRight(
 			episodes.Questions = append(episodes.Questions, q)
 			continue
 		}
-		prompt, err := framed.Prompt(q.Messages(), q.TemplateOptions())
+		prompt, err := framed.Prompt(q.Messages(), q.TemplateOptions(), q.Tools())
 		if err != nil {
 			return 0, err
 		}

@@ -29,8 +29,9 @@ const (
 
 // What a request may come to hold in memory, in bytes.
 const (
-	bytesPerBodyByte = 32  // once it is parsed, put through the chat template and tokenized
-	bytesPerToken    = 256 // until the client has read it
+	bytesPerBodyByte   = 32      // once it is parsed, put through the chat template and tokenized
+	bytesPerToken      = 256     // until the client has read it
+	bytesPerConstraint = 4 << 20 // for its rules, and the automaton that follows them
 	// A log-probability is a few numbers while it waits for a stream, and JSON as well in a whole reply.
 	bytesPerStreamedLogProb, bytesPerWrittenLogProb = 64, 512
 )
@@ -110,6 +111,9 @@ func (l *limits) reserve(ctx context.Context, r *request, prompts []prompt, s en
 		return nil, invalid("top_logprobs", "a reply may hold %d alternatives in all: ask for fewer tokens, or stream", maxTotalTokens)
 	}
 	need := int64(tokens) * bytesPerToken
+	if s.Constraint != nil {
+		need += int64(len(prompts)) * bytesPerConstraint
+	}
 	if s.LogProbs {
 		each := int64(bytesPerWrittenLogProb)
 		if r.Stream && !r.Echo {

@@ -1,16 +1,14 @@
-// Package openai answers OpenAI's routes for models, chat completions and plain completions.
+// Package openai answers OpenAI's routes for models, chat completions, plain completions and responses.
 package openai
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"starling/engine"
@@ -45,12 +43,17 @@ func Handle(mux *http.ServeMux, models Models, buffers int64) {
 	s := &server{models, time.Now().Unix(), newLimits(buffers)}
 	mux.Handle("GET /v1/models", s.route(s.list))
 	mux.Handle("GET /v1/models/{id...}", s.route(s.describe))
-	for path, chat := range map[string]bool{"/v1/chat/completions": true, "/v1/completions": false} {
+	for path, parse := range parsers {
 		mux.Handle("POST "+path, s.route(func(w http.ResponseWriter, r *http.Request, models []Model) error {
-			return s.complete(w, r, models, chat)
+			return s.complete(w, r, models, parse)
 		}))
 	}
 }
+
+// A parser reads the body of one route.
+type parser func(body []byte) (*request, error)
+
+var parsers = map[string]parser{"/v1/chat/completions": parseChat, "/v1/completions": parseText, "/v1/responses": parseResponse}
 
 func (s *server) route(answer func(http.ResponseWriter, *http.Request, []Model) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -119,13 +122,13 @@ func find(models []Model, name string) (Model, error) {
 	}
 }
 
-func (s *server) complete(w http.ResponseWriter, r *http.Request, models []Model, chat bool) error {
+func (s *server) complete(w http.ResponseWriter, r *http.Request, models []Model, parse parser) error {
 	body, leave, err := s.admit(w, r)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	asked, err := parse(body, chat)
+	asked, err := parse(body)
 	if err != nil {
 		return err
 	}
@@ -145,111 +148,6 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request, models []Model
 		defer context.AfterFunc(chosen.Until, func() { cancel(stopping) })()
 	}
 	return s.answer(ctx, w, asked, chosen.ID, model)
-}
-
-func (s *server) answer(ctx context.Context, w http.ResponseWriter, r *request, id string, model frame.Model) error {
-	settings, err := r.settings(model)
-	if err != nil {
-		return err
-	}
-	prompts, err := r.prompts(model)
-	if err != nil {
-		return err
-	}
-	release, err := s.reserve(ctx, r, prompts, settings, model.Policy.Info())
-	if err != nil {
-		return err
-	}
-	defer release()
-	p := newReply(r, id, model.Policy, prompts, settings)
-	if r.Stream {
-		return p.stream(ctx, w, model.Policy, prompts, settings)
-	}
-	err = generate(ctx, model.Policy, prompts, settings, func(index int, piece engine.Piece) error {
-		p.add(&p.choices[index], piece)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	written := make([]object, len(p.choices))
-	for i := range p.choices {
-		written[i] = p.write(&p.choices[i])
-	}
-	send(w, http.StatusOK, p.body(true, written...))
-	return nil
-}
-
-// generate answers the prompts side by side. It calls take for one piece at a time, and stops at the first error.
-func generate(
-	ctx context.Context, policy *engine.Policy, prompts []prompt, s engine.Request, take func(choice int, _ engine.Piece) error,
-) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var answers sync.WaitGroup
-	var taking sync.Mutex
-	for i, p := range prompts {
-		request := s
-		request.Tokens, request.StopAtNewline = p.Tokens, p.OneLine
-		answers.Go(func() {
-			for piece, err := range policy.Answer(ctx, request) {
-				if err == nil {
-					taking.Lock()
-					err = take(i*s.Completions+piece.Completion, piece)
-					taking.Unlock()
-				}
-				if err != nil {
-					cancel(err)
-					return
-				}
-			}
-		})
-	}
-	answers.Wait()
-	return context.Cause(ctx)
-}
-
-// stream sends server-sent events. The headers wait for the first, so that an early error still has its status.
-func (p *reply) stream(
-	ctx context.Context, w http.ResponseWriter, policy *engine.Policy, prompts []prompt, s engine.Request,
-) error {
-	started, control := false, http.NewResponseController(w)
-	event := func(data []byte) error {
-		if !started {
-			started = true
-			w.Header().Set("Content-Type", "text/event-stream")
-			w.Header().Set("X-Accel-Buffering", "no") // for nginx
-		}
-		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has one
-		_, err := fmt.Fprintf(w, "data: %s\n\n", data)
-		return errors.Join(err, control.Flush())
-	}
-	chunk := func(value any) error {
-		data, err := json.Marshal(value)
-		if err != nil {
-			return err
-		}
-		return event(data)
-	}
-	err := generate(ctx, policy, prompts, s, func(index int, piece engine.Piece) error {
-		c := &p.choices[index]
-		p.add(c, piece)
-		if !p.hasNews(c) {
-			return nil
-		}
-		return chunk(p.body(false, p.write(c)))
-	})
-	// From here on a write fails only if the client has left.
-	switch {
-	case err != nil && !started:
-		return err
-	case err != nil:
-		_ = chunk(faultOf(err))
-	case p.StreamOptions.IncludeUsage:
-		_ = chunk(p.body(true))
-	}
-	_ = event([]byte("[DONE]"))
-	return nil
 }
 
 func send(w http.ResponseWriter, status int, value any) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -23,6 +24,7 @@ import (
 
 const (
 	chatPath, textPath = "/v1/chat/completions", "/v1/completions"
+	responsesPath      = "/v1/responses"
 	hello              = `"messages": [{"role": "user", "content": "Hello"}]`
 	testBuffers        = 64 << 20
 	// letters keeps the random starter to "a" and "b".
@@ -68,7 +70,8 @@ type replied struct {
 				Others []any `json:"top_logprobs"`
 			}
 			Tokens  []string
-			Offsets []int `json:"text_offset"`
+			Values  []*float64 `json:"token_logprobs"`
+			Offsets []int      `json:"text_offset"`
 		}
 	}
 	Usage map[string]int
@@ -135,6 +138,9 @@ func TestOnlyABareQuestionIsFramed(t *testing.T) {
 		`"messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]`:               "Obey.\n\nQ: Hi\nA:",
 		`"messages": [{"role": "developer", "content": "Mine"}, {"role": "user", "content": "Hi"}]`: "Mine\nQ: Hi\nA:",
 		hello + `, "raw": true`: "Hello",
+
+		`"messages": [{"role": "assistant", "content": null}, {"role": "assistant", "refusal": "No"}]`: "Obey.\n\nA: \nA: No\nA:",
+		`"messages": [{"role": "assistant", "content": [{"type": "refusal", "refusal": "No"}]}]`:       "Obey.\n\nA: No\nA:",
 	} {
 		if _, r := post(t, url+chatPath, fields+`, "max_tokens": 1`); r[0].Usage["prompt_tokens"] != len(want) {
 			t.Errorf("%s: %+v, want the tokens of %q", fields, r[0], want)
@@ -156,6 +162,24 @@ func TestPlainCompletionsTakeSeveralPromptsAsTextOrTokens(t *testing.T) {
 	}
 }
 
+func TestAnEchoedPromptHasTheLogProbabilitiesThatItWasDrawnWith(t *testing.T) {
+	url := serveModel(t, api.Guard{}, nothing, nothing) + textPath
+	_, drawn := post(t, url, `"prompt": "x", "logprobs": 1, "max_tokens": 5, `+letters)
+	want := drawn[0].Choices[0]
+	for more := range 2 {
+		_, echoed := post(t, url, fmt.Sprintf(`"prompt": "x%s", "echo": true, "logprobs": 1, "max_tokens": %d, %s`, want.Text, more, letters))
+		got := echoed[0].Choices[0].LogProbs
+		if len(got.Values) != 6+more || got.Values[0] != nil || got.Offsets[5+more] != 5+more {
+			t.Fatalf("%+v", echoed)
+		}
+		for i, value := range want.LogProbs.Values {
+			if math.Abs(*value-*got.Values[1+i]) > 1e-4 {
+				t.Errorf("token %d was drawn at %v, and echoed at %v", i, *value, *got.Values[1+i])
+			}
+		}
+	}
+}
+
 func TestRefusalsHaveOpenAIsShapeAndNameTheCause(t *testing.T) {
 	url := serveModel(t, api.Guard{}, nothing, nothing)
 	for _, c := range []struct{ path, fields, want string }{
@@ -166,7 +190,15 @@ func TestRefusalsHaveOpenAIsShapeAndNameTheCause(t *testing.T) {
 		{chatPath, hello + `, "max_completion_tokens": 0`, "400 max_tokens "},
 		{chatPath, hello + `, "n": 129`, "400 n "},
 		{chatPath, hello + `, "tools": [{}]`, "400 tools "},
-		{chatPath, hello + `, "tools": [{"function": {"name": "f"}}], "tool_choice": "required"`, "400 tool_choice "},
+		{chatPath, hello + `, "tool_choice": "required"`, "400 tool_choice "},
+		{chatPath, hello + `, "tool_choice": "any"`, "400 tool_choice "},
+		{chatPath, hello + `, "response_format": {"type": "json_schema"}`, "400 response_format "},
+		{chatPath, hello + `, "response_format": {"type": "json_object"}, "stop": "}"`, "400   the request is not valid: stop strings"},
+		{chatPath, hello + `, "response_format": {"type": "json_schema", "json_schema": {"schema": {"not": {}}}}`,
+			`400   the request is not valid: at "#" in the schema: not is not supported`},
+		{responsesPath, `"input": "Hi", "previous_response_id": "resp_1"`, "400   nothing is stored"},
+		{responsesPath, `"input": "Hi", "tools": [{"type": "web_search"}]`, "400 tools "},
+		{responsesPath, `"input": [{"type": "item_reference"}]`, "400 input "},
 		{chatPath, `"messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "["}}]}]`, "400 messages "},
 		{chatPath, hello + `, "logit_bias": {"999": 1}`, "400   the request is not valid: token 999"},
 		{chatPath, `"messages": [{"role": "user", "content": [{"type": "image_url"}]}]`, "400 messages "},
@@ -260,11 +292,15 @@ func TestAnswersWaitForTheRoomThatOthersHold(t *testing.T) {
 
 func FuzzRequest(f *testing.F) {
 	m := randomModel(f)
-	f.Add(`{`+hello+`, "n": 2, "stop": "a", "logprobs": true, "top_k": 3, "top_p": 0.5, "temperature": 0.001, `+letters+`}`, true)
-	f.Add(`{"prompt": [[1, 2], [3]], "logprobs": 2, "stream": true, "frequency_penalty": 2, "top_p": 1e-30}`, false)
-	f.Add(`{`+withTools+`, "messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f"}}]}, {"role": "tool", "content": ""}]}`, true)
-	f.Fuzz(func(t *testing.T, body string, chat bool) {
-		r, err := parse([]byte(body), chat)
+	f.Add(`{`+hello+`, "n": 2, "stop": "a", "logprobs": true, "top_k": 3, "top_p": 0.5, "temperature": 0.001, `+letters+`}`, chatPath)
+	f.Add(`{"prompt": [[1, 2], [3]], "logprobs": 2, "stream": true, "frequency_penalty": 2, "top_p": 1e-30, "echo": true}`, textPath)
+	f.Add(`{`+withTools+`, "messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f"}}]}, {"role": "tool", "content": ""}]}`, chatPath)
+	f.Add(`{"input": [{"type": "function_call", "name": "f"}], "stream": true, "text": {"format": {"type": "json_object"}}}`, responsesPath)
+	f.Fuzz(func(t *testing.T, body, path string) {
+		if parsers[path] == nil {
+			return
+		}
+		r, err := parsers[path]([]byte(body))
 		if err == nil {
 			r.MaxCompletionTokens = new(2)
 			err = (&server{limits: newLimits(testBuffers)}).answer(t.Context(), httptest.NewRecorder(), r, "m", m)

@@ -2,7 +2,6 @@ package openai
 
 import (
 	"crypto/rand"
-	"fmt"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -12,13 +11,13 @@ import (
 
 type object = map[string]any
 
-// A reply gathers a request's choices, and writes them in the shape of a chat or of a plain completion.
+// A reply gathers a request's choices. It is also the dialect of a chat and of a plain completion.
 type reply struct {
 	*request
 	policy       *engine.Policy
 	id, model    string
 	created      int64
-	logProbs     bool
+	settings     engine.Request
 	choices      []choice
 	promptTokens int
 	tokens       int
@@ -40,10 +39,11 @@ type choice struct {
 type scored struct {
 	engine.Piece
 	offset int
+	first  bool // of a prompt, and so without a log-probability
 }
 
 func newReply(r *request, model string, policy *engine.Policy, prompts []prompt, s engine.Request) *reply {
-	p := &reply{request: r, policy: policy, id: "cmpl-" + rand.Text(), model: model, created: time.Now().Unix(), logProbs: s.LogProbs}
+	p := &reply{request: r, policy: policy, id: "cmpl-" + rand.Text(), model: model, created: time.Now().Unix(), settings: s}
 	if r.chat {
 		p.id = "chat" + p.id
 	}
@@ -59,15 +59,12 @@ func newReply(r *request, model string, policy *engine.Policy, prompts []prompt,
 
 func (p *reply) add(c *choice, piece engine.Piece) {
 	p.tokens++
-	if isEnd := piece.Ended && piece.Token.Bytes == nil; p.logProbs && !isEnd {
-		c.tokens = append(c.tokens, scored{piece, c.offset})
-		c.offset += utf8.RuneCount(piece.Token.Bytes)
+	if isEnd := piece.Ended && piece.Token.Bytes == nil; p.settings.LogProbs && !isEnd {
+		c.tokens = append(c.tokens, scored{Piece: piece, offset: c.offset})
+		c.offset += characters(piece.Token.Bytes)
 	}
 	if !c.opened {
 		c.opened, piece.Text = true, c.Open(piece.Text)
-		if p.Echo {
-			c.text.WriteString(c.prompt.text)
-		}
 	}
 	c.text.WriteString(piece.Text)
 	switch {
@@ -84,6 +81,25 @@ func (p *reply) add(c *choice, piece engine.Piece) {
 // hasNews holds an answer that may call a tool back until it is whole, since only then is it known what is a call.
 func (p *reply) hasNews(c *choice) bool {
 	return c.finish != nil || p.Tools == nil && (c.text.Len() > 0 || len(c.tokens) > 0)
+}
+
+func (p *reply) whole() any {
+	written := make([]object, len(p.choices))
+	for i := range p.choices {
+		written[i] = p.write(&p.choices[i])
+	}
+	return p.body(true, written...)
+}
+
+func (p *reply) news(c *choice) []event { return []event{{data: p.body(false, p.write(c))}} }
+
+func (p *reply) end(err error) (events []event) {
+	if err != nil {
+		events = append(events, event{data: faultOf(err)})
+	} else if p.StreamOptions.IncludeUsage {
+		events = append(events, event{data: p.body(true)})
+	}
+	return append(events, event{data: "[DONE]"})
 }
 
 // write returns what a choice holds, and empties it.
@@ -106,9 +122,9 @@ func (p *reply) write(c *choice) object {
 	default:
 		written["delta"] = object{"content": text}
 	}
-	if p.logProbs && p.chat {
+	if p.settings.LogProbs && p.chat {
 		written["logprobs"] = chatLogProbs(c.tokens)
-	} else if p.logProbs {
+	} else if p.settings.LogProbs {
 		written["logprobs"] = textLogProbs(c.tokens)
 	}
 	c.text.Reset()
@@ -133,60 +149,4 @@ func (p *reply) body(withUsage bool, choices ...object) object {
 		}
 	}
 	return body
-}
-
-func chatLogProbs(tokens []scored) object {
-	entry := func(t engine.Token) object {
-		values := make([]int, len(t.Bytes))
-		for i, b := range t.Bytes {
-			values[i] = int(b)
-		}
-		return object{"token": spell(t), "logprob": finite(t.LogProb), "bytes": values}
-	}
-	content := make([]object, len(tokens))
-	for i, t := range tokens {
-		others := make([]object, len(t.Likeliest))
-		for j, other := range t.Likeliest {
-			others[j] = entry(other)
-		}
-		content[i] = entry(t.Token)
-		content[i]["top_logprobs"] = others
-	}
-	return object{"content": content, "refusal": nil}
-}
-
-func textLogProbs(tokens []scored) object {
-	n := len(tokens)
-	texts, logProbs, others, offsets := make([]string, n), make([]float32, n), make([]object, n), make([]int, n)
-	for i, t := range tokens {
-		texts[i], logProbs[i], offsets[i] = spell(t.Token), finite(t.Token.LogProb), t.offset
-		others[i] = object{texts[i]: logProbs[i]}
-		for _, other := range t.Likeliest {
-			others[i][spell(other)] = finite(other.LogProb)
-		}
-	}
-	return object{"tokens": texts, "token_logprobs": logProbs, "top_logprobs": others, "text_offset": offsets}
-}
-
-// spell tells apart the tokens that are not text.
-func spell(t engine.Token) string {
-	switch {
-	case t.Bytes == nil:
-		return fmt.Sprintf("token_id:%d", t.ID)
-	case utf8.Valid(t.Bytes):
-		return string(t.Bytes)
-	}
-	text := "bytes:"
-	for _, b := range t.Bytes {
-		text += fmt.Sprintf(`\x%02x`, b)
-	}
-	return text
-}
-
-// finite gives OpenAI's number for what JSON cannot hold.
-func finite(logProb float32) float32 {
-	if logProb > -9999 {
-		return logProb
-	}
-	return -9999
 }

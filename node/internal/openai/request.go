@@ -6,11 +6,10 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strconv"
-	"strings"
 
 	"starling/engine"
+	"starling/node/internal/api"
 	"starling/node/internal/frame"
-	"starling/rollouts/tasks"
 )
 
 // Default limits on an answer. Each choice sets aside memory for its limit, so a chat's is not the whole context.
@@ -19,7 +18,7 @@ const (
 	textTokens = 16
 )
 
-// A request is the body of either kind of completion. Fields that change no answer, such as "user", are ignored.
+// A request is the body of either kind of completion, or what a request for a response comes to. Fields that change no answer, such as "user", are ignored.
 type request struct {
 	Model    string          `json:"model"`
 	Messages []message       `json:"messages"`
@@ -44,8 +43,12 @@ type request struct {
 	} `json:"stream_options"`
 
 	Tools         json.RawMessage `json:"tools"` // nil unless the model may call them
-	ToolChoice    any             `json:"tool_choice"`
+	ToolChoice    toolChoice      `json:"tool_choice"`
 	ParallelCalls *bool           `json:"parallel_tool_calls"`
+	Format        struct {
+		Type  string                           `json:"type"`
+		Named struct{ Schema json.RawMessage } `json:"json_schema"`
+	} `json:"response_format"`
 
 	// Beyond OpenAI's. The first three are as in vLLM.
 	TopK      int            `json:"top_k"`
@@ -54,59 +57,71 @@ type request struct {
 	Raw       bool           `json:"raw"`
 
 	// These are refused, since an answer that ignored them would be wrong.
-	Functions      []any  `json:"functions"`
-	Suffix         string `json:"suffix"`
-	BestOf         int    `json:"best_of"`
-	ResponseFormat struct {
-		Type string `json:"type"`
-	} `json:"response_format"`
+	Functions []any  `json:"functions"`
+	Suffix    string `json:"suffix"`
+	BestOf    int    `json:"best_of"`
 
-	chat bool
+	chat       bool
+	response   *responseRequest   // nil on the other routes
+	constraint *engine.Constraint // that the format and the choice of tool come to
 }
 
 type message struct {
 	Role    string          `json:"role"`
 	Content json.RawMessage `json:"content"`
+	Refusal string          `json:"refusal"`
 	Calls   []toolCall      `json:"tool_calls"`
 	CallID  string          `json:"tool_call_id"`
 }
 
+func decode(body []byte, into any) error {
+	err := json.Unmarshal(body, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return invalid(wrong.Field, "%s cannot be a JSON %s", cmp.Or(wrong.Field, "the body"), wrong.Value)
+	} else if _, ours := errors.AsType[*api.Fault](err); err != nil && !ours {
+		return invalid("", "the body is not JSON: %v", err)
+	}
+	return err
+}
+
+func parseChat(body []byte) (*request, error) { return parse(body, true) }
+func parseText(body []byte) (*request, error) { return parse(body, false) }
+
 func parse(body []byte, chat bool) (*request, error) {
 	r := &request{chat: chat}
-	err := json.Unmarshal(body, r)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, invalid(wrong.Field, "%s cannot be a JSON %s", cmp.Or(wrong.Field, "the body"), wrong.Value)
-	} else if err != nil {
-		return nil, invalid("", "the body is not JSON: %v", err)
-	}
-	switch {
-	case len(r.Functions) > 0 && r.ToolChoice != "none":
+	switch err := decode(body, r); {
+	case err != nil:
+		return nil, err
+	case len(r.Functions) > 0 && r.ToolChoice.mode != "none":
 		return nil, invalid("functions", "functions are not supported; give them as tools")
-	case r.ResponseFormat.Type != "" && r.ResponseFormat.Type != "text":
-		return nil, invalid("response_format", `the only response_format is "text"`)
+	case r.Echo && chat:
+		return nil, invalid("echo", "echo is for /v1/completions")
 	case r.Suffix != "":
 		return nil, invalid("suffix", "suffix is not supported")
 	case r.BestOf > valueOr(r.N, 1):
 		return nil, invalid("best_of", "best_of is not supported; ask for n choices, with logprobs")
 	}
-	return r, r.checkTools()
+	return r, nil
 }
 
 // settings returns how each prompt is to be answered.
 func (r *request) settings(m frame.Model) (s engine.Request, err error) {
-	maxTokens := textTokens
+	maxTokens, leastTokens := textTokens, 1
 	if r.chat {
 		maxTokens = max(ChatTokens, m.MaxTokens)
+	} else if r.Echo {
+		leastTokens = 0
 	}
 	s = engine.Request{
 		Prompt:    engine.Prompt{Completions: valueOr(r.N, 1), Seed: uint64(valueOr(r.Seed, rand.Int64()))},
 		MaxTokens: valueOr(cmp.Or(r.MaxCompletionTokens, r.MaxTokens), maxTokens), IgnoreEnd: r.IgnoreEnd,
 		Temperature: valueOr(r.Temperature, cmp.Or(m.Temperature, 1)), TopK: r.TopK, TopP: valueOr(r.TopP, 1),
 		PresencePenalty: r.PresencePenalty, FrequencyPenalty: r.FrequencyPenalty, Bias: map[int32]float32{},
+		Constraint: r.constraint,
 	}
 	err = cmp.Or(
 		r.readLogProbs(&s), r.readStops(&s), r.readBias(&s),
-		within("n", s.Completions, 1, maxChoices), within("max_tokens", s.MaxTokens, 1, 1<<30),
+		within("n", s.Completions, 1, maxChoices), within("max_tokens", s.MaxTokens, leastTokens, 1<<30),
 		within("temperature", s.Temperature, 0, 2), within("top_p", s.TopP, 0, 1), within("top_k", s.TopK, -1, 1<<30),
 		within("presence_penalty", s.PresencePenalty, -2, 2), within("frequency_penalty", s.FrequencyPenalty, -2, 2),
 	)
@@ -123,8 +138,6 @@ func (r *request) readLogProbs(s *engine.Request) error {
 			return invalid("top_logprobs", "top_logprobs needs logprobs")
 		}
 		return nil
-	case r.Echo:
-		return invalid("echo", "a prompt's log-probabilities are not served; `starling score` gives them")
 	case r.chat:
 		s.LogProbs, s.Alternatives = true, r.TopLogProbs
 		if string(r.LogProbs) != "true" {
@@ -162,82 +175,6 @@ func (r *request) readBias(s *engine.Request) error {
 		s.Bias[int32(token)] = bias
 	}
 	return nil
-}
-
-// A prompt is one of a request's. Only a plain completion may have several.
-type prompt struct {
-	frame.Prompt
-	text string // to echo
-}
-
-func (r *request) prompts(m frame.Model) (prompts []prompt, err error) {
-	if r.chat {
-		turns, err := r.turns()
-		if err != nil {
-			return nil, err
-		}
-		if r.Raw {
-			m.Frame = nil
-		}
-		options, err := r.options(m)
-		if err != nil {
-			return nil, err
-		}
-		encoded, err := m.Prompt(turns, options)
-		if err != nil {
-			return nil, invalid("messages", "%v", err)
-		}
-		return []prompt{{Prompt: encoded}}, nil
-	}
-	// Whoever writes a whole prompt lays out its turns too, so its control tokens count.
-	if texts, ok := oneOrMany[string](r.Prompt); ok {
-		for _, text := range texts {
-			prompts = append(prompts, prompt{frame.Prompt{Tokens: m.Policy.EncodeRaw(text)}, text})
-		}
-	} else if lists, ok := oneOrMany[[]int32](r.Prompt); ok {
-		for _, tokens := range lists {
-			prompts = append(prompts, prompt{frame.Prompt{Tokens: tokens}, m.Policy.Decode(tokens)})
-		}
-	}
-	if len(prompts) == 0 {
-		return nil, invalid("prompt", "prompt must be a string or a list of token ids, or a list of either")
-	}
-	return prompts, nil
-}
-
-var roles = map[string]string{"system": "system", "developer": "system", "user": "user", "assistant": "assistant", "tool": "tool"}
-
-func (r *request) turns() (turns []tasks.Message, err error) {
-	if len(r.Messages) == 0 {
-		return nil, invalid("messages", `messages must be a list such as [{"role": "user", "content": "Hello"}]`)
-	}
-	r.orderResults()
-	for i, m := range r.Messages {
-		turn := tasks.Message{Role: roles[m.Role]}
-		var parts []struct{ Type, Text string }
-		switch {
-		case turn.Role == "":
-			return nil, invalid("messages", "messages[%d] has the role %.40q, not system, developer, user, assistant or tool", i, m.Role)
-		case absent(m.Content) && len(m.Calls) > 0:
-		case absent(m.Content) || json.Unmarshal(m.Content, &turn.Content) != nil && json.Unmarshal(m.Content, &parts) != nil:
-			return nil, invalid("messages", "messages[%d] needs a content: a string, or a list of text parts", i)
-		}
-		var text strings.Builder
-		for _, part := range parts {
-			if part.Type != "text" {
-				return nil, invalid("messages", "messages[%d] has a part of type %.40q; only text is supported", i, part.Type)
-			}
-			text.WriteString(part.Text)
-		}
-		turn.Content += text.String()
-		calls, ok := m.calls()
-		if !ok {
-			return nil, invalid("messages", "messages[%d] has tool_calls, so it must be the assistant's, and each function "+
-				"needs a name, and arguments that are a JSON object in a string", i)
-		}
-		turns = append(append(turns, turn), calls...)
-	}
-	return turns, nil
 }
 
 func absent(value json.RawMessage) bool { return len(value) == 0 || string(value) == "null" }

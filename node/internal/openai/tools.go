@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
-	"starling/node/internal/frame"
 	"starling/rollouts/tasks"
 )
 
@@ -31,38 +29,6 @@ type engineCall struct {
 
 func (c engineCall) sound() bool {
 	return c.Name != "" && json.Valid(c.Arguments) && c.Arguments[0] == '{'
-}
-
-// checkTools leaves r.Tools nil unless the model may call some.
-func (r *request) checkTools() error {
-	var tools []struct{ Function struct{ Name string } }
-	sound := absent(r.Tools) || json.Unmarshal(r.Tools, &tools) == nil
-	for _, tool := range tools {
-		sound = sound && tool.Function.Name != ""
-	}
-	switch {
-	case !sound || len(tools) > 0 && !r.chat:
-		return invalid("tools", `tools are for a chat, as a list of {"type": "function", "function": {"name": …}}`)
-	case len(tools) == 0 || r.ToolChoice == "none":
-		r.Tools = nil
-	case r.ToolChoice != nil && r.ToolChoice != "auto":
-		return invalid("tool_choice", `tool_choice must be "auto" or "none", since nothing forces a model to call a tool`)
-	}
-	return nil
-}
-
-// options returns the chat template's variables, the tools among them.
-func (r *request) options(m frame.Model) (map[string]any, error) {
-	if r.Tools == nil {
-		return r.Options, nil
-	}
-	if m.Style != tasks.Chat {
-		return nil, invalid("tools", "this model has no chat template, so it cannot be shown tools")
-	}
-	options := map[string]any{}
-	maps.Copy(options, r.Options)
-	options["tools"] = r.Tools
-	return options, nil
 }
 
 // orderResults puts results in the order of their calls, which is all that tells a model whose each is.
@@ -99,10 +65,20 @@ func (m message) calls() (calls []tasks.Message, ok bool) {
 // findCalls moves the calls out of a finished choice's text. If any is malformed, all stays text.
 func (p *reply) findCalls(c *choice) {
 	turn := p.policy.ReadTurn(c.text.String(), p.Tools)
+	if text := c.text.String(); p.ToolChoice.forces() { // whose arguments may hold any text, even the tag that ends a call
+		turn = []tasks.Message{{}, {Content: text[strings.Index(text, "{") : strings.LastIndex(text, "}")+1]}}
+	}
 	var calls []toolCall
 	for i, m := range turn[1:] {
-		var read engineCall
-		if json.Unmarshal([]byte(m.Content), &read) != nil || !read.sound() {
+		var read struct {
+			engineCall
+			Parameters json.RawMessage // Llama's word for the arguments
+		}
+		err := json.Unmarshal([]byte(m.Content), &read)
+		if read.Parameters != nil {
+			read.Arguments = read.Parameters
+		}
+		if err != nil || !read.sound() {
 			return
 		}
 		call := toolCall{ID: "call_" + rand.Text(), Type: "function"}

@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -21,10 +22,11 @@ func TestCallsComeBackAsOpenAIsDo(t *testing.T) {
 		{`, "stream": true`, "So. " + call, `"delta":{"content":"So.","role":"assistant","tool_calls":[{"index":0,` + called + `]},"finish_reason":"tool_calls"`},
 		{`, "parallel_tool_calls": false`, call + call, `"tool_calls":[{` + called + `]`},
 		{`, "tool_choice": "none"`, call, `"finish_reason":"stop"`},
+		{`, "tool_choice": "required"`, `<tool_call>{"name": "f", "arguments": {"x": "</tool_call>"}}</tool_call>`, `"finish_reason":"tool_calls"`},
 		{"", call + "<tool_call>{", `"finish_reason":"stop"`},
 	} {
 		r, err := parse([]byte("{"+hello+", "+withTools+c.fields+"}"), true)
-		if err != nil {
+		if err := cmp.Or(err, r.constrain(nil)); err != nil {
 			t.Fatal(err)
 		}
 		p := newReply(r, "m", policy, []prompt{{}}, engine.Request{Prompt: engine.Prompt{Completions: 1}})

@@ -47,8 +47,8 @@ func modelsOf(s model.Served) []openai.Model {
 	loaded := func(context.Context) (frame.Model, func(), error) { return s.Model, func() {}, nil }
 	name, _, _ := strings.Cut(s.Name, "@") // without its revision
 	names := []string{s.Name, name}
-	if s.Start == nil {
-		return []openai.Model{{ID: s.Name, Aliases: names, Open: loaded}}
+	if s.Start == nil { // such as an export, which clients that were set up for its home know as "trained"
+		return []openai.Model{{ID: s.Name, Aliases: append(names, "trained"), Open: loaded}}
 	}
 	start := func(ctx context.Context) (m frame.Model, done func(), err error) {
 		m = s.Model

@@ -68,6 +68,7 @@ async function listen(answer, signal, draw) {
     for await (const { choices, error } of events(response)) {
       if (error) throw new Error(error.message);
       answer.text += choices[0]?.delta.content ?? "";
+      for (const call of choices[0]?.delta.tool_calls ?? []) answer.text += `${call.function.name}(${call.function.arguments})\n`;
       ending ??= choices[0]?.finish_reason;
       draw();
     }
