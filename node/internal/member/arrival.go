@@ -51,7 +51,7 @@ func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err 
 	a.given, a.resumed = c, resumed
 	if c.Swarm = &s; !slices.ContainsFunc(s.Join, invite.Is) {
 		if s.Public && cmp.Or(s.Name, swarm.DefaultName) == swarm.DefaultName && !past.Exists() && !a.ownWork {
-			c.Questions.Tasks = []string{commonsTasks}
+			c.Tasks = []string{commonsTasks}
 		}
 		return c, nil, nil
 	}
@@ -148,13 +148,13 @@ func (a *Arrival) Prepare(ctx context.Context, h Host, c *settings.Config) error
 	}
 	s := c.Swarm
 	h.Log.Info("joining by invitation", "swarm", s.Name, "about", a.About, "private", s.Key != nil,
-		"questions", cmp.Or(a.Questions.Summary(), "none named"), "system", c.Questions.System)
+		"questions", cmp.Or(a.Questions.Summary(), "none named"), "system", c.System)
 	h.Log.Info("members will see this node's addresses, its model's name, and its questions and answers; its weights stay here")
 	if len(s.Trust) > 0 && !trustsNobody(s.Trust) {
 		h.Log.Info("the node may imitate the own words of trusted authors; --trust none stops that", "trust", s.Trust)
 	}
 	// Not shared unasked: the invitation may name a private data set, which this user's token opens.
-	if s.Key == nil && !s.ShareData && slices.ContainsFunc(c.Questions.Data, tasks.IsHubName) {
+	if s.Key == nil && !s.ShareData && slices.ContainsFunc(c.Data, tasks.IsHubName) {
 		h.Log.Warn("in an open swarm, groups on a Hub data set are taken but not given; if its rows are public, add --share-data")
 	}
 	if a.picksModel {
@@ -184,7 +184,7 @@ func (a *Arrival) Prepare(ctx context.Context, h Host, c *settings.Config) error
 		h.Log.Info("data comes from members, and this node will serve it in turn", "file", d.Path, "bytes", d.Size)
 	}
 	for _, d := range a.downloads {
-		if err := fetch(ctx, h, s, visitor, d, c.Model.Progress); err != nil {
+		if err := fetch(ctx, h, s, visitor, d, c.Progress); err != nil {
 			return fmt.Errorf("cannot fetch %s from the swarm: %w", filepath.Base(d.Path), err)
 		}
 	}

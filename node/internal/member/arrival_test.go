@@ -14,8 +14,8 @@ func TestPublicCommonsHasItsOwnQuestions(t *testing.T) {
 		"add":        {Swarm: &settings.Swarm{Public: true}, Questions: tasks.Config{Tasks: []string{"add"}}},
 		"":           {Swarm: &settings.Swarm{Public: true, Name: "birds"}},
 	} {
-		if c, _, err := Accept(c, true); err != nil || strings.Join(c.Questions.Tasks, "") != want {
-			t.Errorf("got %v (%v), want %q", c.Questions.Tasks, err, want)
+		if c, _, err := Accept(c, true); err != nil || strings.Join(c.Tasks, "") != want {
+			t.Errorf("got %v (%v), want %q", c.Tasks, err, want)
 		}
 	}
 }
