@@ -12,7 +12,7 @@ C_SOURCES = $(GO) list -f '{{range .CFiles}}{{$$.Dir}}/{{.}} {{join $$.CgoCFLAGS
 PYTHON_SOURCES = scripts rollouts/tasks/internal/reward/functions.py
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
-.PHONY: docs test-arm64 bench build install dist test-dashboard test-guides testnet test test-offline test-checkpoints test-network race lint types reference clean help
+.PHONY: scorecard docs test-arm64 bench build install dist test-dashboard test-guides testnet test test-offline test-checkpoints test-network race lint types reference clean help
 
 build: ## Write bin/starling
 	$(GO) build -o bin/starling ./cmd/starling
@@ -66,6 +66,9 @@ types: ## Run go vet and mypy
 
 bench: build ## Time Starling beside TRL, in an hour or more; BENCH="--only standard" picks a part
 	cd scripts && $(PYTHON) -m bench $(BENCH)
+
+scorecard: build ## Train real models on six kinds of task, in about an hour; SCORECARD="--rows svamp" picks one
+	$(PYTHON) scripts/scorecard.py bin/starling $(SCORECARD)
 
 docs: ## Write the tables of flags in docs/commands.md again, from the table of settings
 	$(GO) test ./node/internal/settings -run TheDocs -update

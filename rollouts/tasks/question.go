@@ -28,12 +28,13 @@ type Question struct {
 	Answer string // the final answer; may be empty where a reward command judges
 
 	prompt
-	kind   kind.Kind
-	check  check          // of a Known answer or a Search; if Judged, only for lenient figures
-	judge  *judge         // if Judged
-	fields map[string]any // the whole row, for the judge
-	rules  *rules         // of a Game or an Environment
-	limits limits
+	kind    kind.Kind
+	check   check          // of a Known answer or a Search; if Judged, only for lenient figures
+	judge   *judge         // if Judged
+	fields  map[string]any // the whole row, for the judge
+	rules   *rules         // of a Game or an Environment
+	limits  limits
+	rightAt *float64
 }
 
 // A check is a question's built-in verifier.
@@ -124,3 +125,12 @@ func (q Question) Lenient(completion string) bool {
 // RunsCommand reports whether Score hands completions to the user's program,
 // be it a reward command, a [Rewarder] or an [Environment].
 func (q Question) RunsCommand() bool { return q.kind == kind.Judged || q.kind == kind.Environment }
+
+// RightAt returns the least reward of a right answer. Under the user's own reward that is 1 unless
+// [Config.RightAt] states it, and then only rewards that are all 0 or 1 bear it out.
+func (q Question) RightAt() (least float64, stated bool) {
+	if q.RunsCommand() && q.rightAt != nil {
+		return *q.rightAt, true
+	}
+	return 1, !q.RunsCommand()
+}

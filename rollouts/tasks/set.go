@@ -56,6 +56,9 @@ type Config struct {
 	JudgeModel  string `json:"judge_model,omitempty"`
 	JudgePrompt string `json:"judge_prompt,omitempty"`
 
+	// RightAt is the least of the user's own rewards that counts as right. It changes what is reported, and not what is learnt.
+	RightAt *float64 `json:"right_at,omitempty"`
+
 	// Thinking is "on" or "off". If empty, it is off where the chat template allows that.
 	Thinking string `json:"thinking,omitempty"`
 	// ChatTemplateKwargs is a JSON object of further variables for the chat template.
@@ -109,6 +112,7 @@ type Set struct {
 	judge    *judge
 	options  map[string]any // for the chat template
 	limits   limits
+	rightAt  *float64
 }
 
 // Open checks the configuration and reads its files. Close the set after use.
@@ -130,7 +134,7 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 	}
 	s := &Set{
 		unpinned: map[Source]bool{}, tasks: map[string]task{}, listed: catalog.List(),
-		judge: judge, options: options, limits: limits{c.MaxTurns, c.RewardTimeout},
+		judge: judge, options: options, limits: limits{c.MaxTurns, c.RewardTimeout}, rightAt: c.RightAt,
 	}
 	for _, described := range s.listed {
 		s.tasks[described.Name] = newBuiltinTask(described, c.System)
@@ -309,7 +313,7 @@ func (s *Set) Adopt(reference string, messages []Message, answer string) (Questi
 }
 
 func (s *Set) withOptions(q Question) Question {
-	q.options, q.limits = s.options, s.limits
+	q.options, q.limits, q.rightAt = s.options, s.limits, s.rightAt
 	return q
 }
 

@@ -1,14 +1,15 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"os"
 	"slices"
-	"strings"
+
+	"github.com/google/renameio/v2"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,10 +17,11 @@ import (
 	"starling/node/internal/cli/internal/accuracy"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
+	"starling/node/internal/learner"
 	"starling/node/internal/model"
+	"starling/node/internal/sample"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
-	"starling/rollouts/tasks/transcript"
 )
 
 // defaultEvalQuestions gives an interval of at most about four points either way.
@@ -28,7 +30,9 @@ const defaultEvalQuestions = 540
 type evaluation struct {
 	*app
 	models, homes  []string
-	best           bool
+	best, newest   bool
+	answersPath    string
+	answers        bytes.Buffer // for answersPath
 	compute        settings.Model
 	questionConfig tasks.Config
 	count, samples int
@@ -37,25 +41,6 @@ type evaluation struct {
 
 	set       *tasks.Set // opened with the first model, whose defaults it may need
 	questions []tasks.Question
-}
-
-// A modelResult is one model's figures. The first model's are also the top level of --json.
-type modelResult struct {
-	Model string `json:"model"`
-	Home  string `json:"home,omitempty"`
-	Round int    `json:"round"`
-	accuracy.Summary
-	Tasks   map[string]accuracy.Summary `json:"tasks"`
-	VsFirst *accuracy.Difference        `json:"vs_first,omitempty"`
-	// Episodes has the first of each task of several turns.
-	Episodes map[string]shownEpisode `json:"episodes,omitempty"`
-
-	outcomes []model.Outcome
-}
-
-type shownEpisode struct {
-	Question string `json:"question"`
-	transcript.Transcript
 }
 
 func (a *app) evalCommand() *cobra.Command {
@@ -72,6 +57,8 @@ func (a *app) evalCommand() *cobra.Command {
 	flags.StringArrayVar(&e.homes, "home", nil, "the trained model of the node at `DIR` (repeatable; ~/.starling if no model is named)")
 	flags.StringArrayVar(&e.models, "model", nil, "a starting `MODEL`: starter, a Hugging Face name or a folder (repeatable)")
 	flags.BoolVar(&e.best, "best", false, "use each home's best checkpoint, not its newest")
+	flags.BoolVar(&e.newest, "newest", false, "use each home's newest checkpoint even after a collapse, when the best is used")
+	flags.Var(settings.Path(&e.answersPath, "FILE"), "answers", "write every answer to this file, as JSON lines")
 	flags.Var(settings.Int(&e.count, 1, 1_000_000), "questions", fmt.Sprintf("the most questions to ask (default %d, or all of --eval-data)", defaultEvalQuestions))
 	flags.Var(settings.Int(&e.samples, 1, 64), "samples", "answers to each question, and the largest k of pass@k")
 	flags.Var(settings.Choice(&e.split, tasks.Test.String(), tasks.Validation.String()), "split", "which held-out questions")
@@ -100,10 +87,15 @@ func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) 
 		if err != nil {
 			return err
 		}
-		if len(results) > 0 {
+		if len(results) > 0 && result.Accuracy != nil && results[0].Accuracy != nil {
 			result.VsFirst = new(accuracy.Compare(result.outcomes, results[0].outcomes))
 		}
 		results = append(results, result)
+	}
+	if e.answersPath != "" {
+		if err := renameio.WriteFile(e.answersPath, e.answers.Bytes(), 0o600); err != nil {
+			return fmt.Errorf("--answers: %w", err)
+		}
 	}
 	return e.report(struct {
 		modelResult
@@ -131,7 +123,7 @@ func (e *evaluation) sources(flags *pflag.FlagSet) (sources []model.Source, err 
 			e.log.Warn("no node has run in the home, so only --model is measured", "home", home)
 			continue
 		}
-		sources = append(sources, model.Source{Model: e.compute, Home: home, Best: e.best, Log: e.log})
+		sources = append(sources, model.Source{Model: e.compute, Home: home, Best: e.best, Newest: e.newest, Log: e.log})
 	}
 	switch {
 	case len(sources) == 0 && e.best:
@@ -161,15 +153,25 @@ func (e *evaluation) measure(ctx context.Context, source model.Source) (r modelR
 		}
 	}
 	r = modelResult{Model: m.Name(), Home: source.Home, Round: m.Round(), Tasks: map[string]accuracy.Summary{}}
-	r.outcomes, err = m.Evaluate(ctx, e.set, e.questions, e.samples, e.decoding, func(done, total int) {
+	exam := m.Exam(e.set, e.questions, e.samples, e.decoding)
+	exam.OnAnswer = func(question int, c sample.Completion) { e.note(&r, e.questions[question], c) }
+	exam.Progress = func(done, total int) {
 		e.stderr.Show(fmt.Sprintf("%s %s %d/%d", terminal.Line(r.label()), terminal.Bar(float64(done)/float64(total), 24), done, total))
-	})
+	}
+	r.outcomes, err = m.Sit(ctx, exam)
 	e.stderr.Show("")
 	if err != nil {
 		return r, err
 	}
 
-	r.Summary = accuracy.Summarize(r.outcomes, e.samples)
+	var scale learner.Scale
+	if _, stated := e.questions[0].RightAt(); !stated && !settings.AsksQuestions(e.questionConfig) && !e.questionConfig.OwnReward() {
+		scale = m.State().HeldOut.Scale // training has seen more of this reward
+	}
+	for _, o := range r.outcomes {
+		scale = scale.Join(o.Scale)
+	}
+	r.Summary = accuracy.Summarize(r.outcomes, e.samples, scale.KnowsRight())
 	const whyUnscored = "their prompts are past the model's context, or the reward command or environment skipped or failed every answer"
 	if r.Questions == 0 {
 		return r, fmt.Errorf("%s: no question was scored: %s", r.label(), whyUnscored)
@@ -186,13 +188,12 @@ func (e *evaluation) measure(ctx context.Context, source model.Source) (r modelR
 		e.log.Warn(fmt.Sprintf("%d answers to the questions that count were skipped or failed by the reward command or environment, "+
 			"and are left out of these figures", unjudged), "model", r.label())
 	}
-	byTask := map[string][]model.Outcome{}
+	byTask := map[string][]learner.Outcome{}
 	for i, q := range e.questions {
 		byTask[e.taskName(q.Source)] = append(byTask[e.taskName(q.Source)], r.outcomes[i])
-		r.keepEpisode(e.taskName(q.Source), q, r.outcomes[i].Episode)
 	}
 	for task, outcomes := range byTask {
-		r.Tasks[task] = accuracy.Summarize(outcomes, e.samples)
+		r.Tasks[task] = accuracy.Summarize(outcomes, e.samples, scale.KnowsRight())
 	}
 	return r, nil
 }
@@ -208,17 +209,6 @@ func (e *evaluation) tasks() (names []string) {
 		}
 	}
 	return names
-}
-
-func (r *modelResult) keepEpisode(task string, q tasks.Question, completion string) {
-	if _, kept := r.Episodes[task]; kept || completion == "" {
-		return
-	}
-	if r.Episodes == nil {
-		r.Episodes = map[string]shownEpisode{}
-	}
-	transcript, _ := transcript.Read(completion) // this program wrote it
-	r.Episodes[task] = shownEpisode{q.Text(), transcript}
 }
 
 // openQuestions words a lone --eval-data as the home's own data was worded:
@@ -285,47 +275,4 @@ func (r modelResult) label() string {
 		return r.Model
 	}
 	return fmt.Sprintf("%s (round %d)", r.Home, r.Round)
-}
-
-func (e *evaluation) tables(results []modelResult) (text string) {
-	ks := slices.Sorted(maps.Keys(results[0].PassAt))[1:] // pass@1 is the accuracy
-	for _, r := range results {
-		var table terminal.Table
-		header := []any{"TASK", "QUESTIONS", "ACCURACY", "95% INTERVAL", "LENIENT"}
-		for _, k := range ks {
-			header = append(header, fmt.Sprint("PASS@", k))
-		}
-		table.Row(header...)
-		add := func(name string, s accuracy.Summary) {
-			row := []any{name, s.Questions, terminal.Percent(s.Accuracy),
-				terminal.Percent(s.Interval[0]) + " to " + terminal.Percent(s.Interval[1]), terminal.Percent(s.Lenient)}
-			for _, k := range ks {
-				row = append(row, terminal.Percent(s.PassAt[k]))
-			}
-			table.Row(row...)
-		}
-		for _, task := range slices.Sorted(maps.Keys(r.Tasks)) {
-			add(task, r.Tasks[task])
-		}
-		if len(r.Tasks) > 1 {
-			add("all", r.Summary)
-		}
-		if text != "" {
-			text += "\n"
-		}
-		text += terminal.Line(r.label()) + "\n" + table.String()
-		if math.Abs(r.Reward-r.Accuracy) > 1e-9 {
-			text += fmt.Sprintf("Mean reward %.3f; an answer counts as right at 1 or more.\n", r.Reward)
-		}
-		if d := r.VsFirst; d != nil {
-			text += fmt.Sprintf("%+.1f points against %s (95%% interval %+.1f to %+.1f).\n",
-				100*d.Mean, terminal.Line(results[0].label()), 100*d.Interval[0], 100*d.Interval[1])
-		}
-		for _, task := range slices.Sorted(maps.Keys(r.Episodes)) {
-			episode := r.Episodes[task]
-			text += fmt.Sprintf("\nThe first episode of %s: %s\n    %s\n", task, terminal.Clip(episode.Question+episode.Opening, 200),
-				strings.ReplaceAll(describeEpisode(episode.Completion()), "\n", "\n    "))
-		}
-	}
-	return text
 }

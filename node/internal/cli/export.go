@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/export"
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
@@ -82,5 +81,5 @@ func (a *app) exportCommand() *cobra.Command {
 func describeRounding(dtype string, r model.Rounding) string {
 	return fmt.Sprintf("Rounding to %s changed %d of %d greedy answers to held-out questions, and their accuracy from %s to %s.\n"+
 		"A token's log-probability moved by %.2g on average.\n",
-		dtype, r.Changed, r.Questions, terminal.Percent(r.Accuracy), terminal.Percent(r.RoundedAccuracy), r.LogProbChange)
+		dtype, r.Changed, r.Questions, percent(r.Accuracy), percent(r.RoundedAccuracy), r.LogProbChange)
 }

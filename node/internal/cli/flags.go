@@ -34,6 +34,7 @@ func addSourceFlags(flags *pflag.FlagSet) *model.Source {
 	flags.StringVar(&source.Model.Name, "model", "", "an untrained "+modelHelp+" (default: what --home has trained)")
 	addHomeFlag(flags, &source.Home)
 	flags.BoolVar(&source.Best, "best", false, "use the home's best checkpoint by held-out reward, not its newest")
+	flags.BoolVar(&source.Newest, "newest", false, "use the newest checkpoint even after a collapse, when the best is used")
 	addFlags(flags, "Device", settings.DeviceRows(&source.Model))
 	return &source
 }

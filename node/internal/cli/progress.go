@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -63,17 +64,18 @@ func (a *app) logProgress(nodes []*daemon.Node) {
 		rounds += summaries[i].Rounds
 		foreign += summaries[i].GroupsTrainedForeign
 	}
-	a.log.Info("progress", "mean_round", rounds/len(nodes), "mean_heldout", percent(meanSummary(summaries).HeldOutAfter), "groups_trained_foreign", foreign)
+	mean := meanSummary(summaries)
+	a.log.Info("progress", "mean_round", rounds/len(nodes), "mean_heldout", headline(mean.HeldOutAfter, mean.RewardAfter), "groups_trained_foreign", foreign)
 }
 
 func progressTable(nodes []*daemon.Node, limit testnet.Limit, elapsed time.Duration) string {
 	var t terminal.Table
-	t.Row("NODE", "ROUND", "HELD-OUT ACCURACY", "", "FROM PEERS", "PHASE")
+	t.Row("NODE", "ROUND", "HELD-OUT", "", "FROM PEERS", "PHASE")
 	rounds := 0
 	for i, n := range nodes {
 		snapshot := n.Snapshot()
 		s := snapshot.Status
-		t.Row(i+1, s.Round, percent(s.HeldOutBefore)+" → "+percent(s.HeldOutNow), sparkline(snapshot.Evaluations), s.GroupsTrainedForeign, s.Phase)
+		t.Row(i+1, s.Round, headline(s.HeldOutBefore, s.HeldOutRewardBefore)+" → "+headline(s.HeldOutNow, s.HeldOutReward), sparkline(snapshot.Evaluations), s.GroupsTrainedForeign, s.Phase)
 		rounds += s.Round
 	}
 	var share float64
@@ -86,16 +88,16 @@ func progressTable(nodes []*daemon.Node, limit testnet.Limit, elapsed time.Durat
 	return fmt.Sprintf("\n%s\n%s  %s", &t, terminal.Bar(share, 40), elapsed.Round(time.Second))
 }
 
-// sparkline stretches a node's accuracies over the line's height, unless they span under ten points.
+// sparkline stretches a node's scores over the line's height, unless they span under ten points.
 func sparkline(evaluations []report.Evaluation) string {
 	const width = 16
-	low, high := 1.0, 0.0
+	low, high := math.Inf(1), math.Inf(-1)
 	for _, e := range evaluations {
-		low, high = min(low, e.Accuracy), max(high, e.Accuracy)
+		low, high = min(low, e.Score()), max(high, e.Score())
 	}
 	values := make([]float64, len(evaluations))
 	for i, e := range evaluations {
-		values[i] = (e.Accuracy - low) / max(high-low, 0.1)
+		values[i] = (e.Score() - low) / max(high-low, 0.1)
 	}
 	return fmt.Sprintf("%-*s", width, terminal.Sparkline(values, width))
 }

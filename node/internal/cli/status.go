@@ -97,15 +97,21 @@ func describeStatus(s report.Status) string {
 }
 
 func describeHeldOut(s report.Status) string {
-	if s.HeldOutBefore == nil || s.HeldOutNow == nil {
+	rewards := fmt.Sprintf("mean reward %s ± %.2g now, %s at the start", reward(s.HeldOutReward), s.HeldOutMargin, reward(s.HeldOutRewardBefore))
+	switch {
+	case s.HeldOutNow == nil && s.HeldOutReward == nil:
 		return "not measured yet"
+	case s.HeldOutNow == nil:
+		return rewards
 	}
-	text := fmt.Sprintf("%s now, %s at the start", terminal.Percent(*s.HeldOutNow), terminal.Percent(*s.HeldOutBefore))
+	text := fmt.Sprintf("%s now, %s at the start", percent(s.HeldOutNow), percent(s.HeldOutBefore))
 	if s.HeldOutBest != nil && *s.HeldOutBest > *s.HeldOutNow {
 		text += fmt.Sprintf(", %s at best", terminal.Percent(*s.HeldOutBest))
 	}
 	if showsReward(s.HeldOutBefore, s.HeldOutRewardBefore) || showsReward(s.HeldOutNow, s.HeldOutReward) {
-		text += fmt.Sprintf("; mean reward %s now, %s at the start", reward(s.HeldOutReward), reward(s.HeldOutRewardBefore))
+		text += "; " + rewards
+	} else if s.HeldOutMargin > 0 {
+		text += fmt.Sprintf(", each within about %.1f points", 100*s.HeldOutMargin)
 	}
 	return text
 }

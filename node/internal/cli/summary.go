@@ -11,21 +11,36 @@ import (
 // summaryTable says what nodes have achieved, with their mean if they are several.
 func summaryTable(nodes []report.Summary) string {
 	var t terminal.Table
-	t.Row("NODE", "MODEL", "ROUNDS", "HELD-OUT BEFORE", "AFTER", "GAIN", "GROUPS RECEIVED", "TRAINED ON")
-	for i, s := range nodes {
-		before, after := s.HeldOutBefore, s.HeldOutAfter
-		t.Row(i+1, s.Model, s.Rounds, percent(before), percent(after), gain(before, after), s.GroupsReceived, s.GroupsTrainedForeign)
-	}
 	m := meanSummary(nodes)
-	if len(nodes) > 1 {
-		t.Row("mean", "", "", percent(m.HeldOutBefore), percent(m.HeldOutAfter), gain(m.HeldOutBefore, m.HeldOutAfter))
+	title, scores := "HELD-OUT BEFORE", func(s report.Summary) (string, string, string) {
+		return percent(s.HeldOutBefore), percent(s.HeldOutAfter), gain(s.HeldOutBefore, s.HeldOutAfter)
+	}
+	rewardOnly := m.HeldOutBefore == nil && m.RewardBefore != nil
+	if rewardOnly {
+		title, scores = "MEAN REWARD BEFORE", rewardScores
+	}
+	t.Row("NODE", "MODEL", "ROUNDS", title, "AFTER", "GAIN", "GROUPS RECEIVED", "TRAINED ON")
+	stale := ""
+	for i, s := range nodes {
+		before, after, gained := scores(s)
+		t.Row(i+1, s.Model, s.Rounds, before, after, gained, s.GroupsReceived, s.GroupsTrainedForeign)
+		if s.RewardAfter != nil && s.HeldOutRound < s.Rounds {
+			stale += fmt.Sprintf("Node %d was last measured after round %d; `starling eval` measures it now.\n", i+1, s.HeldOutRound)
+		}
+	}
+	if before, after, gained := scores(m); len(nodes) > 1 {
+		t.Row("mean", "", "", before, after, gained)
 	}
 
-	// These say how much of the gain is the doing of reinforcement learning on the task itself.
-	text := t.String()
-	if showsReward(m.HeldOutBefore, m.RewardBefore) || showsReward(m.HeldOutAfter, m.RewardAfter) {
-		text += fmt.Sprintf("Mean held-out reward: %s to %s. An answer counts as right at 1 or more.\n",
-			reward(m.RewardBefore), reward(m.RewardAfter))
+	// These say how sure the gain is, and how much of it is the doing of reinforcement learning on the task itself.
+	text := t.String() + stale
+	switch {
+	case rewardOnly:
+		text += "The rewards do not say which answers are right; give --right-at for an accuracy.\n"
+	case showsReward(m.HeldOutBefore, m.RewardBefore) || showsReward(m.HeldOutAfter, m.RewardAfter):
+		text += fmt.Sprintf("Mean held-out reward: %s to %s.\n", reward(m.RewardBefore), reward(m.RewardAfter))
+	case nodes[0].Margin > 0:
+		text += fmt.Sprintf("These are greedy answers to validation questions, and each figure is within about %.1f points (95%%).\n", 100*nodes[0].Margin)
 	}
 	if m.HeldOutSupervised != nil {
 		text += fmt.Sprintf("After the supervised steps: %s, so the rounds gained %s.\n", percent(m.HeldOutSupervised), gain(m.HeldOutSupervised, m.HeldOutAfter))
@@ -83,4 +98,19 @@ func gain(before, after *float64) string {
 		return "-"
 	}
 	return fmt.Sprintf("%+.1f", 100*(*after-*before))
+}
+
+func rewardScores(s report.Summary) (before, after, gained string) {
+	if gained = "-"; s.RewardBefore != nil && s.RewardAfter != nil {
+		gained = fmt.Sprintf("%+.3g", *s.RewardAfter-*s.RewardBefore)
+	}
+	return reward(s.RewardBefore), reward(s.RewardAfter), gained
+}
+
+// headline is an accuracy where there is one, and else the mean reward.
+func headline(accuracy, meanReward *float64) string {
+	if accuracy == nil {
+		return reward(meanReward)
+	}
+	return percent(accuracy)
 }

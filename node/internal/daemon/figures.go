@@ -7,60 +7,10 @@ import (
 	"starling/node/internal/report"
 
 	"starling/node/internal/learner"
-	"starling/node/internal/rule"
 )
 
-// metricsVersion is the format version of metrics.jsonl.
-const metricsVersion = 1
-
-// figuresOf sums up a round.
-func figuresOf(result learner.Result) report.Round {
-	r := report.Round{
-		Version: metricsVersion, Round: result.Round, Time: result.Started.Add(result.Time),
-		Loss: finite(result.Step.Loss), GradNorm: finite(result.Step.GradNorm), LearningRate: result.Rate, KL: finite(result.KL),
-		NumTokens: result.Tokens, TrainedTokens: result.Step.Tokens, GroupsLocal: len(result.Own),
-		StepTime: result.Time.Seconds(), GenerateTime: result.GenerateTime.Seconds(), UpdateTime: result.UpdateTime.Seconds(),
-		RewardTime: result.RewardTime.Seconds(), RewardsSkipped: result.Skipped,
-	}
-	if len(result.Parts) > 0 {
-		r.RewardParts = rule.Means(result.Parts)
-	}
-	if result.Step.Stepped {
-		r.GroupsForeign = len(result.Foreign)
-	}
-	if len(result.Own) == 0 {
-		return r
-	}
-	var all []float64
-	byTask := map[string][]float64{}
-	for _, own := range result.Own {
-		rewards, task := own.Rewards(), own.Question.Source.Task
-		all, byTask[task] = append(all, rewards...), append(byTask[task], rewards...)
-		_, deviation := rule.Moments(rewards)
-		r.RewardStd += deviation
-		if !rule.Informative(rewards) {
-			r.FracRewardZeroStd++
-		}
-		for i, c := range own.Completions {
-			r.GeneratedTokens += own.Samples[i].Len()
-			r.Entropy -= c.LogProb
-			if !c.Ended {
-				r.ClippedRatio++
-			}
-		}
-	}
-	r.Reward, _ = rule.Moments(all)
-	r.RewardByTask = rule.Means(byTask)
-	r.RewardStd /= float64(r.GroupsLocal)
-	r.FracRewardZeroStd /= float64(r.GroupsLocal)
-	r.MeanLength = float64(r.GeneratedTokens) / float64(len(all))
-	r.ClippedRatio /= float64(len(all))
-	r.Entropy = finite(r.Entropy / float64(max(r.GeneratedTokens, 1)))
-	return r
-}
-
 func evaluationOf(g *learner.Grade) report.Evaluation {
-	return report.Evaluation{Round: g.Round, Time: g.Time, Accuracy: g.Accuracy, Lenient: g.Lenient, Tasks: g.Tasks, Reward: g.Reward}
+	return report.Evaluation{Round: g.Round, Time: g.Time, Accuracy: &g.Accuracy, Lenient: &g.Lenient, Tasks: g.Tasks, Reward: g.Reward, Length: g.Length}
 }
 
 // heldOutRewards returns the starting model's mean reward and the latest, with cut-offs counted alike in both.
@@ -70,20 +20,16 @@ func heldOutRewards(held learner.HeldOut) (before, now *float64) {
 
 // describeHeldOut returns the attributes of a log line on the latest evaluation.
 func describeHeldOut(held learner.HeldOut) []any {
-	attributes := []any{"round", held.Now.Round, "now", percent(held.Now), "start", percent(held.Before)}
+	attributes := []any{"round", held.Now.Round}
 	before, now := heldOutRewards(held)
-	if *now != held.Now.Accuracy || before != nil && *before != held.Before.Accuracy {
-		if attributes = append(attributes, "reward", fmt.Sprintf("%.3g", *now)); before != nil {
-			attributes = append(attributes, "start_reward", fmt.Sprintf("%.3g", *before))
-		}
+	accuracy, start := held.Accuracy(held.Now), held.Accuracy(held.Before)
+	if accuracy != nil && start != nil {
+		attributes = append(attributes, "now", fmt.Sprintf("%.1f%%", 100**accuracy), "start", fmt.Sprintf("%.1f%%", 100**start))
 	}
-	return attributes
-}
-
-// finite keeps infinity and NaN out of checkpoints, whose JSON has neither.
-func finite(x float64) float64 {
-	if math.IsInf(x, 0) || math.IsNaN(x) {
-		return 0
+	if accuracy != nil && *accuracy == *now {
+		attributes = append(attributes, "margin", fmt.Sprintf("%.1f", 100*held.Now.Margin()))
+	} else if attributes = append(attributes, "reward", fmt.Sprintf("%.3g", *now), "margin", fmt.Sprintf("%.2g", held.Now.Margin())); before != nil {
+		attributes = append(attributes, "start_reward", fmt.Sprintf("%.3g", *before))
 	}
-	return x
+	return append(attributes, "tokens", math.Round(held.Now.Length))
 }

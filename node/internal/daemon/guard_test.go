@@ -1,10 +1,13 @@
 package daemon
 
 import (
+	"errors"
+	"math"
 	"slices"
 	"strings"
 	"testing"
 
+	"starling/node/internal/guard"
 	"starling/node/internal/model"
 	"starling/node/internal/report"
 	"starling/node/internal/rule"
@@ -47,26 +50,58 @@ func TestANodeThatPeersHarmGoesBackAndTakesLess(t *testing.T) {
 	c.Swarm = onLoopback()
 	peer, _ := startNode(t, c)
 	c.Home, c.Swarm, c.LearningRule = t.TempDir(), onLoopback(peer.Status().Addresses...), perverse{}
-	c.EvalEvery, c.Training.Local, c.Swarm.Trust = 20, new(0), []string{"all"}
+	c.EvalEvery, c.Training.Local, c.Swarm.Trust = 20, new(1), []string{"all"}
 	victim, stop := startNode(t, c)
 	var warning string
 	awaitStatus(t, victim, "groups to be held back", func(s report.Status) bool {
-		warning = warningText(s, health.PeersHarm)
-		return s.GroupsDropped["throttled"] > 0 && warning != ""
+		warning = warningText(s, health.WentBack) + warningText(s, health.PeersHarm)
+		return warningText(s, health.PeersHarm) != ""
 	})
-	victim.Finish()
-	awaitStatus(t, victim, "its last evaluation", func(s report.Status) bool { return s.Phase == report.Stopped })
 	stop()
 	if !strings.Contains(warning, "gone back to the weights of round") || !strings.Contains(warning, peer.Status().ID) {
 		t.Errorf("the warning is %q", warning)
 	}
 
-	// The checkpoint has the restored weights, and remembers the suspect.
-	victim = openNode(t, c)
-	if now := *victim.Status().HeldOutNow; !victim.trainer.guard.Throttles() || now < *victim.Status().HeldOutBefore/2 {
-		t.Errorf("it came back at %v, with %+v", now, victim.trainer.guard.State)
+	if victim = openNode(t, c); !victim.trainer.guard.Throttles() {
+		t.Errorf("after a restart it has forgotten the suspect: %+v", victim.trainer.guard.State)
 	}
-	if got, want := validate(t, model.Source{Home: c.Home}), *victim.Status().HeldOutNow; got < want-1e-9 || got > want+1e-9 {
-		t.Errorf("the weights score %v, and the node says %v", got, want)
+}
+
+func TestAHarmfulRateBlamesNoPeerAndIsUndoneEachTime(t *testing.T) {
+	c := loneStarter("", 0)
+	c.Swarm = onLoopback()
+	peer, _ := startNode(t, c)
+	c.Home, c.Swarm, c.Rate, c.EvalEvery, c.EvalQuestions = t.TempDir(), onLoopback(peer.Status().Addresses...), new(0.5), 10, 120
+	c.Swarm.Trust = []string{"all"}
+	n := openNode(t, c)
+	awaitStatus(t, n, "its peer", func(s report.Status) bool { return s.Peers > 0 })
+	if err := n.Run(t.Context()); !errors.Is(err, guard.ErrHarm) || n.trainer.Learner.SlowedRate() != 0.5/8 {
+		t.Fatalf("at a rate of %g: %v", n.trainer.Learner.SlowedRate(), err)
+	}
+	if blame := warningText(n.Status(), health.PeersHarm); blame != "" || n.Status().GroupsTrainedForeign == 0 {
+		t.Errorf("after %d of its peer's groups: %s", n.Status().GroupsTrainedForeign, blame)
+	}
+}
+
+func TestAfterACollapseTheBestWeightsAreUsedAndARestartGoesBackToThem(t *testing.T) {
+	c := loneStarter(t.TempDir(), 20)
+	c.Rate = new(0.5)
+	s := runNode(t, c).Status
+	if !strings.Contains(warningText(s, health.Collapsed), "lower --lr") {
+		t.Errorf("the warnings are %v", s.Warnings)
+	}
+	for source, want := range map[*model.Source]float64{{Home: c.Home}: *s.HeldOutBefore, {Home: c.Home, Newest: true}: *s.HeldOutNow} {
+		if got := validate(t, *source); math.Abs(got-want) > 1e-9 || *s.HeldOutNow > *s.HeldOutBefore/2 {
+			t.Errorf("%+v scores %v, want %v", source, got, want)
+		}
+	}
+	n := openNode(t, c)
+	if warningText(n.Status(), health.Collapsed) == "" {
+		t.Error("a restart has forgotten the collapse")
+	}
+	noError(t, n.Close())
+	c.Rounds, c.Rate = 21, new(1e-5)
+	if s = runNode(t, c).Status; *s.HeldOutNow < *s.HeldOutBefore-0.02 || warningText(s, health.WentBack) == "" {
+		t.Errorf("it went on from %v, with the warnings %v", *s.HeldOutNow, s.Warnings)
 	}
 }

@@ -197,3 +197,10 @@ func openTestModel(t *testing.T, s model.Source) *model.Model {
 	t.Cleanup(func() { noError(t, m.Close()) })
 	return m
 }
+
+// improvingStarter trains on a task on which the starter's greedy answers soon get better.
+func improvingStarter(dir string, rounds int) Config {
+	c := loneStarter(dir, rounds)
+	c.Tasks = []string{"reverse"}
+	return c
+}

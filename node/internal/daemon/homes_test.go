@@ -168,7 +168,7 @@ func TestAFirstStartThatFailsIsNotTakenForARun(t *testing.T) {
 }
 
 func TestACrashResumesFromTheNewestWeights(t *testing.T) {
-	c := loneStarter(t.TempDir(), 3)
+	c := improvingStarter(t.TempDir(), 3)
 	c.EvalEvery = 10
 	runNode(t, c)
 	c.Rounds = 100

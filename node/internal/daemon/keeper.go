@@ -29,7 +29,7 @@ type state struct {
 	Run       settings.Record    `json:"run,omitzero"`
 }
 
-// A keeper writes a learner's checkpoints and metrics into its home. With no home it does nothing.
+// A keeper writes a learner's checkpoints and metrics into its home. With no home it keeps only the best weights, in memory.
 type keeper struct {
 	home    home.Dir
 	record  settings.Record
@@ -37,10 +37,11 @@ type keeper struct {
 	health  *health.Monitor
 	log     *slog.Logger
 
-	settle  func() error // makes the best checkpoint that of a new exam, once the run has claimed the home
-	metrics *home.Metrics
-	saved   time.Time // when a checkpoint was last tried
-	unsaved bool      // the state has changed since the last checkpoint
+	homeless guard.InMemory
+	settle   func() error // makes the best checkpoint that of a new exam, once the run has claimed the home
+	metrics  *home.Metrics
+	saved    time.Time // when a checkpoint was last tried
+	unsaved  bool      // the state has changed since the last checkpoint
 }
 
 // claim makes the home this run's, and opens its metrics.
@@ -99,10 +100,10 @@ func (k *keeper) save(s state) (err error) {
 	return err
 }
 
-// saveBest keeps the learner's weights as the best so far.
-func (k *keeper) saveBest() error {
+// SaveBest keeps the learner's weights as the best so far.
+func (k *keeper) SaveBest() error {
 	if k.home.None() {
-		return nil
+		return k.homeless.SaveBest()
 	}
 	return k.writeBest(k.learner.State, func(w io.Writer) error { return k.learner.Policy.Save(w, false) })
 }
@@ -114,10 +115,10 @@ func (k *keeper) writeBest(s learner.State, tensors func(io.Writer) error) error
 	return nil
 }
 
-// restoreBest gives the learner the best weights, with a new optimizer, if the home has them whole.
-func (k *keeper) restoreBest() (restored bool, err error) {
+// RestoreBest gives the learner the best weights, with a new optimizer, if the home has them whole.
+func (k *keeper) RestoreBest() (restored bool, err error) {
 	if k.home.None() {
-		return false, nil
+		return k.homeless.RestoreBest()
 	}
 	checkpoint, err := k.home.OpenCheckpoint(k.home.Shelf().Best(), &state{})
 	if err != nil {
@@ -161,10 +162,10 @@ func (k *keeper) recallBest(ctx context.Context, start *learner.Grade) (*learner
 		} else if err != nil {
 			return nil, err
 		}
-		k.log.Info("measured an earlier best checkpoint on these held-out questions", "round", s.Round, "accuracy", percent(grade))
+		k.log.Info("measured an earlier best checkpoint on these held-out questions", "round", s.Round, "reward", *grade.Reward)
 		if grade.Beats(best) || best == start && !best.Beats(grade) {
 			grade.Round, best = s.Round, grade
-			s.HeldOut = learner.HeldOut{Exam: exam.ID, Best: grade}
+			s.HeldOut = learner.HeldOut{Exam: exam.ID, Best: grade, Scale: grade.Scale}
 			settle = func() error { return k.promote(path, s.State) }
 		}
 	}

@@ -149,14 +149,14 @@ func planOf(t *testing.T, c Config) (engine.Plan, bool) {
 }
 
 func TestCollapseIsReportedAndTheBestIsKept(t *testing.T) {
-	c := loneStarter(t.TempDir(), 100)
+	c := improvingStarter(t.TempDir(), 100)
 	good := runNode(t, c).Status
 	if *good.HeldOutNow <= *good.HeldOutBefore {
 		t.Fatalf("no gain to keep: %v to %v", *good.HeldOutBefore, *good.HeldOutNow)
 	}
 	c.Rounds, c.Training.Rate = 140, new(0.5)
 	ruined := runNode(t, c).Status
-	if warningText(ruined, health.Collapsed) == "" || warningText(ruined, health.NoSignal) == "" {
+	if warningText(ruined, health.Collapsed) == "" {
 		t.Errorf("at accuracy %v the warnings are %v", *ruined.HeldOutNow, ruined.Warnings)
 	}
 	if *ruined.HeldOutBefore != *good.HeldOutBefore || *ruined.HeldOutBest != *good.HeldOutNow {
@@ -177,7 +177,7 @@ func validateOn(t *testing.T, s model.Source, questions int) (accuracy float64) 
 	m := openTestModel(t, s)
 	set, err := tasks.Open(t.Context(), m.Questions(tasks.Config{}))
 	noError(t, err)
-	outcomes, err := m.Evaluate(t.Context(), set, set.HeldOut(tasks.Validation, questions), 2, model.Decoding{}, nil)
+	outcomes, err := m.Sit(t.Context(), m.Exam(set, set.HeldOut(tasks.Validation, questions), 1, model.Decoding{Greedy: true}))
 	noError(t, errors.Join(err, set.Close()))
 	for _, o := range outcomes {
 		accuracy += float64(o.Correct) / float64(o.Samples*len(outcomes))

@@ -3,7 +3,6 @@ package daemon
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -11,30 +10,6 @@ import (
 
 	"starling/node/internal/health"
 )
-
-func TestARuinedModelIsToldToLowerTheRateFromTheFirstWarningOn(t *testing.T) {
-	c := loneStarter(t.TempDir(), 60)
-	c.Training.Rate = new(0.5)
-	var n *Node
-	symptoms := 0
-	c.OnRound = func(r report.Round) {
-		for i, w := range n.Status().Warnings {
-			if !strings.Contains(w.Message, "lower --lr") || i == 0 && w.Code != string(health.Collapsed) {
-				t.Fatalf("warning %d of round %d is %v", i, r.Round, w)
-			}
-			symptoms += min(i, 1)
-		}
-	}
-	n = openNode(t, c)
-	noError(t, n.Run(t.Context()))
-	noError(t, n.Close())
-	if symptoms == 0 {
-		t.Error("no other warning was raised, so none was put right")
-	}
-	if s := openNode(t, c).Status(); !strings.Contains(warningText(s, health.Collapsed), "lower --lr") {
-		t.Errorf("after a restart the warnings are %v", s.Warnings)
-	}
-}
 
 func TestARestartedNodeStillSaysThatNothingIsHeldOut(t *testing.T) {
 	c := loneStarter(t.TempDir(), 1)

@@ -198,11 +198,11 @@ func testRandomRestarts(t *testing.T, random *rand.Rand) {
 }
 
 func TestTheOldBestTakesANewExamAndComesBack(t *testing.T) {
-	c := loneStarter(t.TempDir(), 100)
+	c := improvingStarter(t.TempDir(), 100)
 	best := *runNode(t, c).Status.HeldOutBest
 	ruin := Config{Home: c.Home, Rounds: 110, EvalQuestions: 90, Training: TrainingConfig{Rate: new(0.5)}}
 	s := runNode(t, ruin)
-	if curve := s.Evaluations; len(curve) != 3 || curve[1].Round != 100 || *s.Status.HeldOutBest != curve[1].Accuracy {
+	if curve := s.Evaluations; len(curve) != 3 || curve[1].Round != 100 || *s.Status.HeldOutBest != *curve[1].Accuracy {
 		t.Errorf("the best is %v, and the curve %v", *s.Status.HeldOutBest, curve)
 	}
 	c.Rounds = 111

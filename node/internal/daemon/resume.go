@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"starling/node/internal/guard"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/member"
@@ -61,7 +62,7 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	t := &trainer{
 		Run: run, gate: &n.gate, progress: &n.progress, log: n.log, onRound: c.OnRound,
 		health: health.Training{Monitor: &n.health},
-		keeper: &keeper{home: n.home, record: record, learner: run.Learner, health: &n.health, log: n.log},
+		keeper: &keeper{home: n.home, record: record, learner: run.Learner, homeless: guard.InMemory{Learner: run.Learner}, health: &n.health, log: n.log},
 	}
 	if n.home.None() {
 		return t, nil
@@ -175,7 +176,7 @@ func (t *trainer) resume(ctx context.Context, found contents) (err error) {
 		return err
 	}
 	if was := saved.Run.Graders.Now; was != "" && was != t.Record.Graders.Now {
-		t.log.Info("the reward has changed, so the solutions that it accepted before are forgotten")
+		t.log.Info("the reward has changed, so what the node noted of the old one is forgotten")
 		saved.State.State, saved.Drafts = rule.State{}, nil
 	}
 	if err := l.Restore(saved.State, tensors); err != nil {
@@ -246,8 +247,8 @@ func (c *contents) takeNewerBest(dir home.Dir) {
 		if json.Unmarshal(line, &r) != nil || r.Round <= c.state.Round || r.Round > best.Round {
 			continue
 		}
-		if history.addRound(r); r.HeldOut != nil && r.Round < best.Round {
-			history.addEvaluation(report.Evaluation{Round: r.Round, Time: r.Time, Accuracy: *r.HeldOut, Reward: r.HeldOutReward})
+		if history.addRound(r); r.HeldOutReward != nil && r.Round < best.Round {
+			history.addEvaluation(report.Evaluation{Round: r.Round, Time: r.Time, Accuracy: r.HeldOut, Reward: r.HeldOutReward})
 		}
 	}
 	if best.HeldOut.Best != nil {

@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"starling/node/internal/model"
 	"starling/node/internal/report"
@@ -53,8 +55,8 @@ func TestRewardsBelowOneTrainAndPickTheBest(t *testing.T) {
 	c := paidStarter(t.TempDir(), 60, pays{new(-0.5), new(0.9)})
 	c.EvalQuestions = 200
 	s := runNode(t, c)
-	if *s.Status.HeldOutNow != 0 || *s.Status.HeldOutReward < *s.Status.HeldOutRewardBefore+0.05 {
-		t.Errorf("accuracy %v, reward from %v to %v", *s.Status.HeldOutNow, *s.Status.HeldOutRewardBefore, *s.Status.HeldOutReward)
+	if s.Status.HeldOutNow != nil || *s.Status.HeldOutReward < *s.Status.HeldOutRewardBefore+0.05 {
+		t.Errorf("accuracy %v, reward from %v to %v", s.Status.HeldOutNow, *s.Status.HeldOutRewardBefore, *s.Status.HeldOutReward)
 	}
 	// An answer that was cut off has no parts, and earns 0 or the -0.5 of a wrong one.
 	finished := s.Last.RewardParts["double"] / 2 * (1 - s.Last.ClippedRatio)
@@ -123,5 +125,42 @@ func TestAThinkingModelGetsRoomOrAWarningBeforeTraining(t *testing.T) {
 	warning, _, _ := strings.Cut(string(logged), "held-out accuracy")
 	if !strings.Contains(warning, "cut off at the limit of 1 tokens") || !strings.Contains(warning, "--thinking off") {
 		t.Errorf("%s", logged)
+	}
+}
+
+func TestAccuracyIsGivenOnlyWhereRightIsKnown(t *testing.T) {
+	truth := *runNode(t, paidStarter("", 1, pays{new(0.0), new(1.0)})).Status.HeldOutBefore
+	c := paidStarter(t.TempDir(), 1, pays{new(1.0), new(10.0)})
+	if s := runNode(t, c); s.Status.HeldOutBefore != nil || s.Evaluations[0].Accuracy != nil || s.Last.HeldOut != nil || *s.Status.HeldOutReward < 1 {
+		t.Errorf("rewards from 1 to 10 give %+v", s.Evaluations)
+	}
+	c.RightAt, c.Rounds = new(10.0), 2
+	if got := *runNode(t, c).Status.HeldOutBefore; got != truth || truth == 0 || truth == 1 {
+		t.Errorf("with --right-at the accuracy is %v, and should be %v", got, truth)
+	}
+	if s := runNode(t, paidStarter("", 1, pays{new(1.0), new(1.0)})).Status; s.HeldOutBefore != nil {
+		t.Errorf("a reward that is always 1 gives an accuracy of %v", *s.HeldOutBefore)
+	}
+}
+
+// failing is a reward that answers for a while, and then fails for good.
+type failing struct{ left *atomic.Int64 }
+
+func (f failing) Reward(context.Context, tasks.Attempt) (tasks.Grade, error) {
+	if f.left.Add(-1) < 0 {
+		return tasks.Grade{}, errors.New("connection refused")
+	}
+	return tasks.Grade{}, nil
+}
+
+func TestRoundsInWhichNothingCanBeScoredDoNotCountAndEndTheRun(t *testing.T) {
+	c, reward := paidStarter("", 30, pays{}), failing{new(atomic.Int64)}
+	c.Rewarder, c.EvalQuestions = reward, 6
+	reward.left.Store(6 + 2*64)
+	n := openNode(t, c)
+	n.trainer.onRound = func(report.Round) { n.trainer.failing = time.Now().Add(-patience) }
+	errorWith(t, n.Run(t.Context()), "connection refused")
+	if rounds := n.Summary().Rounds; rounds < 2 || rounds > 3 {
+		t.Errorf("%d rounds count", rounds)
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"starling/node/internal/exchange"
 	"starling/node/internal/group"
-	"starling/node/internal/learner"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/transcript"
 	"starling/swarm"
@@ -40,15 +39,18 @@ func (n *Node) Summary() report.Summary {
 	held := state.HeldOut
 	s := report.Summary{
 		ID: n.key.ID().String(), Model: n.config.Model.Name, Rounds: state.Round,
-		HeldOutBefore: accuracy(held.Before), HeldOutSupervised: accuracy(held.Supervised), HeldOutAfter: accuracy(held.Now),
+		HeldOutBefore: held.Accuracy(held.Before), HeldOutSupervised: held.Accuracy(held.Supervised), HeldOutAfter: held.Accuracy(held.Now),
 		GroupsReceived: state.Received + received, GroupsTrainedForeign: state.TrainedForeign,
 	}
 	s.RewardBefore, s.RewardAfter = heldOutRewards(held)
-	if held.Before != nil {
+	if s.HeldOutBefore != nil {
 		s.LenientBefore = new(held.Before.Lenient)
 	}
+	if s.HeldOutAfter != nil {
+		s.LenientAfter = new(held.Now.Lenient)
+	}
 	if held.Now != nil {
-		s.LenientAfter, s.HeldOutRound = new(held.Now.Lenient), held.Now.Round
+		s.HeldOutRound, s.Margin = held.Now.Round, held.Now.Margin()
 	}
 	return s
 }
@@ -106,8 +108,11 @@ func (p *progress) addTo(s *report.Status) {
 	defer p.mu.Unlock()
 	held := p.state.HeldOut
 	s.Round, s.Phase, s.PeakMemory, s.GroupsTrainedForeign = p.state.Round, p.phase, p.peakMemory, p.state.TrainedForeign
-	s.HeldOutBefore, s.HeldOutNow, s.HeldOutBest = accuracy(held.Before), accuracy(held.Now), accuracy(held.Best)
+	s.HeldOutBefore, s.HeldOutNow, s.HeldOutBest = held.Accuracy(held.Before), held.Accuracy(held.Now), held.Accuracy(held.Best)
 	s.HeldOutRewardBefore, s.HeldOutReward = heldOutRewards(held)
+	if held.Now != nil {
+		s.HeldOutMargin = held.Now.Margin()
+	}
 	s.GroupsPublished += p.state.Published
 	s.GroupsReceived += p.state.Received
 }
@@ -139,6 +144,11 @@ func (n *Node) Snapshot() report.Snapshot {
 	defer n.progress.mu.Unlock()
 	history := n.progress.state.History
 	s.Last, s.Rounds, s.Evaluations = n.progress.last, slices.Clone(history.Rounds), slices.Clone(history.Evaluations)
+	if !n.progress.state.HeldOut.Scale.KnowsRight() { // which may have come out since they were measured
+		for i := range s.Evaluations {
+			s.Evaluations[i].Accuracy, s.Evaluations[i].Lenient, s.Evaluations[i].Tasks = nil, nil, nil
+		}
+	}
 	return s
 }
 
@@ -177,11 +187,4 @@ func shownEpisode(completion string) (lastWords string, turns []tasks.Message) {
 		}
 	}
 	return lastWords, turns
-}
-
-func accuracy(grade *learner.Grade) *float64 {
-	if grade == nil {
-		return nil
-	}
-	return new(grade.Accuracy)
 }

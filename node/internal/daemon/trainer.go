@@ -29,6 +29,8 @@ const (
 	linger = time.Second
 	// starvation is how long it waits for any before it warns.
 	starvation = 2 * time.Minute
+	// patience is how long it goes on trying while the user's reward or environment fails on every completion.
+	patience = 30 * time.Second
 	// quickExam is the longest evaluation that may delay a cancelled Run.
 	quickExam = 2 * time.Second
 	// imitationQuestions is the batch of a supervised step.
@@ -40,7 +42,7 @@ type trainer struct {
 	*setup.Run
 	keeper   *keeper
 	exchange *exchange.Exchange
-	guard    *guard.Guard // nil when alone
+	guard    *guard.Guard // nil until the node has opened
 	network  func() swarm.Status
 	gate     *gate
 	progress *progress
@@ -50,16 +52,13 @@ type trainer struct {
 	onRound  func(report.Round)
 	logged   time.Time     // when an accuracy was last logged
 	rested   time.Duration // since the last round
+	failing  time.Time     // since when no round could be scored; zero after one that could
 }
 
 func (t *trainer) attach(x *exchange.Exchange, network func() swarm.Status) {
 	t.exchange, t.network = x, network
+	t.guard = &guard.Guard{Exchange: x, State: t.progress.state.Guard, Learner: t.Learner, Best: t.keeper}
 	t.recall()
-	if t.Config.Swarm == nil {
-		t.Learner.Attach(x)
-		return
-	}
-	t.guard = &guard.Guard{Exchange: x, State: t.progress.state.Guard}
 	t.Learner.Attach(t.guard)
 }
 
@@ -72,6 +71,11 @@ func (t *trainer) run(ctx context.Context) error {
 		t.log.Warn(fmt.Sprintf("the home has done %d rounds already, so there is nothing to train: raise --rounds to go on", t.Learner.Round))
 	}
 	t.keeper.saved = time.Now()
+	if !t.done() && t.Learner.HeldOut.Harm().Steep { // the last run ended on it
+		if err := t.judge(); err != nil {
+			return err
+		}
+	}
 	// The weights come first: whoever stops a node may not wait for an evaluation.
 	if err := errors.Join(t.train(ctx), t.save()); err != nil {
 		return err
@@ -183,15 +187,18 @@ func (t *trainer) imitate(ctx context.Context) error {
 func (t *trainer) round(ctx context.Context) error {
 	t.progress.enter(report.Generating)
 	batch, err := t.Learner.Collect(ctx)
-	if err != nil {
+	if errors.Is(err, learner.ErrEmptyRound) {
+		return t.awaitRewards(ctx, err)
+	} else if err != nil {
 		return err
 	}
+	t.failing = time.Time{}
 	t.progress.enter(report.Updating)
 	result, err := t.Learner.Learn(ctx, batch)
 	if t.Learner.Round != batch.Round {
 		return err
 	}
-	line := figuresOf(result)
+	line := report.RoundOf(result)
 	line.PeakMemory = t.Policy.PeakMemory()
 	line.RestTime, t.rested = t.rested.Seconds(), 0
 	traffic := t.network().Traffic
@@ -202,15 +209,30 @@ func (t *trainer) round(ctx context.Context) error {
 	})
 	t.diagnose(result, line)
 
-	if err == nil && (line.Round%t.Config.EvalEvery == 0 || t.done() || t.health.InDoubt()) {
+	if shrinking := t.guard.Round(result); err == nil && (line.Round%t.Config.EvalEvery == 0 || t.done() || shrinking || t.health.InDoubt()) {
 		err = t.evaluate(ctx)
-		if now := t.Learner.HeldOut.Now; now != nil && now.Round == line.Round {
-			line.HeldOut, line.HeldOutReward = accuracy(now), now.Reward
+		if held := t.Learner.HeldOut; held.Now != nil && held.Now.Round == line.Round {
+			line.HeldOut, line.HeldOutReward = held.Accuracy(held.Now), held.Now.Reward
+			if err == nil && !t.done() { // after the last round the weights stay, for --newest
+				err = t.judge()
+			}
 		}
 	}
 	t.health.Check(health.MetricsFailed, t.keeper.appendMetrics(line))
 	t.report(func(p *progress) { p.last = &line })
 	return err
+}
+
+// awaitRewards rests after a round in which nothing could be scored, or gives up if that has lasted.
+func (t *trainer) awaitRewards(ctx context.Context, cause error) error {
+	if t.failing.IsZero() {
+		t.failing = time.Now()
+	} else if time.Since(t.failing) >= patience {
+		return fmt.Errorf("stopped after round %d, since for %s %w", t.Learner.Round, patience, cause)
+	}
+	t.health.Note(health.RewardFailing, "%v; the round does not count, and is tried again", cause)
+	t.rest(ctx, report.Waiting, tick, nil)
+	return nil
 }
 
 // diagnose raises and clears the warnings about a round.
@@ -228,47 +250,6 @@ func (t *trainer) diagnose(r learner.Result, line report.Round) {
 	}
 }
 
-// evaluate measures held-out accuracy, and keeps the weights if they are the best so far.
-func (t *trainer) evaluate(ctx context.Context) error {
-	t.progress.enter(report.Evaluating)
-	held := &t.Learner.HeldOut
-	previousBest := held.Best
-	grade, err := t.Learner.Evaluate(ctx)
-	if err != nil && !errors.Is(err, learner.ErrUnmeasured) {
-		return err
-	}
-	t.health.Check(health.NoHeldOut, err)
-	if grade == nil {
-		t.report(func(*progress) {})
-		return nil
-	}
-	if held.Best == grade && (held.Before != grade || t.guard != nil) { // a guard may go back to the starting weights too
-		t.progress.enter(report.Saving)
-		if err := t.keeper.saveBest(); err != nil {
-			held.Best = previousBest
-			t.health.Check(health.CheckpointFailed, err)
-		}
-	}
-	t.report(func(p *progress) { p.state.History.addEvaluation(evaluationOf(grade)) })
-	if err := t.undoHarm(grade); err != nil {
-		return err
-	}
-	if held.Best != nil {
-		t.checkCollapse()
-	}
-	if t.health.Skips(grade.Skipped); held.Before != nil {
-		t.health.CutOffs(held.Before.CutOff, grade.CutOff*(1-grade.Skipped), t.Config.MaxTokens, t.Thinks)
-	}
-	logNews(t.health.Monitor, t.log) // before the next round, however soon that comes
-
-	level := slog.LevelDebug // for a node that evaluates every few moments
-	if grade.Round == 0 || time.Since(t.logged) >= 10*time.Second {
-		level, t.logged = slog.LevelInfo, time.Now()
-	}
-	t.log.Log(ctx, level, "held-out accuracy", describeHeldOut(*held)...)
-	return nil
-}
-
 // report shows the learner's new state, and whatever else change sets, to other goroutines and to the next checkpoint.
 func (t *trainer) report(change func(*progress)) {
 	t.keeper.unsaved = t.Learner.Round+t.Learner.Imitated > 0
@@ -283,18 +264,9 @@ func (t *trainer) save() error {
 		t.progress.enter(report.Saving)
 	}
 	s, stats := t.progress.state, t.exchange.Stats()
-	if t.guard != nil {
-		s.Guard = t.guard.State
-	}
+	s.Guard = t.guard.State
 	s.Published += stats.Published
 	s.Received += stats.Received
 	s.Teachers = t.exchange.Teachers()
 	return t.keeper.save(s)
-}
-
-func percent(grade *learner.Grade) string {
-	if grade == nil {
-		return "unknown"
-	}
-	return fmt.Sprintf("%.1f%%", 100*grade.Accuracy)
 }

@@ -21,7 +21,7 @@ import (
 var cardText string
 
 var cardTemplate = template.Must(template.New("card").
-	Funcs(template.FuncMap{"percent": percent, "code": inlineCode}).Parse(cardText))
+	Funcs(template.FuncMap{"score": score, "code": inlineCode}).Parse(cardText))
 
 // card returns a model card as the Hugging Face Hub reads it. Cards get published, so it names no folder of the user's.
 func card(m *model.Model, framed frame.Model, o Options) (string, error) {
@@ -80,4 +80,10 @@ func inlineCode(text string) string {
 	}, text) + "`"
 }
 
-func percent(grade *learner.Grade) string { return fmt.Sprintf("%.1f%%", 100*grade.Accuracy) }
+// score is a grade's accuracy or, where the rewards do not say what is right, its mean reward.
+func score(held learner.HeldOut, g *learner.Grade) string {
+	if accuracy := held.Accuracy(g); accuracy != nil {
+		return fmt.Sprintf("%.1f%%", 100**accuracy)
+	}
+	return fmt.Sprintf("%.3g", *g.RewardAt(held.Floor()))
+}

@@ -1,152 +1,149 @@
-// Package guard notices when peers' groups are lowering a node's held-out score, and then
-// lets fewer of the suspects' through.
-//
-// One exam cannot prove whose fault a fall is, so the guard is cheap to be wrong with: a
-// suspect loses places and not its standing, and wins them back while the score holds.
+// Package guard keeps training from making a model worse in silence. When the exam shows harm, the node goes back
+// to its best weights. It then finds the cause by trial: its peers, if the score holds without them, or else its rate.
 package guard
 
 import (
-	"maps"
-	"math"
-	"math/rand/v2"
-	"slices"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
 
-	"starling/node/internal/group"
 	"starling/node/internal/learner"
 )
 
 const (
-	// A fall counts at twice the best score's standard error if it is seen in two evaluations
-	// in a row, and at once at this many times that. Healthy training has single dips.
-	steep = 2
-	// Each fall quarters a suspect's share, and so many evaluations without one double it again.
-	penalty, calm = 2, 4
-	// mostHalvings leaves a suspect one group in 64, so that its return is never ruled out.
-	mostHalvings = 6
-	// maxAuthors bounds the authors told apart. Keys are free, so the rest count as newcomers.
-	maxAuthors = 256
-
-	// Throttled is the cause under which the groups that are held back are counted.
-	Throttled group.Cause = "throttled"
+	// mostSlowdowns is how often the rate is halved with no new best, before the node gives up.
+	mostSlowdowns = 3
+	// briefRounds in a row with answers under half their length bring the next evaluation forward.
+	briefRounds = 5
 )
 
-// State goes into checkpoints. Its map is never changed, only replaced.
+// ErrHarm is wrapped by the error with which a guard stops training.
+var ErrHarm = errors.New("training makes the model worse")
+
+// State goes into checkpoints. What it holds is never changed, only replaced.
 type State struct {
-	Halvings  map[string]int `json:"halvings,omitempty"`  // of each author's share
-	Newcomers int            `json:"newcomers,omitempty"` // likewise, for any other: a suspect may take a new key
-	Calm      int            `json:"calm,omitempty"`      // evaluations since a share last changed
+	Throttle
+	Dipped    bool     `json:"dipped,omitempty"`    // the last evaluation showed a slight harm
+	Brief     int      `json:"brief,omitempty"`     // rounds in a row whose answers had shrunk
+	Slowdowns int      `json:"slowdowns,omitempty"` // since the last new best
+	OnTrial   []string `json:"on_trial,omitempty"`  // suspects; until the next evaluation, the node takes no peer's groups
 }
 
-// Throttles reports whether any author's groups are being held back.
-func (s State) Throttles() bool { return s.Newcomers > 0 }
-
-func (s State) halvings(author string) int {
-	if n, known := s.Halvings[author]; known {
-		return n
-	}
-	return s.Newcomers
+// BestWeights are where the weights of the best evaluation are kept.
+type BestWeights interface {
+	// RestoreBest gives them to the policy, with a new optimizer. It reports false if there are none.
+	RestoreBest() (bool, error)
 }
 
-// A Guard stands between a learner and its exchange. It is not safe for concurrent use.
+// A Guard watches one learner, and stands between it and its exchange. It is not safe for concurrent use.
 type Guard struct {
 	learner.Exchange
 	State
+	Learner *learner.Learner
+	Best    BestWeights
 
 	// Since the score last held:
 	own, foreign int                 // groups trained on
 	taught       map[string][]string // the tasks of each author's
-	fell         bool                // in the last evaluation
 }
 
-// Take leaves out the suspects' groups beyond their share.
-func (g *Guard) Take(n int, random *rand.Rand) []*group.Group {
-	return slices.DeleteFunc(g.Exchange.Take(n, random), func(taken *group.Group) bool {
-		if !g.Throttles() || random.IntN(1<<g.halvings(taken.Author.String())) == 0 {
-			return false
-		}
-		g.Count(Throttled)
-		return true
-	})
-}
-
-// Publish counts the node's own groups.
-func (g *Guard) Publish(round int, own *group.Group) {
-	g.own++
-	g.Exchange.Publish(round, own)
-}
-
-// Trained notes who taught what.
-func (g *Guard) Trained(round int, groups ...*group.Group) {
-	if g.taught == nil {
-		g.taught = map[string][]string{}
-	}
-	for _, trained := range groups {
-		g.foreign++
-		author, task := trained.Author.String(), trained.Question.Source.Task
-		if tasks, known := g.taught[author]; (known || len(g.taught) < maxAuthors) && !slices.Contains(tasks, task) {
-			g.taught[author] = append(tasks, task)
+// Round takes note of a round, and reports whether an evaluation is needed before the next is due.
+func (g *Guard) Round(r learner.Result) (evaluate bool) {
+	tokens, answers := 0, 0
+	for _, own := range r.Own {
+		for _, s := range own.Samples {
+			tokens, answers = tokens+s.Len(), answers+1
 		}
 	}
-	g.Exchange.Trained(round, groups...)
+	last := g.Learner.HeldOut.Now
+	if g.Brief++; last == nil || !last.Steps || float64(tokens) >= last.Length/2*float64(answers) {
+		g.Brief = 0
+	}
+	return g.Brief == briefRounds
 }
 
-// Judge holds a grade on so many questions against the best. If it blames peers for a fall, it returns
-// the suspects, whose shares it has cut, and the node should go back to its best weights.
-func (g *Guard) Judge(now, best *learner.Grade, questions int) (suspects []string) {
-	noise := 2 * max(now.Deviation, best.Deviation) / math.Sqrt(float64(questions))
-	fall := best.Accuracy - now.Accuracy
-	if now.Reward != nil && best.Reward != nil {
-		fall = *best.RewardAt(now.Floor) - *now.RewardAt(best.Floor)
+// A Verdict is what a guard did about an evaluation.
+type Verdict struct {
+	WentBack bool
+	Text     string // why, for the user; empty if it did nothing
+	Blames   bool   // the text names peers
+}
+
+// Judge acts on the learner's latest evaluation. With an error that matches [ErrHarm], the weights are as they were.
+func (g *Guard) Judge() (v Verdict, err error) {
+	l := g.Learner
+	held, harm := &l.HeldOut, l.HeldOut.Harm()
+	if harm.Text != "" && !harm.Steep && !g.Dipped {
+		g.Dipped = true
+		return v, nil
 	}
-	switch {
-	case fall <= noise:
+	tried, suspects := g.OnTrial, g.suspects()
+	g.OnTrial, g.Dipped = nil, false
+	if harm.Text == "" {
+		return g.hold(tried), nil
+	}
+
+	remedy := "trains alone until its next evaluation, to see whether its peers were the cause"
+	alone := tried != nil || suspects == nil || l.Local == 0 // a node that only listens cannot try without them
+	if alone && g.Slowdowns == mostSlowdowns {
+		g.Slowdowns = 0 // so that a restart tries on
+		return v, fmt.Errorf("%w: %s, even at a rate of %.2g. The best weights, of round %d, are kept; read the answers "+
+			"with `starling eval --newest --answers FILE`, and check the reward or lower --lr", ErrHarm, harm.Text, l.SlowedRate(), cmp.Or(held.Best, held.Before).Round)
+	}
+	if restored, err := g.Best.RestoreBest(); err != nil || !restored || held.Best == nil {
+		return v, cmp.Or(err, fmt.Errorf("%w: %s, and there are no better weights to go back to: start a new home, with a lower --lr", ErrHarm, harm.Text))
+	}
+	if l.GoBack(); alone {
+		g.Slowdowns++
+		l.SlowDown()
+		remedy = fmt.Sprintf("has halved its rate to %.2g; if this recurs, lower --lr", l.SlowedRate())
+		g.own, g.foreign, g.taught = 0, 0, nil
+	} else {
+		g.OnTrial = suspects
+	}
+	return Verdict{WentBack: true, Text: fmt.Sprintf("%s, so the node has gone back to the weights of round %d, and %s", harm.Text, held.Best.Round, remedy)}, nil
+}
+
+// hold ends a stretch of training that did no harm. If it was a trial without peers, that is the evidence against them.
+func (g *Guard) hold(tried []string) (v Verdict) {
+	if held := g.Learner.HeldOut; held.Best == held.Now {
+		g.Slowdowns = 0
+	}
+	if tried == nil {
 		g.relax()
-	case fall <= steep*noise && !g.fell:
-		g.fell = true
-		return nil
-	case 10*g.foreign > g.own: // with fewer, the node's own training is the likelier cause
-		suspects = g.suspects(now, best)
-		g.throttle(suspects)
-	}
-	g.own, g.foreign, g.taught, g.fell = 0, 0, nil, false
-	return suspects
-}
-
-// suspects are the authors who taught the task that fell furthest. If none did, the harm came from other tasks, and all are.
-func (g *Guard) suspects(now, best *learner.Grade) []string {
-	worst, furthest := "", math.Inf(-1)
-	for _, task := range slices.Sorted(maps.Keys(best.Tasks)) {
-		if fall := best.Tasks[task] - now.Tasks[task]; fall > furthest {
-			worst, furthest = task, fall
+	} else {
+		g.throttle(tried)
+		const named = 3
+		if len(tried) > named {
+			tried = append(tried[:named:named], fmt.Sprint(len(tried)-named, " more"))
 		}
+		v.Blames, v.Text = true, "the held-out score fell while training on peers' groups and held without them, so the node takes fewer from "+
+			strings.Join(tried, ", ")+"; if this recurs, --block them"
 	}
-	all := slices.Sorted(maps.Keys(g.taught))
-	if some := slices.DeleteFunc(slices.Clone(all), func(author string) bool { return !slices.Contains(g.taught[author], worst) }); len(some) > 0 {
-		return some
-	}
-	return all
+	g.own, g.foreign, g.taught = 0, 0, nil
+	return v
 }
 
-func (g *Guard) throttle(suspects []string) {
-	next := State{Halvings: map[string]int{}, Newcomers: min(g.Newcomers+penalty, mostHalvings)}
-	for author := range g.taught {
-		next.Halvings[author] = g.halvings(author)
-	}
-	for _, author := range suspects {
-		next.Halvings[author] = min(g.halvings(author)+penalty, mostHalvings)
-	}
-	g.State = next
+// InMemory keeps the best weights of a learner that has no home.
+type InMemory struct {
+	Learner *learner.Learner
+	Tensors []byte
 }
 
-func (g *Guard) relax() {
-	if g.Calm++; g.Calm < calm {
-		return
+// SaveBest keeps the learner's weights.
+func (m *InMemory) SaveBest() error {
+	tensors := bytes.NewBuffer(m.Tensors[:0])
+	err := m.Learner.Policy.Save(tensors, false)
+	m.Tensors = tensors.Bytes()
+	return err
+}
+
+// RestoreBest implements BestWeights.
+func (m *InMemory) RestoreBest() (bool, error) {
+	if m.Tensors == nil {
+		return false, nil
 	}
-	next := State{Halvings: map[string]int{}, Newcomers: max(g.Newcomers-1, 0)}
-	for author, n := range g.Halvings {
-		if next.Throttles() {
-			next.Halvings[author] = max(n-1, 0)
-		}
-	}
-	g.State = next
+	return true, m.Learner.Policy.Restore(bytes.NewReader(m.Tensors))
 }

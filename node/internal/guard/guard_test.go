@@ -1,13 +1,17 @@
 package guard
 
 import (
+	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"starling/identity"
 	"starling/node/internal/group"
 	"starling/node/internal/learner"
+	"starling/node/internal/rule"
+	"starling/node/internal/sample"
 	"starling/rollouts/tasks"
 )
 
@@ -24,54 +28,123 @@ func (*supply) Publish(int, *group.Group)    {}
 func (*supply) Trained(int, ...*group.Group) {}
 func (*supply) Count(group.Cause)            {}
 
+type kept bool
+
+func (k kept) RestoreBest() (bool, error) { return bool(k), nil }
+
 func by(author byte, task string) *group.Group {
 	return &group.Group{Author: identity.ID{author}, Question: tasks.Question{Source: tasks.Source{Task: task}}}
 }
 
-// grade has a noise of 0.05 on 400 questions.
+// grade differs from another by luck up to 0.07.
 func grade(add, sort float64) *learner.Grade {
-	return &learner.Grade{Accuracy: (add + sort) / 2, Deviation: 0.5, Tasks: map[string]float64{"add": add, "sort": sort}}
+	mean := (add + sort) / 2
+	return &learner.Grade{
+		Questions: 400, Accuracy: mean, Reward: &mean, Deviation: 0.5, Length: 200, Steps: true,
+		Tasks: map[string]float64{"add": add, "sort": sort},
+	}
 }
 
-var best = grade(0.6, 0.6)
+func newGuard() *Guard {
+	l := &learner.Learner{Settings: learner.Settings{Size: rule.Size{Local: 1}, Rate: 8}}
+	l.HeldOut.Before, l.HeldOut.Best = grade(0.3, 0.3), grade(0.6, 0.6)
+	return &Guard{Exchange: &supply{}, Learner: l, Best: kept(true)}
+}
+
+func (g *Guard) see(t *testing.T, now *learner.Grade) Verdict {
+	t.Helper()
+	g.Learner.HeldOut.Now = now
+	v, err := g.Judge()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return v
+}
 
 func share(g *Guard, author byte) float64 {
 	g.Exchange = &supply{group: by(author, "")}
 	return float64(len(g.Take(4000, rand.New(rand.NewPCG(1, 1))))) / 4000
 }
 
-func TestOnlyALastingOrSteepFallIsBlamedAndOnlyIfPeersHadAPart(t *testing.T) {
+func TestALoneNodeGoesBackAndSlowsDownAfterALastingOrSteepFall(t *testing.T) {
 	for name, c := range map[string]struct {
-		own    int
 		scores []float64
-		blamed int // at which evaluation, or -1
+		back   int // at which evaluation, or -1
 	}{
-		"noise":            {1, []float64{0.56, 0.56, 0.56}, -1},
-		"single dips":      {1, []float64{0.53, 0.6, 0.53, 0.58}, -1},
-		"a lasting fall":   {1, []float64{0.53, 0.53}, 1},
-		"a steep fall":     {1, []float64{0.6, 0.45}, 1},
-		"nearly all alone": {20, []float64{0.2, 0.2}, -1},
+		"noise":          {[]float64{0.54, 0.54, 0.54}, -1},
+		"single dips":    {[]float64{0.5, 0.6, 0.5, 0.58}, -1},
+		"a lasting fall": {[]float64{0.5, 0.5}, 1},
+		"a steep fall":   {[]float64{0.6, 0.44}, 1},
 	} {
-		g := &Guard{Exchange: &supply{}}
-		blamed := slices.IndexFunc(c.scores, func(score float64) bool {
-			for range c.own {
-				g.Publish(0, nil)
-			}
-			g.Trained(0, by(1, "add"))
-			return g.Judge(grade(score, score), best, 400) != nil
-		})
-		if blamed != c.blamed || g.Throttles() != (blamed >= 0) {
-			t.Errorf("%s: blamed at %d, leaving %+v", name, blamed, g.State)
+		g := newGuard()
+		back := slices.IndexFunc(c.scores, func(score float64) bool { return g.see(t, grade(score, score)).WentBack })
+		if slowed := g.Learner.SlowedRate() == 4; back != c.back || slowed != (back >= 0) {
+			t.Errorf("%s: went back at %d, to a rate of %g", name, back, g.Learner.SlowedRate())
 		}
+	}
+}
+
+func TestANodeThatKeepsFallingStops(t *testing.T) {
+	g := newGuard()
+	for range mostSlowdowns {
+		g.see(t, grade(0, 0))
+	}
+	g.Learner.HeldOut.Now = grade(0, 0)
+	if _, err := g.Judge(); !errors.Is(err, ErrHarm) || g.Learner.SlowedRate() != 1 {
+		t.Errorf("at a rate of %g: %v", g.Learner.SlowedRate(), err)
+	}
+	if g.Learner.Rate = 5; g.Learner.SlowedRate() != 5 {
+		t.Error("a rate that the user has changed is slowed too")
+	}
+	g.Best = kept(false)
+	if _, err := g.Judge(); !errors.Is(err, ErrHarm) {
+		t.Errorf("with nothing to go back to: %v", err)
+	}
+}
+
+func TestShorterAnswersAreHarmUnlessTheyAreClearlyBetter(t *testing.T) {
+	for score, harm := range map[float64]bool{0.3: true, 0.35: true, 0.6: false} {
+		g, now := newGuard(), grade(score, score)
+		g.Learner.HeldOut.Best, now.Length = g.Learner.HeldOut.Before, 90
+		if v := g.see(t, now); v.WentBack != harm || harm && !strings.Contains(v.Text, "from 200 tokens to 90") {
+			t.Errorf("at %g: %+v", score, v)
+		}
+	}
+}
+
+func TestShrinkingAnswersBringTheExamForwardOnce(t *testing.T) {
+	g := newGuard()
+	g.Learner.HeldOut.Now = grade(0.3, 0.3)
+	var due []int
+	for round, length := range []int{200, 50, 50, 200, 50, 50, 50, 50, 50, 50, 50} {
+		answer := sample.Sample{Spans: []sample.Span{{Tokens: make([]int32, length), Trained: true}}}
+		if g.Round(learner.Result{Batch: &learner.Batch{Yield: sample.Yield{Own: []sample.Encoded{{Samples: []sample.Sample{answer}}}}}}) {
+			due = append(due, round)
+		}
+	}
+	if !slices.Equal(due, []int{8}) {
+		t.Errorf("it asks for an exam after rounds %v", due)
+	}
+}
+
+func TestPeersAreNotBlamedForAFallThatRecursWithoutThem(t *testing.T) {
+	g := newGuard()
+	g.Trained(0, by(1, "add"))
+	if v := g.see(t, grade(0, 0)); !v.WentBack || v.Blames || share(g, 2) != 0 || g.Learner.SlowedRate() != 8 {
+		t.Errorf("it should go back and try alone, at the same rate: %+v", v)
+	}
+	if v := g.see(t, grade(0, 0)); !v.WentBack || v.Blames || share(g, 1) != 1 || g.Learner.SlowedRate() != 4 {
+		t.Errorf("it should go back again and slow down, with its peers: %+v", v)
 	}
 }
 
 func TestThoseWhoTaughtWhatFellLosePlacesUntilTheScoreHolds(t *testing.T) {
 	const culprit, bystander, newcomer = 1, 2, 3
-	g := &Guard{Exchange: &supply{}}
+	g := newGuard()
 	g.Trained(0, by(culprit, "sort"), by(bystander, "add"))
-	if suspects := g.Judge(grade(0.6, 0.2), best, 400); !slices.Equal(suspects, []string{identity.ID{culprit}.String()}) {
-		t.Fatalf("it suspects %v", suspects)
+	g.see(t, grade(0.6, 0.2))
+	if v := g.see(t, grade(0.6, 0.6)); !v.Blames || !strings.Contains(v.Text, "from "+identity.ID{culprit}.String()+";") {
+		t.Fatalf("after a trial that held: %+v", v)
 	}
 	for _, want := range []float64{0.25, 0.5, 1} {
 		for author, want := range map[byte]float64{culprit: want, newcomer: want, bystander: 1} {
@@ -80,7 +153,7 @@ func TestThoseWhoTaughtWhatFellLosePlacesUntilTheScoreHolds(t *testing.T) {
 			}
 		}
 		for range calm {
-			g.Judge(best, best, 400)
+			g.see(t, grade(0.6, 0.6))
 		}
 	}
 }

@@ -32,6 +32,7 @@ const (
 	CheckpointFailed  Code = "checkpoint-failed"
 	CheckpointDamaged Code = "checkpoint-damaged"
 	MetricsFailed     Code = "metrics-failed"
+	WentBack          Code = "went-back"
 	PeersHarm         Code = "peers-harm"
 	NewIdentity       Code = "new-identity"
 	Unconfirmed       Code = "sharing-unconfirmed"

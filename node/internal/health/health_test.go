@@ -67,32 +67,3 @@ func TestTheSwarmsWarningsAreNewsOnlyOnceTheyOutlastTheirGrace(t *testing.T) {
 	step(2, 1, alone)
 	step(2, 0, alone)
 }
-
-func TestCollapseIsToldFromNoise(t *testing.T) {
-	m := Training{Monitor: &Monitor{}}
-	for _, c := range []struct {
-		now, best float64
-		questions int
-		collapsed bool
-	}{{0.2, 0.5, 144, true}, {0.44, 0.5, 600, false}, {0, 0.1, 144, true}, {0, 0.03, 600, false}, {0, 0.25, 2, false}} {
-		now, best := Score{Accuracy: c.now, Reward: c.now}, Score{Accuracy: c.best, Reward: c.best}
-		if m.Evaluation(now, best, c.questions); (len(m.Warnings()) > 0) != c.collapsed {
-			t.Errorf("%+v: %v", c, m.Warnings())
-		}
-	}
-}
-
-func TestACollapseOfRewardsUnderOneIsSeen(t *testing.T) {
-	m := Training{Monitor: &Monitor{}}
-	for _, c := range []struct {
-		now, best, deviation float64
-		questions            int
-		collapsed            bool
-	}{{0.1, 0.8, 0.3, 100, true}, {0.7, 0.8, 0.1, 400, false}, {0, 0.004, 0.002, 100, true}, {0.1, 0.2, 0.3, 20, false},
-		{0, 0.9, 0, 1, false}, {0, 0, 0, 100, false}} {
-		now, best := Score{Reward: c.now, Deviation: c.deviation}, Score{Reward: c.best, Deviation: c.deviation}
-		if m.Evaluation(now, best, c.questions); (len(m.Warnings()) > 0) != c.collapsed {
-			t.Errorf("%+v: %v", c, m.Warnings())
-		}
-	}
-}

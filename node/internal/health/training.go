@@ -1,7 +1,5 @@
 package health
 
-import "math"
-
 // Window is how many rounds in a row it takes to raise a warning about rounds.
 const Window = 20
 
@@ -45,32 +43,4 @@ func streak(length int, continues bool) int {
 		return length + 1
 	}
 	return 0
-}
-
-// A Score is what the warnings need to know of an evaluation.
-type Score struct {
-	Accuracy  float64
-	Reward    float64 // the mean, above the lowest that an answer can earn
-	Deviation float64 // of the questions' mean rewards
-}
-
-// Evaluation judges a score on so many questions against the best so far. A collapse is a fall of a third, and of
-// two standard errors: in accuracy or, since rewards under 1 do not show there, in mean reward.
-func (t *Training) Evaluation(now, best Score, questions int) {
-	const (
-		remedy = ": lower --lr; to go back, `starling export --best` and start a new home with that folder as --model"
-		enough = 10 // questions for their deviation to tell the noise
-	)
-	fell := func(from, to, noise float64) bool {
-		return to < from && from-to >= max(from/3, noise/math.Sqrt(float64(questions)))
-	}
-	partial := math.Abs(best.Reward-best.Accuracy) > 1e-9
-	switch {
-	case fell(best.Accuracy, now.Accuracy, 1):
-		t.Raise(Collapsed, "held-out accuracy has fallen from %.1f%% to %.1f%%"+remedy, 100*best.Accuracy, 100*now.Accuracy)
-	case partial && questions >= enough && fell(best.Reward, now.Reward, 2*math.Hypot(best.Deviation, now.Deviation)):
-		t.Raise(Collapsed, "the mean held-out reward has fallen by %.3g from its best"+remedy, best.Reward-now.Reward)
-	default:
-		t.Clear(Collapsed)
-	}
 }

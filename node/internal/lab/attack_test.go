@@ -2,7 +2,6 @@ package lab
 
 import (
 	"bytes"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -35,8 +34,8 @@ func openSpec(model string, seed uint64, trust []string, questions tasks.Config)
 	}
 }
 
-func openMember(t *testing.T, s settings.Config, place int) *Member {
-	m := must(OpenMember(t.Context(), s, place, Experiment{}, slog.New(slog.DiscardHandler)))
+func openAt(t *testing.T, s settings.Config, place int) *Member {
+	m := must(openMember(t.Context(), Experiment{Config: s}, place, *s.Seed))
 	t.Cleanup(func() { _ = Lockstep{m}.Close() })
 	return m
 }
@@ -77,7 +76,7 @@ type siege struct {
 func besiege(t *testing.T, s settings.Config, honest, hostile int, a attack) *siege {
 	g := &siege{attack: a, random: rand.New(rand.NewPCG(*s.Seed, 1))}
 	for place := range honest {
-		g.honest = append(g.honest, openMember(t, s, place))
+		g.honest = append(g.honest, openAt(t, s, place))
 	}
 	for place := range hostile {
 		key := identity.FromSeed([32]byte{byte(place)})

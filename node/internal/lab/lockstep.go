@@ -14,23 +14,47 @@ import (
 	"starling/rollouts/tasks"
 )
 
-// A Lockstep is a swarm whose members take their rounds together. Groups arrive one round after they were made.
+// A Lockstep is a swarm whose members take their rounds together. Groups are signed, checked and scored again as in any
+// swarm, and arrive one round after they were made. So the same members and seed give the same result again.
 type Lockstep []*Member
+
+// Open loads every member's model. Close the lockstep after use.
+func Open(ctx context.Context, members []Experiment, seed uint64) (l Lockstep, err error) {
+	for place, e := range members {
+		member, err := openMember(ctx, e, place, seed)
+		if err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+		l = append(l, member)
+	}
+	return l, nil
+}
 
 // A Turn is one member's part in a round.
 type Turn struct {
 	learner.Result
-	Compute time.Duration // for the round and the checking of peers' groups
+	// Compute covers the round and the checking of peers' groups. It is the process's CPU time for a node
+	// on the CPU. For one on a card it is the elapsed time, divided by the nodes that share the card.
+	Compute time.Duration
+	Trouble error // what the round went on through, if anything
 }
 
 // Round takes every member through one round.
 func (l Lockstep) Round(ctx context.Context) ([]Turn, error) {
 	turns := make([]Turn, len(l))
 	err := l.each(func(i int, m *Member) (err error) {
-		start := m.clock()
+		if m.Learner.HeldOut.Owed() {
+			if err := m.evaluate(ctx); err != nil {
+				return err
+			}
+		}
+		turn, start := &turns[i], m.clock()
 		m.receive(ctx, l)
-		turns[i].Result, err = m.round(ctx)
-		turns[i].Compute = (m.clock() - start) / time.Duration(l.beside(m))
+		if turn.Result, err = m.round(ctx); err != nil {
+			return err
+		}
+		turn.Compute = (m.clock() - start) / time.Duration(l.beside(m))
+		turn.Trouble, err = m.watch(ctx, turn.Result)
 		return err
 	})
 	if err != nil {

@@ -205,7 +205,7 @@ func TestReasoningSpreads(t *testing.T) {
 	open := func(place int, local, external *int, trust ...string) *Member {
 		s := openSpec(engine.Starter, 1, trust, questions)
 		s.Local, s.External, s.Rate, s.MaxTokens = local, external, new(1e-3), 12
-		return openMember(t, s, place)
+		return openAt(t, s, place)
 	}
 	teacher := open(0, new(16), new(0))
 	teacher.Learner.Completions = 1

@@ -2,11 +2,11 @@ package lab
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync/atomic"
 	"syscall"
@@ -15,10 +15,9 @@ import (
 	"starling/engine"
 	"starling/identity"
 	"starling/node/internal/exchange"
+	"starling/node/internal/guard"
 	"starling/node/internal/health"
-	"starling/node/internal/home"
 	"starling/node/internal/learner"
-	"starling/node/internal/rule"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 	"starling/rollouts"
@@ -26,11 +25,16 @@ import (
 	"starling/swarm"
 )
 
-// An Experiment holds the settings that no ordinary node has. node.Member explains them.
+// An Experiment describes one member of a lockstep.
 type Experiment struct {
+	// Config's Home and Seed are not used, nor anything of its Swarm but Trust and NoFilter.
+	Config settings.Config
+	// WarmUpTasks and WarmUpSteps change the starter's supervised warm-up, to make nodes of unlike skill.
 	WarmUpTasks []string
 	WarmUpSteps int
-	Control     bool
+	// Control makes the node take nothing from peers. In place of each foreign
+	// group, it samples questions of its own until one has rewards that differ.
+	Control bool
 }
 
 // A Member is a learner and its exchange, whose clock counts rounds.
@@ -39,6 +43,9 @@ type Member struct {
 	id          identity.ID
 	Exchange    *exchange.Exchange
 	informative int // for a control: further own groups, each sampled until its rewards differ
+	guard       *guard.Guard
+	best        guard.InMemory
+	sampled     learner.Exam // what a sweep's curves show, beside the greedy exam that the guard goes by
 	rounds      atomic.Int64
 	outbox      outbox               // what it publishes in this round
 	sent        []block              // and did in the last
@@ -61,8 +68,11 @@ func (o *outbox) Publish(tag, data []byte) error {
 	return nil
 }
 
-// OpenMember loads the member at a place in a lockstep. Its key follows from that and its seed.
-func OpenMember(ctx context.Context, given settings.Config, place int, e Experiment, log *slog.Logger) (*Member, error) {
+// openMember loads the member at a place in a lockstep. Its key follows from that and the seed.
+func openMember(ctx context.Context, e Experiment, place int, seed uint64) (*Member, error) {
+	given, log := e.Config, cmp.Or(e.Config.Log, slog.New(slog.DiscardHandler))
+	trust := cmp.Or(given.Swarm, &settings.Swarm{})
+	given.Seed, given.Swarm = &seed, &settings.Swarm{Name: "lockstep", ShareData: true, RewardPeers: true, NoFilter: trust.NoFilter, Trust: trust.Trust}
 	s, err := settings.Record{}.Resolve(given, false, 0)
 	if err != nil {
 		return nil, err
@@ -89,7 +99,9 @@ func OpenMember(ctx context.Context, given settings.Config, place int, e Experim
 		return nil, errors.Join(err, m.Close())
 	}
 	m.Exchange.Attach(&m.outbox)
-	m.Learner.Attach(m.Exchange)
+	m.best.Learner = m.Learner
+	m.guard = &guard.Guard{Exchange: m.Exchange, Learner: m.Learner, Best: &m.best}
+	m.Learner.Attach(m.guard)
 	return m, nil
 }
 
@@ -100,7 +112,8 @@ func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slo
 		return errors.New("there is no held-out question to measure on: about one row in twenty is held out " +
 			"for validation, and one for the test, so give --data more rows")
 	}
-	l.Exam.Seed = l.Seed // so that the exam's luck averages out over nodes and seeds
+	m.sampled = m.Exam(2, l.Temperature)
+	m.sampled.Seed = l.Seed // so that the exam's luck averages out over nodes and seeds
 	if e.Control {
 		l.External, m.informative = 0, l.StandIns
 	}
@@ -121,32 +134,10 @@ func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slo
 	return m.Policy.Restore(bytes.NewReader(weights))
 }
 
-// maxRefills ends a control's search for informative groups by a policy that makes none.
-const maxRefills = 16
-
-func (m *Member) round(ctx context.Context) (learner.Result, error) {
-	l := m.Learner
-	b, err := l.Collect(ctx)
-	random := learner.Stream(l.Seed, "control", l.Round)
-	for refills, missing := 0, m.informative; err == nil && missing > 0 && refills < maxRefills; refills++ {
-		before := len(b.Own)
-		err = l.Explore(ctx, b, missing, random)
-		for _, own := range b.Own[before:] {
-			if rule.Informative(own.Rewards()) {
-				missing--
-			}
-		}
-	}
-	if err != nil {
-		return learner.Result{}, err
-	}
-	return l.Learn(ctx, b)
-}
-
 // Conditions names what the member's results depend on that its settings leave open.
 func (m *Member) Conditions() string {
 	questions := sha256.New()
-	_, _ = fmt.Fprint(questions, m.Learner.Exam.ID)
+	_, _ = fmt.Fprint(questions, m.sampled.ID)
 	for _, file := range m.Set.Files() {
 		for q := range file.Questions {
 			_, _ = fmt.Fprint(questions, q.Ref)
@@ -161,7 +152,7 @@ func (m *Member) Conditions() string {
 }
 
 func (m *Member) grade(ctx context.Context, split tasks.Split, greedy bool) (*learner.Grade, error) {
-	exam := m.Learner.Exam
+	exam := m.sampled
 	if split != tasks.Validation {
 		exam.Questions = m.Set.HeldOut(split, m.Config.EvalQuestions)
 	}
@@ -169,6 +160,9 @@ func (m *Member) grade(ctx context.Context, split tasks.Split, greedy bool) (*le
 		exam.Samples, exam.Temperature = 1, 0
 	}
 	grade, err := exam.Grade(ctx, m.Learner.Encoder)
+	if err == nil && !grade.Scale.KnowsRight() {
+		err = settings.Invalidf("a sweep compares accuracies, and these rewards do not say which answers are right: give --right-at")
+	}
 	if err == nil {
 		grade.Round, grade.Time = m.Learner.Round, time.Time{} // a sweep's results repeat bit for bit
 	}
@@ -209,29 +203,4 @@ func (m *Member) clock() time.Duration {
 		return time.Duration(time.Now().UnixNano())
 	}
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-// memberState is what a member's checkpoint holds beside the tensors.
-type memberState struct {
-	learner.State
-	Sent []block              `json:"sent"`
-	Used []rollouts.RepeatKey `json:"used"`
-}
-
-func (m *Member) save(path string) error {
-	state := memberState{m.Learner.State, m.sent, m.used}
-	return home.WriteCheckpoint(path, state, func(w io.Writer) error { return m.Policy.Save(w, true) })
-}
-
-func (m *Member) restore(path string) error {
-	var s memberState
-	checkpoint, err := home.OpenCheckpoint(path, &s)
-	if err != nil {
-		return err
-	}
-	defer checkpoint.Close()
-	err = m.Learner.Restore(s.State, checkpoint.Tensors())
-	m.Exchange.MarkUsed(s.Used...)
-	m.endRound(s.Sent)
-	return err
 }

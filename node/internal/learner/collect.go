@@ -3,6 +3,8 @@ package learner
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -26,6 +28,10 @@ type Batch struct {
 	plan *rule.Round
 }
 
+// ErrEmptyRound is wrapped by Collect's error when the user's reward or environment failed on
+// every completion. Such a round does not count, and the next try draws other questions.
+var ErrEmptyRound = errors.New("no completion of the round could be scored")
+
 // Collect takes peers' groups from the pool, samples the node's own in place of any that are
 // missing, and publishes those. It changes neither the State nor the weights.
 func (l *Learner) Collect(ctx context.Context) (*Batch, error) {
@@ -34,9 +40,15 @@ func (l *Learner) Collect(ctx context.Context) (*Batch, error) {
 	if err := l.takeForeign(ctx, b); err != nil {
 		return nil, err
 	}
-	if err := l.Explore(ctx, b, b.plan.Questions(len(b.Foreign)), Stream(l.Seed, "questions", b.Round)); err != nil {
+	random := Stream(l.Seed+l.emptyRounds, "questions", b.Round)
+	if err := l.Explore(ctx, b, b.plan.Questions(len(b.Foreign)), random); err != nil {
 		return nil, err
 	}
+	if b.RewardError != nil && len(b.Own)+len(b.Foreign) == 0 {
+		l.emptyRounds++
+		return nil, fmt.Errorf("%w: %w", ErrEmptyRound, b.RewardError)
+	}
+	l.emptyRounds = 0
 	if l.exchange != nil {
 		for _, own := range b.Own {
 			l.exchange.Publish(b.Round, own.Group)

@@ -1,8 +1,10 @@
 package learner
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 )
 
@@ -13,6 +15,8 @@ type HeldOut struct {
 	Supervised *Grade `json:"supervised"` // after the supervised steps
 	Now        *Grade `json:"now"`
 	Best       *Grade `json:"best"`
+
+	Scale Scale `json:"scale,omitzero"` // over all evaluations and rounds
 
 	// The last evaluation that was tried.
 	Tried    bool    `json:"sat"`
@@ -30,10 +34,24 @@ func (h HeldOut) Owed() bool { return !h.Tried || h.Imitating || h.Stale }
 // Floor is the lowest reward that the exam has ever given, or 0 if that is lower.
 // An answer that was cut off counts as this, so that it never beats a finished one.
 func (h HeldOut) Floor() float64 {
-	if h.Now == nil {
-		return 0
+	return cmp.Or(h.Now, h.Best, &Grade{}).Floor
+}
+
+// Accuracy returns a grade's, or nil if there is no grade or nothing says which answers are right.
+func (h HeldOut) Accuracy(g *Grade) *float64 {
+	// Earlier releases kept no Scale. There, a mean reward that is not the accuracy shows other rewards than 0 and 1.
+	if g == nil || !h.Scale.KnowsRight() || g.Questions == 0 && math.Abs(*cmp.Or(g.Reward, &g.Accuracy)-g.Accuracy) > 1e-9 {
+		return nil
 	}
-	return h.Now.Floor
+	return new(g.Accuracy)
+}
+
+// GoBack takes note that the policy has the best weights again, and forgets the solutions that led away from them.
+func (l *Learner) GoBack() {
+	h := &l.HeldOut
+	restored := *h.Best
+	restored.Round, restored.Time = h.Now.Round, h.Now.Time
+	h.Now, l.Memory, l.Drafts, l.Supply = &restored, nil, nil, 0
 }
 
 // Evaluated reports whether the weights are those of the last evaluation.
@@ -51,17 +69,18 @@ func (l *Learner) Evaluate(ctx context.Context) (*Grade, error) {
 	h := &l.HeldOut
 	if grade != nil {
 		grade.Reward, grade.Floor = grade.RewardAt(h.Floor()), min(grade.Floor, h.Floor())
-		grade.Round, h.Now = l.Round, grade
+		grade.Round, h.Scale = l.Round, h.Scale.Join(grade.Scale)
 		if !h.Tried {
 			h.Before = grade
 		}
 		if h.Imitating {
 			h.Supervised = grade
 		}
-		if grade.Beats(h.Best) {
+		if grade.Beats(h.Best) && !h.lostSteps(grade) {
 			h.Best = grade
 		}
 	}
+	h.Now = grade // an earlier one must not pass for these weights'
 	h.Exam, h.Tried, h.Imitating, h.Stale = l.Exam.ID, true, false, false
 	h.Round, h.Imitated, h.Seconds = l.Round, l.Imitated, time.Since(start).Seconds()
 	return grade, err

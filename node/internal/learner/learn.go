@@ -8,6 +8,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/rule"
+	"starling/rollouts/tasks"
 )
 
 // Result is a finished round.
@@ -36,7 +37,7 @@ func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 	if err != nil {
 		return Result{Batch: b}, err
 	}
-	rate := l.Rate * l.Schedule.Factor(b.Round)
+	rate := l.SlowedRate() * l.Schedule.Factor(b.Round)
 	step, err := l.update(ctx, weighted(taught), penalty, rate)
 	r := Result{Batch: b, NotFinite: errors.Is(err, engine.ErrNotFinite), Rate: rate, KL: kl}
 	if r.NotFinite {
@@ -53,7 +54,10 @@ func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 	}
 
 	for _, own := range b.Own {
-		for _, s := range own.Samples {
+		for i, s := range own.Samples {
+			if c := own.Completions[i]; c.Ended {
+				l.HeldOut.Scale = l.HeldOut.Scale.with(own.Question, tasks.Grade{Reward: c.Reward})
+			}
 			l.Tokens += int64(len(own.Prompt) + s.Len())
 		}
 	}

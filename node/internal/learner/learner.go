@@ -51,6 +51,7 @@ type State struct {
 	Tokens         int64 `json:"tokens"`   // of own prompts and completions
 	TrainedForeign int64 `json:"trained_foreign"`
 
+	Slowdown Slowdown `json:"slowdown,omitzero"`
 	rule.State
 	Drafts  []sample.Request `json:"drafts,omitempty"` // own groups that are yet to be finished
 	HeldOut HeldOut          `json:"heldout,omitzero"`
@@ -66,8 +67,9 @@ type Learner struct {
 	Settings
 	State
 
-	exchange   Exchange // nil trades with nobody
-	slowRounds int      // in a row, that waited long for rewards
+	exchange    Exchange // nil trades with nobody
+	slowRounds  int      // in a row, that waited long for rewards
+	emptyRounds uint64   // in a row
 }
 
 // Check reports whether any of the questions fits the policy.

@@ -87,7 +87,7 @@ func TestALargeGroupKeepsItsSolutionAndIsThenWeighed(t *testing.T) {
 }
 
 func TestNothingToTrainOnTakesNoStep(t *testing.T) {
-	for _, answers := range [][]string{{"0", "0"}, {"1", "1"}, {"1"}, {"skip", "fail"}, {"1e200", "0"}} {
+	for _, answers := range [][]string{{"0", "0"}, {"1", "1"}, {"1"}, {"skip", "fail", "0"}, {"1e200", "0"}} {
 		paidRig(t, 4, func(r *rig) {
 			r.policy.answers = answers
 			r.round()
@@ -255,7 +255,7 @@ func TestAnExamCountsStrictAndLenientAnswers(t *testing.T) {
 	r.policy.answers = []string{answer, answer + "…", "zz", ""}
 	outcomes, err := exam.Run(t.Context(), r.Encoder)
 	wantEqual(t, "error", err, nil)
-	wantEqual(t, "outcomes", outcomes, []Outcome{{Samples: 4, Correct: 1, Lenient: 2, Reward: 1, CutOff: 1}})
+	wantEqual(t, "outcomes", outcomes, []Outcome{{Samples: 4, Correct: 1, Lenient: 2, Reward: 1, CutOff: 1, Tokens: 2*len(answer) + 5}})
 	grade, _ := exam.Grade(t.Context(), r.Encoder)
 	wantEqual(t, "grade", []float64{grade.Accuracy, grade.Lenient, grade.Tasks["reverse"]}, []float64{0.25, 0.5, 0.25})
 

@@ -23,3 +23,25 @@ func (s Schedule) Factor(round int) float64 {
 	}
 	return 1
 }
+
+// A Slowdown is how often a rate has been halved because it did harm.
+type Slowdown struct {
+	Rate     float64 `json:"rate"`
+	Halvings int     `json:"halvings"`
+}
+
+// SlowedRate is the rate after any halvings. One that the user has changed since then counts as given.
+func (l *Learner) SlowedRate() float64 {
+	if l.Slowdown.Rate != l.Rate {
+		return l.Rate
+	}
+	return math.Ldexp(l.Rate, -l.Slowdown.Halvings)
+}
+
+// SlowDown halves the rate.
+func (l *Learner) SlowDown() {
+	if l.Slowdown.Rate != l.Rate {
+		l.Slowdown = Slowdown{Rate: l.Rate}
+	}
+	l.Slowdown.Halvings++
+}

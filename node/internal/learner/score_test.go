@@ -139,7 +139,7 @@ func TestMeanRewardPicksTheBest(t *testing.T) {
 			t.Errorf("%+v", better)
 		}
 		// The first release kept only the accuracy.
-		if !better.Beats(&Grade{}) || better.Beats(&Grade{Accuracy: 0.1}) || (&Grade{Reward: new(0.0)}).Beats(&Grade{}) {
+		if lucky := r.HeldOut.Now; !lucky.Beats(&Grade{Accuracy: 0.1}) || better.Beats(&Grade{Accuracy: 0.1}) {
 			t.Error("a grade without a reward is compared wrongly")
 		}
 		r.policy.answers = []string{"null", "9…"}

@@ -21,12 +21,13 @@ import (
 )
 
 // Source names a model to use: the starting model Model.Name if that is set, or
-// else the newest checkpoint in Home.
+// else the newest checkpoint in Home. If the exam has shown that one to be harmed, it is the best.
 type Source struct {
-	Model settings.Model
-	Home  string
-	Best  bool // the checkpoint with the best held-out reward, not the newest
-	Log   *slog.Logger
+	Model  settings.Model
+	Home   string
+	Best   bool // the checkpoint with the best held-out reward, not the newest
+	Newest bool // the newest, even if it is harmed
+	Log    *slog.Logger
 
 	// Tasks are those that a starting model will be asked. The starter is warmed up as it is for a node on them.
 	Tasks []string
@@ -60,7 +61,7 @@ func Open(ctx context.Context, s Source) (_ *Model, err error) {
 	var found trained
 	if s.Model.Name == "" {
 		m.origin.Home = home.At(s.Home)
-		if found, err = readTrained(m.origin.Home, s.Best, m.origin.Log); err != nil {
+		if found, err = choose(m.origin.Home, s, m.origin.Log); err != nil {
 			return nil, err
 		}
 		defer found.close()
@@ -175,18 +176,8 @@ func (m *Model) temperature(d Decoding) float64 {
 	return cmp.Or(d.Temperature, m.past.Temperature, m.defaults.Temperature)
 }
 
-// Outcome counts how the sampled answers to one question fared.
-type Outcome struct {
-	Samples int     // answers judged: none if the question does not fit the model, fewer if a reward command skips some
-	Correct int     // with a reward of 1 or more
-	Lenient int     // correct, or right in some other format
-	Reward  float64 // summed
-	Episode string  // the first answer to an interactive question, as [transcript.Read] reads it
-}
-
-// Evaluate samples answers to questions of a set, and returns an Outcome for each.
-// Progress may be nil.
-func (m *Model) Evaluate(ctx context.Context, set *tasks.Set, questions []tasks.Question, samples int, d Decoding, progress func(done, total int)) ([]Outcome, error) {
+// Exam returns an exam on questions of a set, with the limits that the model was trained under.
+func (m *Model) Exam(set *tasks.Set, questions []tasks.Question, samples int, d Decoding) learner.Exam {
 	var sources []tasks.Source
 	for _, q := range questions {
 		if !slices.Contains(sources, q.Source) {
@@ -194,16 +185,15 @@ func (m *Model) Evaluate(ctx context.Context, set *tasks.Set, questions []tasks.
 		}
 	}
 	thinks := slices.ContainsFunc(questions, m.encoder.Thinks)
-	exam := learner.Exam{
-		Questions: questions, Samples: max(samples, 1), Seed: d.Seed, Progress: progress, Workers: set.RewardWorkers(),
+	return learner.Exam{
+		Questions: questions, Samples: max(samples, 1), Seed: d.Seed, Workers: set.RewardWorkers(),
 		MaxTokens: cmp.Or(d.MaxTokens, m.past.MaxTokens, settings.AnswerTokens(m.name, set, sources, thinks)), Temperature: m.temperature(d),
 	}
-	results, err := exam.Run(ctx, m.encoder)
-	var outcomes []Outcome
-	for _, r := range results {
-		outcomes = append(outcomes, Outcome{r.Samples, r.Correct, r.Lenient, r.Reward, r.Episode})
-	}
-	return outcomes, err
+}
+
+// Sit takes an exam.
+func (m *Model) Sit(ctx context.Context, exam learner.Exam) ([]learner.Outcome, error) {
+	return exam.Run(ctx, m.encoder)
 }
 
 // openQuietly opens questions that training has already reported on.

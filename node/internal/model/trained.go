@@ -19,6 +19,25 @@ type trained struct {
 	checkpoint *home.Checkpoint // nil if there is none yet
 }
 
+// choose returns the checkpoint that a source means.
+func choose(dir home.Dir, s Source, log *slog.Logger) (trained, error) {
+	if s.Best && s.Newest {
+		return trained{}, settings.Invalidf("--best and --newest name different checkpoints: give one of them")
+	}
+	found, err := readTrained(dir, s.Best, log)
+	harm := found.HeldOut.Harm()
+	if err != nil || s.Best || s.Newest || harm.Text == "" {
+		return found, err
+	}
+	found.close()
+	best, err := readTrained(dir, true, log)
+	if err != nil {
+		return best, fmt.Errorf("%s, and the best checkpoint cannot be read: %w; --newest takes the newest all the same", harm.Text, err)
+	}
+	log.Warn(fmt.Sprintf("%s, so this is the best checkpoint, of round %d; --newest takes that of round %d", harm.Text, best.Round, found.Round), "home", dir)
+	return best, nil
+}
+
 // readTrained returns a home's run, with its newest or its best checkpoint if it has one.
 func readTrained(dir home.Dir, best bool, log *slog.Logger) (found trained, err error) {
 	if dir.None() {

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"time"
 
 	"starling/rollouts/tasks"
@@ -38,7 +39,8 @@ type Summary struct {
 	HeldOutRound         int      `json:"heldout_round"`                // when that was: a signal does not wait for a slow one
 	LenientBefore        *float64 `json:"lenient_before"`               // counting right answers in any format
 	LenientAfter         *float64 `json:"lenient_after"`
-	RewardBefore         *float64 `json:"heldout_reward_before"` // mean reward on the held-out questions
+	RewardBefore         *float64 `json:"heldout_reward_before"`    // mean reward on the held-out questions
+	Margin               float64  `json:"heldout_margin,omitempty"` // half of the 95% interval of the next
 	RewardAfter          *float64 `json:"heldout_reward_after"`
 	GroupsReceived       int64    `json:"groups_received"`
 	GroupsTrainedForeign int64    `json:"groups_trained_foreign"`
@@ -84,6 +86,7 @@ type Status struct {
 	// The mean reward on the same questions, which picks the best checkpoint.
 	HeldOutReward       *float64 `json:"heldout_reward"`
 	HeldOutRewardBefore *float64 `json:"heldout_reward_before"`
+	HeldOutMargin       float64  `json:"heldout_margin,omitempty"` // half of the 95% interval of the latest
 
 	PlannedMemory int64     `json:"planned_memory_bytes"`
 	PeakMemory    int64     `json:"peak_memory_bytes"` // as the device's allocator counts it
@@ -139,10 +142,11 @@ type Round struct {
 type Evaluation struct {
 	Round    int                `json:"round"`
 	Time     time.Time          `json:"time"`
-	Accuracy float64            `json:"accuracy"`
-	Lenient  float64            `json:"lenient"` // with the answer found anywhere at the end, in any format
+	Accuracy *float64           `json:"accuracy"` // it and the next two are nil unless the rewards say what is right
+	Lenient  *float64           `json:"lenient"`  // with the answer found anywhere at the end, in any format
 	Tasks    map[string]float64 `json:"tasks"`
 	Reward   *float64           `json:"reward,omitempty"` // the mean; nil if the first release measured it
+	Length   float64            `json:"length,omitempty"` // of an answer, in tokens
 }
 
 // Teacher is an author whose groups the node has trained on.
@@ -198,3 +202,6 @@ type Peer struct {
 
 	Fetched int64 `json:"fetched"` // this node's own groups that it has fetched since it connected
 }
+
+// Score is the mean reward, which is the accuracy too where rewards are 0 or 1.
+func (e Evaluation) Score() float64 { return *cmp.Or(e.Reward, e.Accuracy, new(0.0)) }

@@ -63,7 +63,7 @@ func newFakeNode(i, swarmSize int) *fakeNode {
 		byTask := map[string]float64{"add": level / 2, "sort": level * 1.5}
 		at := time.Unix(int64(round), 0)
 		if round%20 == 0 {
-			s.Evaluations = append(s.Evaluations, report.Evaluation{Round: round, Time: at, Accuracy: level, Tasks: byTask})
+			s.Evaluations = append(s.Evaluations, report.Evaluation{Round: round, Time: at, Accuracy: &level, Tasks: byTask})
 		}
 		s.Rounds = append(s.Rounds, report.Round{
 			Round: round, Time: at, Reward: level + random.Float64()/10, RewardByTask: byTask, GroupsLocal: 4, StepTime: 1,

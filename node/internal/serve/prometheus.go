@@ -98,8 +98,10 @@ func (m metrics) round(r report.Round) {
 }
 
 func (m metrics) heldOut(first, latest report.Evaluation) {
-	m.emit("heldout_start_accuracy", "Held-out accuracy of the starting model.", first.Accuracy)
-	m.emit("heldout_accuracy", "Latest held-out accuracy.", latest.Accuracy)
+	if first.Accuracy != nil && latest.Accuracy != nil {
+		m.emit("heldout_start_accuracy", "Held-out accuracy of the starting model.", *first.Accuracy)
+		m.emit("heldout_accuracy", "Latest held-out accuracy.", *latest.Accuracy)
+	}
 	if latest.Reward != nil {
 		m.emit("heldout_reward", "Latest mean reward on the held-out questions.", *latest.Reward)
 	}

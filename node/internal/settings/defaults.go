@@ -50,9 +50,9 @@ func (r Record) DefaultsFor(m Model, info engine.Info) Config {
 	case IsStarter(m.Name):
 		d.Tasks, d.EvalEvery, d.EvalQuestions, d.CheckpointEvery = []string{catalog.Short}, 100, 600, 30*time.Second
 	case onGPU(m):
-		d.Tasks, d.EvalEvery, d.EvalQuestions, d.CheckpointEvery = []string{catalog.Paper}, 100, 450, 10*time.Minute
+		d.Tasks, d.EvalEvery, d.EvalQuestions, d.CheckpointEvery = []string{catalog.Paper}, 100, 900, 10*time.Minute
 	default:
-		d.Tasks, d.EvalEvery, d.EvalQuestions, d.CheckpointEvery = []string{catalog.Paper}, 50, 144, 10*time.Minute
+		d.Tasks, d.EvalEvery, d.EvalQuestions, d.CheckpointEvery = []string{catalog.Paper}, 50, 288, 10*time.Minute
 	}
 	// A home may be a stranger's, so its defaults may not name files, commands or a swarm.
 	past := r.Defaults

@@ -37,6 +37,7 @@ func RunRows(c *Config) Table {
 
 // QuestionRows are for every command that reads questions.
 func QuestionRows(q *Questions) Table {
+	anyReward := func(target *float64) Value { return Float(target, -1e100, 1e100) }
 	return Table{
 		{Name: "tasks", Value: Words(&q.Tasks, "a,b:2"), Help: "built-in tasks, each with an optional level", Page: "tasks.md"},
 		{Name: "data", Value: Repeated(&q.Data, "FILE"), Help: "your own questions, or a Hugging Face data set as OWNER/NAME[:CONFIG][:SPLIT]; mixes with --tasks (repeatable)",
@@ -65,6 +66,8 @@ func QuestionRows(q *Questions) Table {
 		{Name: "reward-dir", Value: Text(&q.RewardDir, "DIR"), Traits: NoFlag},
 		{Name: "reward-timeout", Value: Duration(&q.RewardTimeout), Help: "time limit for one reward, or for one step of an environment", Default: "10s; 2m for a judge, 30s for a step"},
 		{Name: "reward-workers", Value: Int(&q.RewardWorkers, 1, 1024), Help: "copies of your reward that run at once, or requests to the judge", Default: "1, or 64 for a judge"},
+		{Name: "right-at", Value: Optional(&q.RightAt, anyReward), Help: "under your own reward, the least that counts as right",
+			Default: "1, if rewards are all 0 or 1", Page: "rewards.md#what-counts-as-right"},
 		{Name: "env", Value: Text(&q.Env, "URL"), Help: "an OpenEnv server, whose episodes are the questions", Page: "agents.md"},
 		{Name: "env-reset", Value: Text(&q.EnvReset, "JSON"), Help: "further arguments for the server's reset", Page: "agents.md#seeds"},
 		{Name: "env-unchecked", Value: Bool(&q.EnvUnchecked), Help: "take a server whose seeds do not differ or repeat; held-out problems may then be trained on"},

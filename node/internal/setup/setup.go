@@ -23,9 +23,6 @@ import (
 	"starling/swarm"
 )
 
-// examSamples is how many answers are sampled for each held-out question.
-const examSamples = 2
-
 // A Run is a learner at its starting weights, and what it was made from.
 type Run struct {
 	Learner *learner.Learner
@@ -195,7 +192,7 @@ func (r *Run) newLearner(node identity.ID) *learner.Learner {
 		questions = questions.WithCurriculum(s.MaxTokens)
 	}
 	l := &learner.Learner{
-		Encoder: encoder, Questions: questions, Exam: r.exam(),
+		Encoder: encoder, Questions: questions, Exam: r.Exam(1, 0),
 		Settings: learner.Settings{
 			Size: rule.Size{Completions: s.Completions}, MaxTokens: s.MaxTokens,
 			Temperature: s.Temperature, Rate: *s.Rate, Steps: s.StepsPerRound, Seed: *s.Seed, RewardWorkers: r.Set.RewardWorkers(),
@@ -212,11 +209,12 @@ func (r *Run) newLearner(node identity.ID) *learner.Learner {
 	return l
 }
 
-func (r *Run) exam() learner.Exam {
+// Exam returns an exam on the validation questions. A node's own asks for one greedy answer, which is what its user will get.
+func (r *Run) Exam(samples int, temperature float64) learner.Exam {
 	s := r.Config
 	e := learner.Exam{
 		Questions: r.Set.HeldOut(tasks.Validation, s.EvalQuestions),
-		Samples:   examSamples, MaxTokens: s.MaxTokens, Temperature: s.Temperature, Workers: r.Set.RewardWorkers(),
+		Samples:   samples, MaxTokens: s.MaxTokens, Temperature: temperature, Workers: r.Set.RewardWorkers(),
 	}
 	terms := fmt.Append(nil, e.Samples, e.MaxTokens, e.Temperature, s.System, s.RewardCommand, s.Thinking, s.ChatTemplateKwargs)
 	// A term counts only where it applies, so that adding one leaves the exams of other runs, and their curves, as they were.
@@ -228,6 +226,9 @@ func (r *Run) exam() learner.Exam {
 	}
 	if g := r.Record.Graders; g.Now != g.First {
 		terms = append(terms, g.Now...)
+	}
+	if s.RightAt != nil {
+		terms = fmt.Append(terms, " right at ", *s.RightAt)
 	}
 	for _, q := range e.Questions {
 		terms = append(terms, q.Ref...)

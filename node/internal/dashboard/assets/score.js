@@ -24,6 +24,6 @@ const reward = {
 };
 
 export function scoreOf(nodes) {
-  const differs = (evaluation) => Math.abs((evaluation.reward ?? evaluation.accuracy) - evaluation.accuracy) > 1e-9;
+  const differs = (evaluation) => evaluation.accuracy === null || Math.abs((evaluation.reward ?? evaluation.accuracy) - evaluation.accuracy) > 1e-9;
   return nodes.some((node) => node.evaluations.some(differs)) ? reward : accuracy;
 }

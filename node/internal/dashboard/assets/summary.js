@@ -85,7 +85,7 @@ function figures({ shown, score }) {
   const traffic = figure("Traffic this run", format.bytes(total("bytes_in") + total("bytes_out")));
   if (!statuses[0].model) return [figure("Peers", format.count(total("peers"))), traffic];
   return [
-    score !== accuracy && figure("Fully right", format.percent(meanOfAll(statuses.map(accuracy.now)))),
+    score !== accuracy && statuses.every((s) => accuracy.now(s) !== null) && figure("Fully right", format.percent(meanOfAll(statuses.map(accuracy.now)))),
     figure(shown.length > 1 ? "Rounds each" : "Rounds", format.count(mean(statuses.map((s) => s.round)))),
     figure("A round takes", format.duration(mean(shown.map((node) => roundTime(node.rounds.at(-1)))))),
     figure("Tokens", format.compact(sum(shown.map((node) => (node.last ?? node.rounds.at(-1))?.num_tokens ?? 0)))),

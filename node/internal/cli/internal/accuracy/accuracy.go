@@ -4,51 +4,59 @@ package accuracy
 
 import (
 	"math"
+	"slices"
 
-	"starling/node/internal/model"
+	"starling/node/internal/learner"
+	"starling/node/internal/rule"
 )
 
 // z is the normal quantile of a 95% interval.
 const z = 1.959964
 
-// A Summary covers the questions that have at least one scored answer.
+// A Summary covers the questions that have at least one scored answer. Its
+// accuracies are nil unless the rewards say which answers are right.
 type Summary struct {
-	Questions int             `json:"questions"`
-	Accuracy  float64         `json:"accuracy"`
-	Interval  [2]float64      `json:"interval"`
-	Lenient   float64         `json:"lenient_accuracy"`
-	Reward    float64         `json:"reward"`
-	PassAt    map[int]float64 `json:"pass_at"`
+	Questions    int             `json:"questions"`
+	Accuracy     *float64        `json:"accuracy"`
+	Interval     *[2]float64     `json:"interval"`
+	Lenient      *float64        `json:"lenient_accuracy"`
+	Reward       float64         `json:"reward"`
+	RewardMargin float64         `json:"reward_margin"` // half of its 95% interval
+	Length       float64         `json:"mean_length"`   // of an answer, in tokens
+	PassAt       map[int]float64 `json:"pass_at"`
 }
 
 // Summarize weighs every question equally. Samples is how many answers each was asked for.
-func Summarize(outcomes []model.Outcome, samples int) Summary {
-	s := Summary{PassAt: map[int]float64{}}
-	for _, o := range outcomes {
-		if o.Samples > 0 {
-			s.Questions++
-		}
-	}
-	mean := func(of func(model.Outcome) float64) (sum float64) {
+func Summarize(outcomes []learner.Outcome, samples int, knowsRight bool) (s Summary) {
+	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o learner.Outcome) bool { return o.Samples == 0 })
+	moments := func(of func(learner.Outcome) float64) (mean, deviation float64) {
+		var values []float64
 		for _, o := range outcomes {
-			if o.Samples > 0 {
-				sum += of(o)
-			}
+			values = append(values, of(o))
 		}
-		return sum / float64(max(s.Questions, 1))
+		return rule.Moments(values)
 	}
-	s.Accuracy = mean(share)
-	s.Interval = wilson(s.Accuracy, s.Questions)
-	s.Lenient = mean(func(o model.Outcome) float64 { return float64(o.Lenient) / float64(o.Samples) })
-	s.Reward = mean(func(o model.Outcome) float64 { return o.Reward / float64(o.Samples) })
+	mean := func(of func(learner.Outcome) float64) float64 {
+		mean, _ := moments(of)
+		return mean
+	}
+	reward, deviation := moments(func(o learner.Outcome) float64 { return o.Reward / float64(o.Samples) })
+	s.Questions, s.Reward, s.RewardMargin = len(outcomes), reward, z*deviation/math.Sqrt(float64(max(len(outcomes), 1)))
+	s.Length = mean(func(o learner.Outcome) float64 { return float64(o.Tokens) / float64(o.Samples) })
+	if !knowsRight {
+		return s
+	}
+	s.Accuracy, s.PassAt = new(mean(share)), map[int]float64{}
+	s.Interval = new(wilson(*s.Accuracy, s.Questions))
+	s.Lenient = new(mean(func(o learner.Outcome) float64 { return float64(o.Lenient) / float64(o.Samples) }))
 	for k := 1; k < 2*samples; k *= 2 {
 		k := min(k, samples)
-		s.PassAt[k] = mean(func(o model.Outcome) float64 { return passAt(k, o) })
+		s.PassAt[k] = mean(func(o learner.Outcome) float64 { return passAt(k, o) })
 	}
 	return s
 }
 
-func share(o model.Outcome) float64 { return float64(o.Correct) / float64(o.Samples) }
+func share(o learner.Outcome) float64 { return float64(o.Correct) / float64(o.Samples) }
 
 // wilson counts questions, not answers: one question's answers are not independent.
 func wilson(p float64, questions int) [2]float64 {
@@ -62,7 +70,7 @@ func wilson(p float64, questions int) [2]float64 {
 }
 
 // passAt is the chance that k of the answers, drawn without replacement, include a right one.
-func passAt(k int, o model.Outcome) float64 {
+func passAt(k int, o learner.Outcome) float64 {
 	allWrong := 1.0
 	for i := range min(k, o.Samples) {
 		allWrong *= float64(max(0, o.Samples-o.Correct-i)) / float64(o.Samples-i)
@@ -78,7 +86,7 @@ type Difference struct {
 
 // Compare pairs two models' outcomes question by question, which cancels what
 // the questions' difficulty adds to both intervals.
-func Compare(model, baseline []model.Outcome) Difference {
+func Compare(model, baseline []learner.Outcome) Difference {
 	var n, sum, squares float64
 	for i, o := range model {
 		if o.Samples > 0 && baseline[i].Samples > 0 {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"starling/node/internal/model"
+	"starling/node/internal/learner"
 )
 
 func near(t *testing.T, what string, got, want float64) {
@@ -17,13 +17,13 @@ func near(t *testing.T, what string, got, want float64) {
 }
 
 func TestSummaryWeighsQuestionsEqually(t *testing.T) {
-	s := Summarize([]model.Outcome{{Samples: 6, Correct: 2, Lenient: 3}, {Samples: 2, Correct: 2, Lenient: 2}, {}}, 6)
+	s := Summarize([]learner.Outcome{{Samples: 6, Correct: 2, Lenient: 3}, {Samples: 2, Correct: 2, Lenient: 2}, {}}, 6, true)
 	if s.Questions != 2 || len(s.PassAt) != 4 {
 		t.Fatalf("%+v: want two questions, and k of 1, 2, 4 and 6", s)
 	}
-	near(t, "accuracy", s.Accuracy, (2.0/6+1)/2)
-	near(t, "lenient", s.Lenient, 0.75)
-	near(t, "pass@1", s.PassAt[1], s.Accuracy)
+	near(t, "accuracy", *s.Accuracy, (2.0/6+1)/2)
+	near(t, "lenient", *s.Lenient, 0.75)
+	near(t, "pass@1", s.PassAt[1], *s.Accuracy)
 	near(t, "pass@2", s.PassAt[2], (9.0/15+1)/2) // 9 of the 15 pairs hold a right answer
 	near(t, "pass@6", s.PassAt[6], 1)
 }
@@ -32,12 +32,12 @@ func TestWilsonInterval(t *testing.T) {
 	near(t, "low end for 10 of 100", wilson(0.1, 100)[0], 0.0552)
 	near(t, "high end for 10 of 100", wilson(0.1, 100)[1], 0.1744)
 	near(t, "high end for 0 of 20", wilson(0, 20)[1], 0.1611)
-	near(t, "accuracy on no questions", Summarize(nil, 1).Accuracy, 0)
+	near(t, "accuracy on no questions", *Summarize(nil, 1, true).Accuracy, 0)
 }
 
 func TestCompareCancelsSharedDifficulty(t *testing.T) {
-	baseline := slices.Repeat([]model.Outcome{{Samples: 4}, {Samples: 4, Correct: 3}}, 10)
-	better := slices.Repeat([]model.Outcome{{Samples: 4, Correct: 1}, {Samples: 4, Correct: 4}}, 10)
+	baseline := slices.Repeat([]learner.Outcome{{Samples: 4}, {Samples: 4, Correct: 3}}, 10)
+	better := slices.Repeat([]learner.Outcome{{Samples: 4, Correct: 1}, {Samples: 4, Correct: 4}}, 10)
 	d := Compare(better, baseline)
 	near(t, "mean", d.Mean, 0.25)
 	// Unpaired, the interval on these 200 questions would be 0.25 ± 0.07.
@@ -47,7 +47,7 @@ func TestCompareCancelsSharedDifficulty(t *testing.T) {
 }
 
 func TestTwoModelsThatFailAFewQuestionsMayStillDiffer(t *testing.T) {
-	failed := slices.Repeat([]model.Outcome{{Samples: 4}}, 16)
+	failed := slices.Repeat([]learner.Outcome{{Samples: 4}}, 16)
 	d := Compare(failed, failed)
 	near(t, "low end", d.Interval[0], -wilson(0, 16)[1])
 	near(t, "high end", d.Interval[1], wilson(0, 16)[1])
@@ -57,9 +57,9 @@ func TestTwoModelsThatFailAFewQuestionsMayStillDiffer(t *testing.T) {
 func TestTheIntervalHoldsTheTrueDifference(t *testing.T) {
 	const trials = 2000
 	random := rand.New(rand.NewPCG(1, 1))
-	sample := func(n int, p float64) (outcomes []model.Outcome) {
+	sample := func(n int, p float64) (outcomes []learner.Outcome) {
 		for range n {
-			outcomes = append(outcomes, model.Outcome{Samples: 1, Correct: int(random.Float64() + p)})
+			outcomes = append(outcomes, learner.Outcome{Samples: 1, Correct: int(random.Float64() + p)})
 		}
 		return outcomes
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
-	"starling/node/internal/report"
+	"starling/node/internal/learner"
 	"starling/node/internal/settings"
 )
 
@@ -119,7 +119,7 @@ func (r *run) fits(s Setup) bool {
 			due = append(due, round)
 		}
 	}
-	graded := func(e *report.Evaluation) bool { return e != nil && len(e.Tasks) > 0 }
+	graded := func(e *learner.Grade) bool { return e != nil && len(e.Tasks) > 0 }
 	return !slices.ContainsFunc(r.Nodes, func(t trace) bool {
 		return graded(t.Test) != r.finished() || graded(t.Greedy) != r.finished() ||
 			!slices.EqualFunc(t.Curve, due, func(p point, round int) bool { return p.Round == round })

@@ -12,7 +12,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/cli/internal/cards"
-	"starling/node/internal/daemon"
+	"starling/node/internal/lab"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
@@ -189,8 +189,8 @@ func (p Plan) validate() error {
 }
 
 // members returns the nodes of one of an arm's runs. Device says where they compute.
-func (s Setup) members(a Arm, device settings.Model) []daemon.Member {
-	members := make([]daemon.Member, s.Nodes)
+func (s Setup) members(a Arm, device settings.Model) []lab.Experiment {
+	members := make([]lab.Experiment, s.Nodes)
 	for i := range members {
 		model := device
 		model.Name, model.LoRARank, model.BaseBits = dealt(s.Models, i), s.LoRARank, s.BaseBits
@@ -206,13 +206,11 @@ func (s Setup) members(a Arm, device settings.Model) []daemon.Member {
 			training.Rate = &a.Rate
 		}
 		warmUp := dealt(s.WarmUps, i)
-		members[i] = daemon.Member{
-			Config:      settings.Config{Model: model, Questions: s.Questions, Training: training, EvalQuestions: s.EvalQuestions},
-			WarmUpTasks: warmUp.Tasks, WarmUpSteps: warmUp.Steps, Control: a.Control, NoFilter: s.NoFilter,
+		members[i] = lab.Experiment{
+			Config:      settings.Config{Model: model, Questions: s.Questions, Training: training, EvalEvery: s.EvalEvery, EvalQuestions: s.EvalQuestions},
+			WarmUpTasks: warmUp.Tasks, WarmUpSteps: warmUp.Steps, Control: a.Control,
 		}
-		if s.Trust != "" {
-			members[i].Trust = []string{s.Trust}
-		}
+		members[i].Config.Swarm = &settings.Swarm{NoFilter: s.NoFilter, Trust: strings.Fields(s.Trust)}
 	}
 	return members
 }

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"starling/node/internal/daemon"
+	"starling/node/internal/lab"
+	"starling/node/internal/learner"
 	"starling/node/internal/report"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
@@ -39,16 +40,16 @@ type run struct {
 	Seed    uint64  `json:"seed"`
 	Round   int     `json:"round"` // rounds done; an unfinished run has a checkpoint of them
 	Nodes   []trace `json:"nodes"`
-	// Conditions are the nodes', as [daemon.Lockstep.Conditions] gives them.
+	// Conditions are the nodes', as [lab.Member.Conditions] gives them.
 	Conditions []string `json:"conditions"`
 }
 
 // A trace follows one node through a run.
 type trace struct {
-	Spent  totals             `json:"spent"`
-	Curve  []point            `json:"curve"`  // on the validation questions
-	Test   *report.Evaluation `json:"test"`   // nil until the run has finished
-	Greedy *report.Evaluation `json:"greedy"` // on the test questions too
+	Spent  totals         `json:"spent"`
+	Curve  []point        `json:"curve"`  // on the validation questions
+	Test   *learner.Grade `json:"test"`   // nil until the run has finished
+	Greedy *learner.Grade `json:"greedy"` // on the test questions too
 }
 
 type point struct {
@@ -65,11 +66,12 @@ type totals struct {
 	Foreign float64 `json:"groups_trained_foreign"`
 }
 
-func (t *totals) add(turn daemon.Turn) {
-	t.Tokens += float64(turn.GeneratedTokens)
-	t.Seconds += turn.ComputeSeconds
-	t.Reward += turn.Reward
-	t.Foreign += float64(turn.GroupsForeign)
+func (t *totals) add(turn lab.Turn) {
+	figures := report.RoundOf(turn.Result)
+	t.Tokens += float64(figures.GeneratedTokens)
+	t.Seconds += turn.Compute.Seconds()
+	t.Reward += figures.Reward
+	t.Foreign += float64(figures.GroupsForeign)
 }
 
 func (r *run) finished() bool { return r.Nodes[0].Test != nil }
@@ -124,7 +126,7 @@ type runner struct {
 	all      []*run // that it will be compared with
 	troubled bool
 	progress Progress
-	swarm    *daemon.Lockstep
+	swarm    lab.Lockstep
 }
 
 func (r *runner) finish(ctx context.Context) (err error) {
@@ -134,7 +136,7 @@ func (r *runner) finish(ctx context.Context) (err error) {
 	if first {
 		members[0].Config.Log = r.Log // to say once how the data was read
 	}
-	if r.swarm, err = daemon.OpenLockstep(ctx, members, r.run.Seed); err != nil {
+	if r.swarm, err = lab.Open(ctx, members, r.run.Seed); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.swarm.Close()) }()
@@ -157,7 +159,10 @@ func (r *runner) finish(ctx context.Context) (err error) {
 // checkConditions refuses a run that the flags describe as before, but that is not
 // the same: a file was edited, or a node fell back on LoRA for want of memory.
 func (r *runner) checkConditions() error {
-	now := r.swarm.Conditions()
+	var now []string
+	for _, m := range r.swarm {
+		now = append(now, m.Conditions())
+	}
 	for i := range now {
 		if twin := i % len(r.Models); now[i] != now[twin] {
 			return fmt.Errorf("node %d has %s, but node %d has %s: memory is short, so give --lora-rank or fewer --nodes", twin+1, now[twin], i+1, now[i])
@@ -189,7 +194,7 @@ func (r *runner) test(ctx context.Context) error {
 		return err
 	}
 	for i := range r.run.Nodes {
-		r.run.Nodes[i].Test, r.run.Nodes[i].Greedy = &sampled[i], &greedy[i]
+		r.run.Nodes[i].Test, r.run.Nodes[i].Greedy = sampled[i], greedy[i]
 	}
 	return r.dir.write(r.run)
 }

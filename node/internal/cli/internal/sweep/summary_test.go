@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"starling/node/internal/report"
+	"starling/node/internal/learner"
 )
 
 func wantNear(t *testing.T, what string, got, want float64) {
@@ -20,7 +20,7 @@ func wantNear(t *testing.T, what string, got, want float64) {
 // madeUp returns a run of one node that spends so many tokens, and a second, between evaluations.
 func madeUp(arm Arm, tokens float64, accuracies ...float64) *run {
 	last := accuracies[len(accuracies)-1]
-	t := trace{Test: &report.Evaluation{Accuracy: last, Tasks: map[string]float64{"add": last}}, Greedy: &report.Evaluation{Accuracy: last / 2}}
+	t := trace{Test: &learner.Grade{Accuracy: last, Tasks: map[string]float64{"add": last}}, Greedy: &learner.Grade{Accuracy: last / 2}}
 	for i, accuracy := range accuracies {
 		steps := float64(i)
 		t.Curve = append(t.Curve, point{10 * i, accuracy, totals{Tokens: steps * tokens, Seconds: steps, Reward: steps * last}})

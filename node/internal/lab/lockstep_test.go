@@ -1,4 +1,4 @@
-package daemon
+package lab
 
 import (
 	"bytes"
@@ -6,27 +6,31 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
+	"starling/engine"
+	"starling/node/internal/report"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
-func openLockstep(t *testing.T, seed uint64, members ...Member) *Lockstep {
+func openLockstep(t *testing.T, seed uint64, members ...Experiment) Lockstep {
 	t.Helper()
-	l, err := OpenLockstep(t.Context(), members, seed)
+	l, err := Open(t.Context(), members, seed)
 	noError(t, err)
 	t.Cleanup(func() { noError(t, l.Close()) })
 	return l
 }
 
-func starterMember(local, external int) Member {
-	c := loneStarter("", 0)
+func starterMember(local, external int) Experiment {
+	c := settings.Config{Model: settings.Model{Name: engine.Starter, Device: "cpu", Threads: 1}}
 	c.Training.Local, c.Training.External, c.EvalQuestions = &local, &external, 300
-	return Member{Config: c}
+	return Experiment{Config: c}
 }
 
 // advance returns the last round's turns.
-func advance(t *testing.T, l *Lockstep, rounds int) (turns []Turn) {
+func advance(t *testing.T, l Lockstep, rounds int) (turns []Turn) {
 	t.Helper()
 	for range rounds {
 		var err error
@@ -36,19 +40,19 @@ func advance(t *testing.T, l *Lockstep, rounds int) (turns []Turn) {
 	return turns
 }
 
-func allTensors(t *testing.T, l *Lockstep) []byte {
+func allTensors(t *testing.T, l Lockstep) []byte {
 	var tensors bytes.Buffer
-	for _, m := range l.members {
+	for _, m := range l {
 		noError(t, m.Policy.Save(&tensors, true))
 	}
 	return tensors.Bytes()
 }
 
 func TestALockstepRepeatsItselfAndResumesExactly(t *testing.T) {
-	members, dir := slices.Repeat([]Member{starterMember(4, 4)}, 3), t.TempDir()
+	members, dir := slices.Repeat([]Experiment{starterMember(4, 4)}, 3), t.TempDir()
 	whole := openLockstep(t, 1, members...)
 	for _, turn := range advance(t, whole, 8) {
-		if turn.GroupsForeign == 0 || turn.ComputeSeconds <= 0 {
+		if len(turn.Foreign) == 0 || turn.Compute <= 0 {
 			t.Errorf("a node's last turn was %+v", turn)
 		}
 	}
@@ -85,15 +89,15 @@ func TestAResumedLockstepStillRefusesRepeats(t *testing.T) {
 	noError(t, second.Restore(dir))
 	advance(t, first, 4)
 	advance(t, second, 4)
-	if first.members[0].Exchange.Stats().Dropped["repeat"] == 0 || !bytes.Equal(allTensors(t, first), allTensors(t, second)) {
-		t.Errorf("the resumed swarm differs, or there was no repeat: %v", first.members[0].Exchange.Stats().Dropped)
+	if first[0].Exchange.Stats().Dropped["repeat"] == 0 || !bytes.Equal(allTensors(t, first), allTensors(t, second)) {
+		t.Errorf("the resumed swarm differs, or there was no repeat: %v", first[0].Exchange.Stats().Dropped)
 	}
 }
 
 func TestAControlMakesItsOwnInformativeGroups(t *testing.T) {
 	control := starterMember(1, 6)
 	control.Control = true
-	turn := advance(t, openLockstep(t, 1, control, starterMember(8, 0)), 2)[0]
+	turn := report.RoundOf(advance(t, openLockstep(t, 1, control, starterMember(8, 0)), 2)[0].Result)
 	informative := float64(turn.GroupsLocal) * (1 - turn.FracRewardZeroStd)
 	if turn.GroupsForeign != 0 || informative < 5.99 || informative > 7.01 {
 		t.Errorf("%d foreign groups and %.1f informative ones of its own", turn.GroupsForeign, informative)
@@ -103,8 +107,10 @@ func TestAControlMakesItsOwnInformativeGroups(t *testing.T) {
 func TestOnlyTheStartersTasksWarmItUp(t *testing.T) {
 	m := starterMember(4, 4)
 	m.WarmUpTasks = []string{"sort", "bf"}
-	_, err := OpenLockstep(t.Context(), []Member{starterMember(4, 4), m}, 1)
-	errorWith(t, err, `cannot warm up on "bf"`)
+	_, err := Open(t.Context(), []Experiment{starterMember(4, 4), m}, 1)
+	if !strings.Contains(fmt.Sprint(err), `cannot warm up on "bf"`) {
+		t.Error(err)
+	}
 }
 
 // Lone nodes run beside the swarm, with as many groups a round. A node samples in place of the
@@ -115,12 +121,13 @@ func TestForeignGroupsHelp(t *testing.T) {
 	}
 	const nodes = 4
 	sharing, alone := starterMember(2, 6), starterMember(8, 0)
+	sharing.Config.Swarm = &settings.Swarm{Trust: []string{"all"}}
 	sharing.Config.Training.Rule, alone.Config.Training.Rule = "solved", "solved"
-	l := openLockstep(t, 1, slices.Concat(slices.Repeat([]Member{sharing}, nodes), slices.Repeat([]Member{alone}, nodes))...)
+	l := openLockstep(t, 1, slices.Concat(slices.Repeat([]Experiment{sharing}, nodes), slices.Repeat([]Experiment{alone}, nodes))...)
 	var generated [2]float64
 	for range 100 {
 		for i, turn := range advance(t, l, 1) {
-			generated[i/nodes] += float64(turn.GeneratedTokens)
+			generated[i/nodes] += float64(report.RoundOf(turn.Result).GeneratedTokens)
 		}
 	}
 	grades, err := l.Evaluate(t.Context(), tasks.Validation, false)
@@ -132,5 +139,21 @@ func TestForeignGroupsHelp(t *testing.T) {
 	cost := generated[0] / generated[1]
 	if t.Logf("sharing gains %.1f points, on %.2f of the tokens", gain, cost); gain < 0 || cost > 0.5 {
 		t.Error("it should be as accurate at least, on half at most")
+	}
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAMemberIsGuardedAsANodeIs(t *testing.T) {
+	m := starterMember(8, 0)
+	m.Config.Rate, m.Config.EvalEvery = new(0.05), 10
+	l := openLockstep(t, 1, m)
+	if turn := advance(t, l, 10)[0]; !strings.Contains(fmt.Sprint(turn.Trouble), "gone back") || l[0].Learner.SlowedRate() != 0.025 {
+		t.Errorf("its trouble is %v, and its rate %g", turn.Trouble, l[0].Learner.SlowedRate())
 	}
 }

@@ -1,0 +1,80 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"starling/node/internal/health"
+	"starling/node/internal/learner"
+	"starling/node/internal/report"
+)
+
+// evaluate measures held-out accuracy, and keeps the weights if they are the best so far.
+func (t *trainer) evaluate(ctx context.Context) error {
+	t.progress.enter(report.Evaluating)
+	held := &t.Learner.HeldOut
+	previousBest := held.Best
+	grade, err := t.Learner.Evaluate(ctx)
+	if err != nil && !errors.Is(err, learner.ErrUnmeasured) {
+		return err
+	}
+	t.health.Check(health.NoHeldOut, err)
+	if grade == nil {
+		t.report(func(*progress) {})
+		return nil
+	}
+	if held.Best == grade && t.guard != nil { // before that, the home is not yet this run's
+		t.progress.enter(report.Saving)
+		if err := t.keeper.SaveBest(); err != nil {
+			held.Best = previousBest
+			t.health.Check(health.CheckpointFailed, err)
+		}
+	}
+	t.report(func(p *progress) { p.state.History.addEvaluation(evaluationOf(grade)) })
+	t.checkHarm()
+	if t.health.Skips(grade.Skipped); held.Before != nil {
+		t.health.CutOffs(held.Before.CutOff, grade.CutOff*(1-grade.Skipped), t.Config.MaxTokens, t.Thinks)
+	}
+	logNews(t.health.Monitor, t.log) // before the next round, however soon that comes
+
+	level := slog.LevelDebug // for a node that evaluates every few moments
+	if grade.Round == 0 || time.Since(t.logged) >= 10*time.Second {
+		level, t.logged = slog.LevelInfo, time.Now()
+	}
+	name := "held-out accuracy"
+	if held.Accuracy(grade) == nil {
+		name = "held-out reward"
+	}
+	t.log.Log(ctx, level, name, describeHeldOut(*held)...)
+	return nil
+}
+
+// checkHarm keeps a warning standing while the weights are worse than earlier ones.
+func (t *trainer) checkHarm() {
+	if harm := t.Learner.HeldOut.Harm(); harm.Text != "" {
+		t.health.Raise(health.Collapsed, "%s; `ask`, `serve`, `export` and `eval` use the best weights. If this recurs, lower --lr", harm.Text)
+	} else {
+		t.health.Clear(health.Collapsed)
+	}
+}
+
+// judge has the guard act on the latest evaluation, and tells the user what it did.
+func (t *trainer) judge() error {
+	verdict, err := t.guard.Judge()
+	switch {
+	case verdict.WentBack:
+		t.report(func(p *progress) { p.state.History.addEvaluation(evaluationOf(t.Learner.HeldOut.Now)) })
+		t.checkHarm()
+		t.health.Clear(health.WentBack) // so that each time is logged
+		t.health.Note(health.WentBack, "%s", verdict.Text)
+	case verdict.Blames:
+		t.health.Clear(health.PeersHarm)
+		t.health.Raise(health.PeersHarm, "%s", verdict.Text)
+	case !t.guard.Throttles():
+		t.health.Clear(health.PeersHarm)
+	}
+	logNews(t.health.Monitor, t.log)
+	return err
+}

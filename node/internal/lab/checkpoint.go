@@ -1,0 +1,47 @@
+package lab
+
+import (
+	"errors"
+	"io"
+
+	"starling/node/internal/guard"
+	"starling/node/internal/home"
+	"starling/node/internal/learner"
+	"starling/rollouts"
+)
+
+// memberState is what a member's checkpoint holds beside the tensors.
+type memberState struct {
+	learner.State
+	Guard guard.State          `json:"guard,omitzero"`
+	Best  int                  `json:"best_bytes,omitempty"` // of the best weights, which come before the policy's tensors
+	Sent  []block              `json:"sent"`
+	Used  []rollouts.RepeatKey `json:"used"`
+}
+
+func (m *Member) save(path string) error {
+	state := memberState{m.Learner.State, m.guard.State, len(m.best.Tensors), m.sent, m.used}
+	return home.WriteCheckpoint(path, state, func(w io.Writer) error {
+		_, err := w.Write(m.best.Tensors)
+		return errors.Join(err, m.Policy.Save(w, true))
+	})
+}
+
+func (m *Member) restore(path string) error {
+	var s memberState
+	checkpoint, err := home.OpenCheckpoint(path, &s)
+	if err != nil {
+		return err
+	}
+	defer checkpoint.Close()
+	tensors := checkpoint.Tensors()
+	if m.guard.State = s.Guard; s.Best > 0 {
+		if m.best.Tensors, err = io.ReadAll(io.LimitReader(tensors, int64(s.Best))); err != nil {
+			return err
+		}
+	}
+	err = m.Learner.Restore(s.State, tensors)
+	m.Exchange.MarkUsed(s.Used...)
+	m.endRound(s.Sent)
+	return err
+}
