@@ -6,6 +6,7 @@ import (
 	"log"
 
 	"starling/node"
+	"starling/rollouts/tasks"
 )
 
 func Example() {
@@ -43,6 +44,7 @@ func ExampleLearningRule() {
 	ctx := context.Background()
 	n, err := node.Open(ctx, node.Config{
 		Model:        node.ModelConfig{Name: "starter", Device: "cpu"},
+		Questions:    tasks.Config{Tasks: []string{"reverse"}},
 		LearningRule: rejectionSampling{},
 		Rounds:       100,
 		Seed:         new(uint64(1)),

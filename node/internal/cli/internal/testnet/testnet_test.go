@@ -45,7 +45,7 @@ func run(t *testing.T, net *Testnet) []report.Summary {
 func TestEveryNodeLearnsFromItsPeers(t *testing.T) {
 	// The makers go on until the listener is done, however slowly it hears them.
 	const rounds = 300
-	net := open(t, Config{Nodes: 3, Listeners: 1, Duration: 5 * time.Minute, Node: settings.Config{EvalEvery: 1000}})
+	net := open(t, Config{Nodes: 3, Listeners: 1, Duration: 5 * time.Minute, Node: settings.Config{EvalEvery: 1000, Questions: settings.Questions{Tasks: []string{"reverse"}}}})
 	go func() {
 		for _, n := range net.Nodes {
 			await(t.Context(), func() bool { return n.Status().Round >= rounds })
