@@ -18,7 +18,7 @@ from typing import Any
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"
-GRPO = ["--rule", "sapo", "--local", "8", "--external", "0", "--temperature", "1"]
+GRPO = ["--rule", "sapo", "--local", "8", "--external", "0"]  # at the same rate and temperature
 ARMS = {"default": [], "grpo": GRPO}
 
 

@@ -165,17 +165,17 @@ func TestCollapseIsReportedAndTheBestIsKept(t *testing.T) {
 	if got := validate(t, model.Source{Home: c.Home, Best: true}); math.Abs(got-*good.HeldOutNow) > 1e-9 {
 		t.Errorf("the best checkpoint scores %v, not %v", got, *good.HeldOutNow)
 	}
-	if got := validate(t, model.Source{Model: c.Model}); math.Abs(got-*good.HeldOutBefore) > 1e-9 {
+	if got := validate(t, model.Source{Model: c.Model}, c.Tasks...); math.Abs(got-*good.HeldOutBefore) > 1e-9 {
 		t.Errorf("the starter scores %v by itself and %v in a node", got, *good.HeldOutBefore)
 	}
 }
 
 // validate sets a model the exam of a loneStarter.
-func validate(t *testing.T, s model.Source) float64 { return validateOn(t, s, 60) }
+func validate(t *testing.T, s model.Source, on ...string) float64 { return validateOn(t, s, 60, on...) }
 
-func validateOn(t *testing.T, s model.Source, questions int) (accuracy float64) {
+func validateOn(t *testing.T, s model.Source, questions int, on ...string) (accuracy float64) {
 	m := openTestModel(t, s)
-	set, err := tasks.Open(t.Context(), m.Questions(tasks.Config{}))
+	set, err := tasks.Open(t.Context(), m.Questions(tasks.Config{Tasks: on}))
 	noError(t, err)
 	outcomes, err := m.Sit(t.Context(), m.Exam(set, set.HeldOut(tasks.Validation, questions), 1, model.Decoding{Greedy: true}))
 	noError(t, errors.Join(err, set.Close()))

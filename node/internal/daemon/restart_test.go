@@ -25,12 +25,12 @@ func TestABareRestartKeepsItsQuestions(t *testing.T) {
 }
 
 func TestABestThatWasNotSavedIsNotClaimed(t *testing.T) {
-	c := loneStarter(t.TempDir(), 100)
+	c := improvingStarter(t.TempDir(), 100)
 	n := openNode(t, c)
 	noError(t, os.MkdirAll(filepath.Join(c.Home, n.home.Shelf().Best()), 0o700)) // no file can replace a folder
 	noError(t, n.Run(t.Context()))
-	if s := n.Status(); *s.HeldOutNow <= *s.HeldOutBefore || *s.HeldOutBest != *s.HeldOutBefore || warningText(s, health.CheckpointFailed) == "" {
-		t.Errorf("before %v, now %v, best %v, warnings %v", *s.HeldOutBefore, *s.HeldOutNow, *s.HeldOutBest, s.Warnings)
+	if s := n.Status(); *s.HeldOutNow <= *s.HeldOutBefore || s.HeldOutBest != nil || warningText(s, health.CheckpointFailed) == "" {
+		t.Errorf("before %v, now %v, best %v, warnings %v", *s.HeldOutBefore, *s.HeldOutNow, s.HeldOutBest, s.Warnings)
 	}
 }
 
@@ -58,13 +58,13 @@ func TestAFailingRewardCommandDoesNotCostTheBaseline(t *testing.T) {
 		Data:          []string{data},
 		RewardCommand: `n=$(cat '` + failures + `'); while read -r _; do if [ $((n -= 1)) -ge 0 ]; then echo 1e200; else echo 1; fi; done`,
 	}
-	noError(t, os.WriteFile(failures, []byte("1000"), 0o600))
-	if s := runNode(t, c).Status; s.HeldOutBefore != nil || warningText(s, health.NoHeldOut) == "" || warningText(s, health.RewardFailing) == "" {
-		t.Fatalf("with every reward failing: %+v", s)
+	noError(t, os.WriteFile(failures, []byte("100"), 0o600)) // the first exam, and a round or so
+	if s := runNode(t, c).Status; s.HeldOutRewardBefore != nil || warningText(s, health.RewardFailing) == "" {
+		t.Fatalf("with the first exam failing: %+v", s)
 	}
 	noError(t, os.WriteFile(failures, []byte("1"), 0o600))
 	c.Rounds = 2
-	if s := runNode(t, c).Status; s.HeldOutBefore == nil || s.HeldOutNow == nil {
+	if s := runNode(t, c).Status; s.HeldOutRewardBefore == nil || s.HeldOutReward == nil {
 		t.Errorf("with one reward failing: %+v", s)
 	}
 }

@@ -135,7 +135,7 @@ func TestALuckyGuessAmongWorkedAnswersIsNotImitated(t *testing.T) {
 	r := newRig(t, rule.Default, working+"no", "yes", working+"no", working+"no")
 	first := r.round()
 	wantEqual(t, "examples, and solutions kept", fmt.Sprint(len(first.Replayed), len(r.Memory)), "0 0")
-	wantEqual(t, "completions that teach by contrast", len(r.policy.updates[0][0].Completions), 4)
+	wantEqual(t, "completions that teach by contrast", len(r.policy.updates[0][0].Completions), 2)
 
 	r.policy.answers = []string{working + "no"}
 	r.round()

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -28,6 +29,34 @@ func Advantages(rewards []float64) []float64 {
 		}
 	}
 	return advantages
+}
+
+// mostTelling keeps a share of the advantages at each end, and zeroes the rest. Those that stay take over the
+// weight of their side, so for rewards of 0 and 1 the expected gradient is as it was. A share of 0 keeps all.
+func mostTelling(advantages []float64, share float64) []float64 {
+	if share == 0 {
+		return advantages
+	}
+	order := make([]int, len(advantages))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(math.Abs(advantages[b]), math.Abs(advantages[a])) })
+	kept := make([]float64, len(advantages))
+	for _, sign := range []float64{1, -1} {
+		side := slices.DeleteFunc(slices.Clone(order), func(i int) bool { return sign*advantages[i] <= 0 })
+		sum := func(places []int) (total float64) {
+			for _, i := range places {
+				total += advantages[i]
+			}
+			return total
+		}
+		telling := side[:min(len(side), int(math.Ceil(share*float64(len(advantages)))))]
+		for _, i := range telling {
+			kept[i] = advantages[i] * sum(side) / sum(telling)
+		}
+	}
+	return kept
 }
 
 // Informative reports whether some of a group's completions earned more than others.

@@ -78,7 +78,7 @@ func (r *Round) Finish(own []*group.Group, random *rand.Rand) (advantages [][]fl
 // contrast checks what it returns, since that may be an embedder's.
 func (r *Round) contrast(g *group.Group) ([]float64, error) {
 	if r.weigh == nil {
-		return Advantages(g.Rewards()), nil
+		return mostTelling(Advantages(g.Rewards()), r.Telling), nil
 	}
 	advantages := r.weigh(g)
 	notFinite := func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) }

@@ -15,6 +15,9 @@ import (
 
 // Parameters are all that sets one named rule apart from another.
 type Parameters struct {
+	// Telling is the share of a group that is trained on at each end of a contrast: its best completions, and its
+	// worst. The others say much the same, and an update costs more than sampling does. With 0 all are trained on.
+	Telling float64
 	// Imitation is the advantage of a solution that is imitated, where those of a contrast are
 	// about 1. With 0 none is imitated, and a peer's group is weighed as one's own.
 	Imitation float64
@@ -34,7 +37,7 @@ type Parameters struct {
 const Default = "replay"
 
 var named = map[string]Parameters{
-	"replay":   {Imitation: 2, Uses: 64, Easy: 0.1, Brevity: 0.25},
+	"replay":   {Telling: 0.125, Imitation: 2, Uses: 64, Easy: 0.1, Brevity: 0.25},
 	"solved":   {Imitation: 2, Uses: 1, Easy: 0.4, Brevity: 0.25},
 	"positive": {},
 	"sapo":     {PeerMistakes: 1}, // the paper's

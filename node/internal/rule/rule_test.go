@@ -81,3 +81,15 @@ func TestThinKeepsARareSolutionAndIsOtherwiseUniform(t *testing.T) {
 		t.Errorf("the solution should always be kept, and each other about 800 times: %v", chosen)
 	}
 }
+
+func TestTheMostTellingCompletionsCarryTheWeightOfTheirSide(t *testing.T) {
+	for _, c := range [][2][]float64{
+		{{-1, 3, -1, -1, 3, -1, -1, -1}, {-6, 6, 0, 0, 0, 0, 0, 0}},
+		{{1, -1, 0, -3, 3}, {0, 0, 0, -4, 4}},
+		{{0, 0}, {0, 0}},
+	} {
+		if got := mostTelling(c[0], 0.125); !near(got, c[1]) || !near(mostTelling(c[0], 0), c[0]) {
+			t.Errorf("%v became %v, want %v", c[0], got, c[1])
+		}
+	}
+}

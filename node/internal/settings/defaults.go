@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -34,12 +35,12 @@ var usualRows = sync.OnceValue(func() Table { return All(new(usual())).Given() }
 // halfRound is the default of --local and of --external, once either is given or the rule is not the default one.
 const halfRound = 4
 
-// rates fall roughly as the inverse of a model's size, from the one measured on SmolLM2-135M to TRL's default.
+// rates fall roughly as the inverse of a model's size, from the one measured on SmolLM2-135M and 360M to TRL's default.
 // Adapters start from zero and have few weights, so they take a higher rate.
 var rates = []struct {
 	parameters int64 // at most
 	full, lora float64
-}{{200e6, 2e-5, 2e-4}, {400e6, 1e-5, 1e-4}, {1e9, 5e-6, 5e-5}, {3e9, 2e-6, 2e-5}, {1 << 62, 1e-6, 1e-5}}
+}{{400e6, 2e-5, 2e-4}, {1e9, 5e-6, 5e-5}, {3e9, 2e-6, 2e-5}, {1 << 62, 1e-6, 1e-5}}
 
 // DefaultsFor returns the defaults that the record's run started with, and today's for any that it lacks.
 // Before the model is loaded info may be zero, and the rate then means nothing.
@@ -102,6 +103,18 @@ func AnswerTokens(model string, set *tasks.Set, sources []tasks.Source, thinks b
 		return min(max(limit, 8), 64)
 	}
 	return max(limit, 16)
+}
+
+// stepsTemperature is the default where a real model writes steps. At 1, a small model seldom gets through
+// a long answer without a slip or a ramble, so few groups have anything to teach. A search needs that variety.
+const stepsTemperature = 0.7
+
+// asksForSteps reports whether a chat model is asked to reason on any of the sources.
+func asksForSteps(set *tasks.Set) bool {
+	return slices.ContainsFunc(set.Sources(), func(source tasks.Source) bool {
+		q, err := set.Draw(source, 0)
+		return err == nil && q.AsksForSteps(tasks.Chat)
+	})
 }
 
 // OrTasks returns q, with the default tasks if it names nothing to train on.

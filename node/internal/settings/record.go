@@ -49,6 +49,9 @@ func (r Record) Next(c Config, set *tasks.Set, info engine.Info, thinks bool) Re
 		WarmUp: r.WarmUp, Graders: r.Graders.Next(c.Questions),
 		AnswerTokens: cmp.Or(c.MaxTokens, AnswerTokens(c.Model.Name, set, set.Sources(), thinks)),
 	}
+	if r.Defaults.Temperature == 0 && info.Chat && (thinks || asksForSteps(set)) {
+		next.Defaults.Temperature = stepsTemperature
+	}
 	if info.Plan.Rounded {
 		next.Arithmetic += ", 8-bit sampling"
 	}

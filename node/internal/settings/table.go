@@ -89,7 +89,7 @@ func TrainingRows(c *Config) Table {
 		{Name: "external", Value: Optional(&c.External, groups), Help: "peers' groups a round, at most; the node samples more as fewer come"},
 		{Name: "completions", Value: Int(&c.Completions, 1, rollouts.MaxCompletions), Help: "completions of each question"},
 		{Name: "max-tokens", Value: Int(&c.MaxTokens, 1, 1<<20), Help: "longest completion", Default: "suits the model and the questions"},
-		{Name: "temperature", Value: Float(&c.Temperature, 0.01, 10), Help: "sampling temperature"},
+		{Name: "temperature", Value: Float(&c.Temperature, 0.01, 10), Help: "sampling temperature", Default: "0.7 where the model writes steps, else 1"},
 		{Name: "rule", Value: Choice(&c.Rule, rule.Names()...), Help: "how groups count", Page: "internals/algorithm.md#rules"},
 		{Name: "carry-over", Value: Choice(&c.CarryOver, "on", "off"), Help: "let completions outlast a round, so that the batch stays full", Default: "off"},
 		{Name: "no-curriculum", Value: Bool(&c.NoCurriculum), Help: "draw evenly from the tasks, not where most can be learnt", Page: "internals/algorithm.md#the-curriculum"},
