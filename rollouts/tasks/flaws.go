@@ -14,6 +14,7 @@ import (
 
 	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/kind"
+	"starling/rollouts/tasks/transcript"
 )
 
 // A flaw is a way in which a row's reward would teach the wrong thing.
@@ -161,7 +162,7 @@ func (d *data) checkReward(ctx context.Context, f *file) (note string, err error
 	}
 	trials, start := make([]*trial, min(len(rows), mostRows)), time.Now()
 	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(d.judge.workers)
+	work.SetLimit(max(1, d.judge.workers/len(answerForms))) // each row keeps several workers busy
 	for i := range trials {
 		work.Go(func() (err error) {
 			if i < fewestRows || time.Since(start) < patience {
@@ -224,33 +225,49 @@ func (t *trial) sureFlaw() flaw {
 }
 
 // tryReward asks no more than it must: three times, if the reward is sound and takes a bare answer.
-func tryReward(ctx context.Context, q Question, otherAnswer string) (_ *trial, failure error) {
-	pays := func(completion string) float64 {
-		if failure != nil {
-			return math.Inf(-1)
-		}
-		reward, err := q.Score(ctx, completion, true)
-		if errors.Is(err, ErrRewardBroken) {
-			failure = err
-		}
-		if failure = cmp.Or(failure, ctx.Err()); err != nil {
-			return math.Inf(-1)
-		}
-		return reward
+// What is to be compared goes in one group, since the reward may only rank a group's completions.
+func tryReward(ctx context.Context, q Question, otherAnswer string) (*trial, error) {
+	copied := q.lastTurn()
+	paid, err := rewardsOf(ctx, q, "", copied, q.Answer)
+	t := &trial{empty: paid[0], copied: paid[1], reference: paid[2]}
+	if err != nil || t.flaw() == sound {
+		return t, err
 	}
-	t, best := &trial{reference: pays(q.Answer), empty: pays(""), copied: pays(q.lastTurn())}, answerForms[0]
-	for _, form := range answerForms[1:] {
-		if t.flaw() == sound {
-			return t, failure
-		}
-		if reward := pays(fmt.Sprintf(form, q.Answer)); reward > t.reference {
-			t.reference, best = reward, form
-		}
+
+	texts := []string{"", copied}
+	for _, form := range answerForms {
+		texts = append(texts, fmt.Sprintf(form, q.Answer))
 	}
+	paid, err = rewardsOf(ctx, q, texts...)
+	t = &trial{empty: paid[0], copied: paid[1], reference: slices.Max(paid[2:])}
+	if err != nil || t.flaw() == sound {
+		return t, err
+	}
+
+	form := answerForms[slices.Index(paid[2:], t.reference)]
+	right := fmt.Sprintf(form, q.Answer)
 	// One wrong answer reads as well as the right one and the other is as long, so that only being right sets it apart.
-	t.wrong = max(pays(fmt.Sprintf(best, otherAnswer)), pays(fmt.Sprintf(best, garbled(q.Answer))))
-	t.answered = pays(q.lastTurn() + "\n" + fmt.Sprintf(best, q.Answer))
-	return t, failure
+	paid, err = rewardsOf(ctx, q, "", copied, right, copied+"\n"+right, fmt.Sprintf(form, otherAnswer), fmt.Sprintf(form, garbled(q.Answer)))
+	return &trial{empty: paid[0], copied: paid[1], reference: paid[2], answered: paid[3], wrong: max(paid[4], paid[5])}, err
+}
+
+// rewardsOf grades texts as one group. It fails only if the reward is broken, or ctx has ended.
+func rewardsOf(ctx context.Context, q Question, texts ...string) (rewards []float64, err error) {
+	var group []transcript.Completion
+	for _, text := range texts {
+		group = append(group, transcript.Completion{Text: text, Ended: true})
+	}
+	grades, errs := q.GradeGroup(ctx, group)
+	for i, grade := range grades {
+		if errs[i] != nil {
+			grade.Reward = math.Inf(-1)
+		}
+		if errors.Is(errs[i], ErrRewardBroken) {
+			err = cmp.Or(err, errs[i])
+		}
+		rewards = append(rewards, grade.Reward)
+	}
+	return rewards, cmp.Or(ctx.Err(), err)
 }
 
 // garbled changes each letter and digit of a text into the next.

@@ -8,14 +8,8 @@ import (
 
 	"starling/rollouts/tasks/internal/reward"
 	"starling/rollouts/tasks/internal/verify"
+	"starling/rollouts/tasks/transcript"
 )
-
-// A Completion is one of a group's, to be graded.
-type Completion struct {
-	Text   string
-	Ended  bool    // by itself, and not at a limit
-	Tokens []int32 // as sampled; nil if another node's model wrote it
-}
 
 // GradesGroups reports whether the question's reward is given whole groups, and so may rank their
 // completions. Such a reward also decides what a completion that was cut off earns.
@@ -23,7 +17,7 @@ func (q Question) GradesGroups() bool { return q.judge != nil && q.judge.groups 
 
 // GradeGroup returns a grade, or the reason why there is none, for each completion of
 // a group. Unless the question [Question.GradesGroups], each is as from [Question.Grade].
-func (q Question) GradeGroup(ctx context.Context, completions []Completion) ([]Grade, []error) {
+func (q Question) GradeGroup(ctx context.Context, completions []transcript.Completion) ([]Grade, []error) {
 	if q.GradesGroups() {
 		return q.judge.gradeGroup(ctx, q, completions)
 	}
@@ -60,7 +54,7 @@ func (s *Set) SetProgress(round, rounds int) {
 	}
 }
 
-func (j *judge) gradeGroup(ctx context.Context, q Question, completions []Completion) ([]Grade, []error) {
+func (j *judge) gradeGroup(ctx context.Context, q Question, completions []transcript.Completion) ([]Grade, []error) {
 	grades, errs := make([]Grade, len(completions)), make([]error, len(completions))
 	var verdicts sync.WaitGroup
 	if j.rewarder != nil {
@@ -86,7 +80,7 @@ func (j *judge) gradeGroup(ctx context.Context, q Question, completions []Comple
 	return grades, errs
 }
 
-func (j *judge) request(q Question, completions []Completion) reward.Group {
+func (j *judge) request(q Question, completions []transcript.Completion) reward.Group {
 	row := map[string]any{}
 	maps.Copy(row, j.columns)
 	maps.Copy(row, q.fields)

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"testing/fstest"
 	"time"
+
+	"starling/rollouts/tasks/transcript"
 )
 
 // withFunctions returns a configuration whose rewards are functions of the given file, rewards.py.
@@ -35,9 +37,9 @@ func withFunctions(t *testing.T, rows, source string, functions ...string) Confi
 
 // gradeTexts writes each completion's reward and parts, or its error.
 func gradeTexts(t *testing.T, q Question, texts ...string) string {
-	var completions []Completion
+	var completions []transcript.Completion
 	for _, text := range texts {
-		completions = append(completions, Completion{Text: text, Ended: true})
+		completions = append(completions, transcript.Completion{Text: text, Ended: true})
 	}
 	return describeGrades(q.GradeGroup(t.Context(), completions))
 }
@@ -74,7 +76,7 @@ def record(trainer_state, log_extra, log_metric, **given):
 		`[3, 10, {"completion_ids": [[7], [98, 99]], "completions": [[{"content": "a", "role": "assistant"}], [{"content": "bc", "role": "assistant"}]], ` +
 			`"n": [2.5, 2.5], "prompts": [[{"content": "Hi", "role": "user"}], [{"content": "Hi", "role": "user"}]], "tags": [["a"], ["a"]]}]`,
 	} {
-		got := describeGrades(rowsOf(s)[row].GradeGroup(t.Context(), []Completion{{"a", true, []int32{7}}, {"bc", false, nil}}))
+		got := describeGrades(rowsOf(s)[row].GradeGroup(t.Context(), []transcript.Completion{{"a", true, []int32{7}}, {"bc", false, nil}}))
 		given, _ := os.ReadFile(filepath.Join(c.RewardDir, "given.json"))
 		if got != "1 map[record:1 seen:2]; 2 map[record:2 seen:2]" || string(given) != want {
 			t.Errorf("row %d earns %s, given\n%s", row+1, got, given)

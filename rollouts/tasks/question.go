@@ -8,6 +8,7 @@ import (
 	"starling/rollouts/tasks/internal/reward"
 	"starling/rollouts/tasks/internal/verify"
 	"starling/rollouts/tasks/kind"
+	"starling/rollouts/tasks/transcript"
 )
 
 // Errors of [Question.Score] and [Question.Grade].
@@ -102,7 +103,7 @@ type Grade struct {
 func (q Question) Grade(ctx context.Context, completion string, ended bool) (Grade, error) {
 	switch {
 	case q.GradesGroups():
-		grades, errs := q.GradeGroup(ctx, []Completion{{Text: completion, Ended: ended}})
+		grades, errs := q.GradeGroup(ctx, []transcript.Completion{{Text: completion, Ended: ended}})
 		return grades[0], errs[0]
 	case !ended:
 		return Grade{}, nil

@@ -72,7 +72,7 @@ type Config struct {
 	// EnvUnchecked takes a server whose seeds do not differ or do not repeat. Its held-out problems may then be trained on.
 	EnvUnchecked bool `json:"env_unchecked,omitempty"`
 
-	// Fetch yields the local files of a data set for which [IsHubName] holds, as engine.FetchDataset
+	// Fetch yields the local files of a data set for which [catalog.IsHubName] holds, as engine.FetchDataset
 	// does. The split is the one to take if the name gives none. Without Fetch, every name is a path.
 	Fetch func(ctx context.Context, name, split string) iter.Seq2[string, error] `json:"-"`
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"starling/rollouts/tasks/catalog"
 	"starling/rollouts/tasks/ref"
 )
 
@@ -191,7 +192,7 @@ func TestADataSetsShardsAreOneSource(t *testing.T) {
 		"openai/gsm8k": true, "a/b-1.5:main:test": true, "data/train.jsonl": false, "testdata/cases": false,
 		"./a/b": false, "/a/b": false, "a/b/c": false, "rows": false,
 	} {
-		if IsHubName(name) != want {
+		if catalog.IsHubName(name) != want {
 			t.Errorf("%s: want %t", name, want)
 		}
 	}

@@ -71,16 +71,16 @@ func (c *dataCheck) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer closeInto(&err, set)
-	refusal := set.Check(ctx) // it is told last, since how the rows were read often explains it
-	if c.json {
-		return cmp.Or(c.printRows(ctx, set), refusal)
-	}
 	if c.modelName != "" {
 		if c.model, err = c.openTokenizer(ctx, c.modelName); err != nil {
 			return err
 		}
 		defer closeInto(&err, c.model)
 		c.model.Tokenize(set)
+	}
+	refusal := set.Check(ctx) // it is told last, since how the rows were read often explains it
+	if c.json {
+		return cmp.Or(c.printRows(ctx, set), refusal)
 	}
 	for _, file := range set.Files() {
 		if err := c.describe(ctx, file); err != nil {

@@ -14,6 +14,7 @@ import (
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 // gradedLine is a line of `data grade`'s output.
@@ -97,7 +98,7 @@ func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
 			grade()
 		}
 		next.row, next.question = row, questionAt(files, row-1)
-		next.completions = append(next.completions, tasks.Completion{Text: completion, Ended: true})
+		next.completions = append(next.completions, transcript.Completion{Text: completion, Ended: true})
 		if !next.question.GradesGroups() || len(next.completions) == largestGradedGroup {
 			grade()
 		}
@@ -113,7 +114,7 @@ func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
 type gradedGroup struct {
 	first, row  int // its first line, and its question, counted from 1
 	question    tasks.Question
-	completions []tasks.Completion
+	completions []transcript.Completion
 }
 
 const largestGradedGroup = 1024

@@ -240,6 +240,7 @@ func (e *evaluation) chooseQuestions(ctx context.Context, m *model.Model) (err e
 	if e.set, err = e.openQuestions(ctx, m); err != nil {
 		return err
 	}
+	m.Tokenize(e.set)
 	if err := e.set.Check(ctx); err != nil {
 		return err
 	}

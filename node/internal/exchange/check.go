@@ -10,6 +10,7 @@ import (
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/ref"
+	"starling/rollouts/tasks/transcript"
 	"starling/swarm"
 )
 
@@ -140,9 +141,9 @@ func (c *checker) rescore(ctx context.Context, signed *rollouts.Signed) (*group.
 // scoreGroup fills in a peer's group of completions of one turn.
 func (c *checker) scoreGroup(ctx context.Context, g *group.Group, told []rollouts.Completion) group.Cause {
 	q := g.Question
-	completions := make([]tasks.Completion, len(told))
+	completions := make([]transcript.Completion, len(told))
 	for i, claimed := range told {
-		completions[i] = tasks.Completion{Text: claimed.Text, Ended: claimed.Ended}
+		completions[i] = transcript.Completion{Text: claimed.Text, Ended: claimed.Ended}
 	}
 	grades, errs := q.GradeGroup(ctx, completions)
 	if ctx.Err() != nil && errors.Is(errors.Join(errs...), ctx.Err()) {

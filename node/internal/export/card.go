@@ -14,7 +14,7 @@ import (
 	"starling/node/internal/learner"
 	"starling/node/internal/model"
 	"starling/node/internal/setup"
-	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 )
 
 //go:embed card.md.tmpl
@@ -50,7 +50,7 @@ func card(m *model.Model, framed frame.Model, o Options) (string, error) {
 	}
 	facts.Sources = append(facts.Sources, run.Tasks...)
 	for _, data := range run.Data {
-		if !tasks.IsHubName(data) {
+		if !catalog.IsHubName(data) {
 			data = filepath.Base(data)
 		}
 		facts.Sources = append(facts.Sources, data)

@@ -12,6 +12,7 @@ import (
 	"github.com/ipfs/go-cid"
 
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 	"starling/swarm"
 )
 
@@ -92,7 +93,7 @@ func (q Questions) check() error {
 	var total int64
 	for _, f := range slices.Concat(q.Data, q.EvalData, q.ValidData) {
 		switch {
-		case f.Hub != "" && !tasks.IsHubName(f.Hub):
+		case f.Hub != "" && !catalog.IsHubName(f.Hub):
 			return fmt.Errorf("its data set %.80q is a path, not a name on the Hub", f.Hub)
 		case f.CID == nil:
 		case f.Name == "" || f.Name != safeName(f.Name):
@@ -120,7 +121,7 @@ func Describe(c tasks.Config, share func(path string) (name string, _ swarm.File
 	for _, s := range q.files(&c) {
 		for _, path := range *s.here {
 			var f File
-			if tasks.IsHubName(path) {
+			if catalog.IsHubName(path) {
 				f.Hub = path
 			} else if name, shared, ok := share(path); ok {
 				f = File{Name: safeName(name), CID: shared.CID.Bytes(), Size: shared.Size, Copy: strings.HasSuffix(name, CopySuffix)}

@@ -16,6 +16,7 @@ import (
 	"starling/node/internal/invite"
 	"starling/node/internal/setup"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/catalog"
 	"starling/swarm"
 )
 
@@ -36,7 +37,7 @@ func (m *Membership) prepareOffers(ctx context.Context) (err error) {
 	}
 	set := m.Tasks
 	for _, path := range slices.Concat(m.Run.Data, m.Run.EvalData, m.Run.ValidData) {
-		if _, offered := m.offers[path]; offered || tasks.IsHubName(path) {
+		if _, offered := m.offers[path]; offered || catalog.IsHubName(path) {
 			continue
 		}
 		o := offer{name: filepath.Base(path), holds: "what this node fetched from the swarm"}

@@ -6,12 +6,13 @@ import (
 	"sync"
 
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/transcript"
 )
 
 // A verdict is the grading of one completion, or of a whole group. It may still be under way.
 type verdict struct {
 	first  int // the place of the first of these in its group
-	of     []tasks.Completion
+	of     []transcript.Completion
 	done   chan struct{}
 	grades []tasks.Grade
 	errs   []error
@@ -85,9 +86,9 @@ func (g *grading) finish(goesOn bool) {
 func (g *grading) ask(request, first int, completions []Completion) *verdict {
 	v := &verdict{first: first, done: make(chan struct{})}
 	for _, c := range completions {
-		v.of = append(v.of, tasks.Completion{Text: c.Text, Ended: c.Ended, Tokens: c.tokens()})
+		v.of = append(v.of, transcript.Completion{Text: c.Text, Ended: c.Ended, Tokens: c.tokens()})
 	}
-	same := func(a, b tasks.Completion) bool { return a.Text == b.Text && a.Ended == b.Ended }
+	same := func(a, b transcript.Completion) bool { return a.Text == b.Text && a.Ended == b.Ended }
 	if known := g.verdicts[[2]int{request, first}]; known != nil && slices.EqualFunc(known.of, v.of, same) {
 		return known
 	}

@@ -59,12 +59,12 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 	if err := r.load(ctx, s, origin); err != nil {
 		return nil, err
 	}
-	if err := r.Set.Check(ctx); err != nil {
-		return nil, err
-	}
 	r.Start = origin.Start(r.besideData(s.Model), r.Policy)
 	r.Set.SetProgress(0, r.Config.Rounds)
 	r.Set.SetTokenizer(Encoder(r.Policy, s.Model.Name).Completion)
+	if err := r.Set.Check(ctx); err != nil {
+		return nil, err
+	}
 	if err := r.Set.FindHeldOut(ctx, tasks.Validation, r.Config.EvalQuestions); err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-// Package catalog lists the built-in tasks.
+// Package catalog names the sources of questions that are not on this machine's disk: the built-in tasks, and data sets on the Hub.
 package catalog
 
 import (

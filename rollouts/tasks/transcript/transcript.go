@@ -1,4 +1,4 @@
-// Package transcript records an episode: what the policy wrote in each turn, and what it was told.
+// Package transcript records what a policy wrote: a completion or, in an episode, each turn and its replies.
 package transcript
 
 import (
@@ -19,6 +19,13 @@ var (
 type message = struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
+}
+
+// A Completion is one of a group's, to be graded.
+type Completion struct {
+	Text   string
+	Ended  bool    // by itself, and not at a limit
+	Tokens []int32 // as sampled; nil if another node's model wrote it
 }
 
 // A Transcript is an episode in no model's own form. As JSON it is the text of the episode's completion.
