@@ -50,6 +50,11 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 			_ = r.Close()
 		}
 	}()
+	if !questions.OwnReward() { // before any model is downloaded
+		if err := r.Set.Check(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if s.Model.Name == engine.Starter && !origin.committed() {
 		origin.Past.WarmUp = warmUpFor(r.Set)
 	}
@@ -62,8 +67,10 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 	r.Start = origin.Start(r.besideData(s.Model), r.Policy)
 	r.Set.SetProgress(0, r.Config.Rounds)
 	r.Set.SetTokenizer(Encoder(r.Policy, s.Model.Name).Completion)
-	if err := r.Set.Check(ctx); err != nil {
-		return nil, err
+	if questions.OwnReward() { // which may want the model's tokens
+		if err := r.Set.Check(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if err := r.Set.FindHeldOut(ctx, tasks.Validation, r.Config.EvalQuestions); err != nil {
 		return nil, err
