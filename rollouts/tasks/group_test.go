@@ -76,7 +76,7 @@ def record(trainer_state, log_extra, log_metric, **given):
 		`[3, 10, {"completion_ids": [[7], [98, 99]], "completions": [[{"content": "a", "role": "assistant"}], [{"content": "bc", "role": "assistant"}]], ` +
 			`"n": [2.5, 2.5], "prompts": [[{"content": "Hi", "role": "user"}], [{"content": "Hi", "role": "user"}]], "tags": [["a"], ["a"]]}]`,
 	} {
-		got := describeGrades(rowsOf(s)[row].GradeGroup(t.Context(), []transcript.Completion{{"a", true, []int32{7}}, {"bc", false, nil}}))
+		got := describeGrades(rowsOf(s)[row].GradeGroup(t.Context(), []transcript.Completion{{Text: "a", Ended: true, Tokens: []int32{7}}, {Text: "bc"}}))
 		given, _ := os.ReadFile(filepath.Join(c.RewardDir, "given.json"))
 		if got != "1 map[record:1 seen:2]; 2 map[record:2 seen:2]" || string(given) != want {
 			t.Errorf("row %d earns %s, given\n%s", row+1, got, given)

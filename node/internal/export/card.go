@@ -14,6 +14,7 @@ import (
 	"starling/node/internal/learner"
 	"starling/node/internal/model"
 	"starling/node/internal/setup"
+	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
 )
 

@@ -13,7 +13,6 @@ import (
 	"starling/node/internal/invite"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
-	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
 	"starling/swarm"
 )
@@ -154,7 +153,7 @@ func (a *Arrival) Prepare(ctx context.Context, h Host, c *settings.Config) error
 		h.Log.Info("the node may imitate the own words of trusted authors; --trust none stops that", "trust", s.Trust)
 	}
 	// Not shared unasked: the invitation may name a private data set, which this user's token opens.
-	if s.Key == nil && !s.ShareData && slices.ContainsFunc(c.Data, tasks.IsHubName) {
+	if s.Key == nil && !s.ShareData && slices.ContainsFunc(c.Data, catalog.IsHubName) {
 		h.Log.Warn("in an open swarm, groups on a Hub data set are taken but not given; if its rows are public, add --share-data")
 	}
 	if a.picksModel {

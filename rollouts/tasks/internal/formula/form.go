@@ -106,10 +106,10 @@ func (n *node) holds(other *node) bool {
 
 // form spells a tree without its units, and whatever the order of terms and factors.
 func (n *node) form() string {
-	switch {
-	case n.kind == number:
+	switch n.kind {
+	case number:
 		return n.value.RatString()
-	case n.kind == quantity:
+	case quantity:
 		return n.args[0].form()
 	}
 	var parts []string
