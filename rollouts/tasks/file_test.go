@@ -63,7 +63,7 @@ func TestAColumnThatTheQuestionsNeedIsNamed(t *testing.T) {
 	}{
 		{caseFile("19-needed-column.jsonl"), "Mon | 4"},
 		{caseFile("19-needed-column-code.jsonl"), "n * 3"},
-		{[]string{writeRows(t, "question,n,answer\n", "Double it.,%d,%d", 7, 40)}, "7"},
+		{[]string{writeRows(t, "question,it's {n},answer\n", "Double it.,%d,%d", 7, 40)}, "7"},
 		{[]string{writeRows(t, "", `{"question": "Row %d of the grid?", "answer": 1, "grid": [["left", "%d"], ["x", "y"]]}`, 1, 40)}, `["left", "2"]`},
 		{[]string{writeRows(t, "", `{"report": "`+long+`", "question": "Depot %[1]d?", "choices": ["x", "y"], "answer": "B"}`, 1, 40)}, "Monday"},
 		{[]string{writeRows(t, "", `{"事实": "仓库%d收到了%d个箱子", "question": "cause", "choices": ["x%[1]d", "y"], "answer": "B"}`, 1, 40)}, "仓库"},

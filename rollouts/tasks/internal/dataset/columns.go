@@ -18,7 +18,7 @@ type selector struct {
 	lettered []string // the columns of a template whose lists are options
 }
 
-var placeholder = regexp.MustCompile(`\{\{|\}\}|\{[^{}]+\}`)
+var placeholders = regexp.MustCompile(`\{\{|\}\}|\{[^{}]+\}`)
 
 func hints(o Options) table.Hints {
 	var named []string
@@ -41,7 +41,7 @@ func hints(o Options) table.Hints {
 // splitTemplate returns no literals for a spec without placeholders. "{{" and "}}" are braces.
 func splitTemplate(spec string) (columns, literals []string) {
 	literal, at := "", 0
-	for _, m := range placeholder.FindAllStringIndex(spec, -1) {
+	for _, m := range placeholders.FindAllStringIndex(spec, -1) {
 		literal += strings.ReplaceAll(spec[at:m[0]], `\n`, "\n")
 		if match := spec[m[0]:m[1]]; match == "{{" || match == "}}" {
 			literal += match[:1]
@@ -54,6 +54,17 @@ func splitTemplate(spec string) (columns, literals []string) {
 		return []string{spec}, nil
 	}
 	return columns, append(literals, literal+strings.ReplaceAll(spec[at:], `\n`, "\n"))
+}
+
+var plainName = regexp.MustCompile(`^\pL[\pL\pN_. -]{0,60}$`)
+
+// placeholder names a column in a template that the user is told to type. It gives the number in place of a name
+// that a shell or a template would take for something else.
+func (f *File) placeholder(column string) string {
+	if i := slices.Index(f.Columns, column); i >= 0 && !plainName.MatchString(column) {
+		column = strconv.Itoa(i + 1)
+	}
+	return "{" + column + "}"
 }
 
 func (f *File) columnList() string {

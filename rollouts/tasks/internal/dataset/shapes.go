@@ -161,7 +161,7 @@ func (f *File) noAnswerColumn(first map[string]any) error {
 	size := func(column string) int { return len(linesOf(firstOf(first, column))) }
 	more := ""
 	if longest := slices.MaxFunc(f.Columns, func(a, b string) int { return size(a) - size(b) }); f.options.Prompt == "" && size(longest) > size(f.Prompt) {
-		more = fmt.Sprintf(`, and if the questions need %.40q too, give --prompt '{%s}\n{%s}'`, longest, longest, f.Prompt)
+		more = fmt.Sprintf(`, and if the questions need %.40q too, give --prompt '%s\n%s'`, longest, f.placeholder(longest), f.placeholder(f.Prompt))
 	}
 	return fmt.Errorf("no column has a usual name for the answer among %s; choose one with --answer, by name or by number%s", f.columnList(), more)
 }

@@ -26,7 +26,7 @@ type sample struct {
 	columns []unusedColumn
 
 	rows, promptBytes int
-	questions         map[uint64]bool        // the distinct ones, without their context and options
+	questions         map[uint64]bool        // the distinct ones, without their options
 	clashes           int                    // rows that give an earlier row's prompt another answer
 	first             map[uint64]*sampledRow // by prompt
 }
@@ -86,7 +86,7 @@ func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
 	}
 	prompt := r.question() + r.options.shown()
 	row := &sampledRow{prompt: maphash.String(s.seed, prompt), answer: maphash.String(s.seed, r.Answer), promptBytes: len(prompt)}
-	row.question = maphash.String(s.seed, cmp.Or(r.Stem, r.question()))
+	row.question = maphash.String(s.seed, r.question())
 	for i := range s.columns {
 		text := linesOf(fields[s.columns[i].name])
 		cell := sampledCell{hash: maphash.String(s.seed, text), bytes: len(text)}
@@ -177,28 +177,29 @@ func (f *File) checkUnused(s *sample) error {
 	}
 	return fmt.Errorf("the questions seem to need the column %.40q, since %s; give --prompt '%s' to show it, or --prompt '%s' to go without",
 		slices.Concat(needed, chosen.unshown)[0], cmp.Or(reason, "the answers name its options"),
-		chosen.template(needed, slices.Concat(chosen.options, chosen.unshown)), chosen.template(nil, chosen.options))
+		f.template(needed, slices.Concat(chosen.options, chosen.unshown)), f.template(nil, chosen.options))
 }
 
 func (f *File) noteUnused(columns []string) {
 	if len(columns) > 0 {
-		f.notef(`the prompt leaves out %.40q; to add one, give --prompt '{%s}\n{%s}'`, columns, f.Prompt, columns[0])
+		f.notef(`the prompt leaves out %.40q; to add one, give --prompt '%s\n%s'`, columns, f.placeholder(f.Prompt), f.placeholder(columns[0]))
 	}
 }
 
 // template writes the prompt that was guessed as --prompt takes it, with more columns before the question.
-func (s *selection) template(more, options []string) string {
+func (f *File) template(more, options []string) string {
+	s := f.selection
 	var lines []string
 	for _, column := range slices.Concat([]string{s.context}, more, s.prompt.columns, []string{s.input}) {
 		if column != "" {
-			lines = append(lines, "{"+column+"}")
+			lines = append(lines, f.placeholder(column))
 		}
 	}
 	for i, column := range options {
 		if len(options) == 1 {
-			lines = append(lines, "{"+column+"}")
+			lines = append(lines, f.placeholder(column))
 		} else if !wrongName.MatchString(foldName(column)) {
-			lines = append(lines, letterOf(i)+") {"+column+"}")
+			lines = append(lines, letterOf(i)+") "+f.placeholder(column))
 		}
 	}
 	return strings.Join(lines, `\n`)
