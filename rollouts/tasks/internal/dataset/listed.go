@@ -55,6 +55,9 @@ const firstLetters = "ABCDEFGHIJ"
 
 // parseLabel reads an answer such as "b", "(K)" or "B. warm".
 func parseLabel(answer string) (letter, text string) {
+	if len(answer) == 1 && answer[0] >= 'A' && answer[0] <= 'Z' { // most are, and need no patterns
+		return answer, ""
+	}
 	if letter, ok := verify.ParseChoice(answer); ok {
 		return letter, ""
 	}

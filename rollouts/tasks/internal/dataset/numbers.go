@@ -38,8 +38,8 @@ func canonicalNumber(text string) (string, bool) {
 		return text, true
 	}
 	whole, fraction, _ := strings.Cut(text, ".")
-	if isInteger(whole) && isDigits(fraction) && !strings.HasSuffix(fraction, "0") { // most decimals, and far quicker
-		return text, true
+	if isInteger(whole) && isDigits(fraction) { // most decimals, and far quicker
+		return strings.TrimSuffix(strings.TrimRight(text, "0"), "."), true
 	}
 	if !hasDigit(text) || !pointNumeral.MatchString(text) {
 		return "", false
@@ -55,7 +55,9 @@ func readNumeral(text string) (n numeral, ok bool) {
 	}
 	text = typographical.Replace(width.Fold.String(text))
 	n.point, _ = canonicalNumber(text)
-	n.comma, _ = canonicalNumber(swapMarks.Replace(text))
+	if _, fraction, _ := strings.Cut(text, "."); len(fraction) == 3 || !isDigits(fraction) { // else its point groups no thousands
+		n.comma, _ = canonicalNumber(swapMarks.Replace(text))
+	}
 	return n, n != numeral{}
 }
 

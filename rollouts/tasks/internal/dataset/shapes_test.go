@@ -1,9 +1,12 @@
 package dataset
 
 import (
+	"math/big"
 	"os"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/width"
 )
 
 func TestEveryShapeOfMultipleChoice(t *testing.T) {
@@ -131,6 +134,27 @@ func FuzzHashWords(f *testing.F) {
 		words := strings.Join(strings.Fields(strings.ToLower(a+" "+b)), " ")
 		if hashWords([]Turn{{"user", a}, {"system", "s"}, {"user", b}}) != HashProblem(words) {
 			t.Errorf("the words are not %q", words)
+		}
+	})
+}
+
+// The short cuts for plain numbers must spell them as the patterns do, since rows' references depend on that.
+func FuzzReadNumeral(f *testing.F) {
+	for _, seed := range []string{"100.00", "0.0", "-0.0", "-0.50", "1.200", "1.2000", "10", "-0", "007", "1,234.5", "1.200,5"} {
+		f.Add(seed)
+	}
+	slowly := func(text string) string {
+		if !pointNumeral.MatchString(text) {
+			return ""
+		}
+		value, _ := new(big.Rat).SetString(dropGrouping.Replace(text))
+		places, _ := value.FloatPrec()
+		return value.FloatString(places)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		plain := typographical.Replace(width.Fold.String(text))
+		if got, _ := readNumeral(text); got != (numeral{slowly(plain), slowly(swapMarks.Replace(plain))}) {
+			t.Errorf("%q is read as %v", text, got)
 		}
 	})
 }

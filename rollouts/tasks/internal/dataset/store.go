@@ -3,12 +3,12 @@ package dataset
 import (
 	"bufio"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
 	"slices"
-
-	"github.com/segmentio/encoding/json"
+	"strings"
 
 	"starling/rollouts/tasks/internal/scratch"
 	"starling/rollouts/tasks/internal/table"
@@ -99,7 +99,8 @@ func encode(r *Row) ([]byte, error) {
 	if r.TemplateOptions == nil && r.Fields == nil {
 		return e, nil
 	}
-	return json.Append(e, [...]map[string]any{r.TemplateOptions, r.Fields}, json.SortMapKeys)
+	objects, err := json.Marshal([...]map[string]any{r.TemplateOptions, r.Fields})
+	return append(e, objects...), err
 }
 
 // decode returns the row without the parts that are JSON, and their text.
@@ -129,7 +130,9 @@ func (f *File) Row(i int) *Row {
 	row, objects := decode(f.store.read(f.Keys[i].span()))
 	if objects != "" {
 		var decoded [2]map[string]any
-		_, _ = json.Parse([]byte(objects), &decoded, json.UseNumber) // encode wrote it
+		decoder := json.NewDecoder(strings.NewReader(objects))
+		decoder.UseNumber()
+		_ = decoder.Decode(&decoded) // encode wrote it
 		row.TemplateOptions, row.Fields = decoded[0], decoded[1]
 	}
 	_ = f.settle(row) // a row has a key only if this has succeeded before

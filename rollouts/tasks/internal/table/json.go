@@ -196,7 +196,7 @@ func (*jsonRows) decode(r Record) (map[string]any, error) {
 	return fields, nil
 }
 
-// invalidJSON has the standard library word the fault, since the fast decoder's errors hold the row's text unquoted.
+// invalidJSON has the standard library word the fault, since the fast decoder does not say where it is.
 func invalidJSON(row string) error {
 	err := json.Unmarshal([]byte(row), new(any))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && syntax.Offset > 0 {

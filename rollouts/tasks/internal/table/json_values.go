@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/segmentio/encoding/json"
+	"github.com/parquet-go/jsonlite"
 )
 
 // gap is what may stand between values. Commas are optional, since people join and trim files by hand.
@@ -99,10 +99,10 @@ func (t *text) key() (key string, err error) {
 	quoted, err := t.value(0)
 	if err != nil {
 		return "", err
-	} else if json.Unmarshal([]byte(quoted), &key) != nil {
+	} else if key, err = jsonlite.Unquote(quoted); err != nil {
 		return "", errors.New("a key in double quotes should stand here, or a closing bracket is missing above")
 	}
-	return key, t.skip(gap + ":")
+	return strings.Clone(key), t.skip(gap + ":")
 }
 
 // skipValue consumes a value of any length, whose strings are no longer than a row may be.
@@ -122,11 +122,38 @@ func DecodeJSON(value string) (any, error) {
 	return decodeValue(value)
 }
 
-// decodeValue gives what encoding/json does, several times as fast.
-func decodeValue(text string) (value any, err error) {
-	rest, err := json.Parse([]byte(text), &value, json.UseNumber|json.DontCopyString)
-	if err == nil && len(rest) > 0 {
-		err = errors.New("text follows the value")
+// decodeValue gives what encoding/json does, several times as fast. Its strings may share the text's memory.
+func decodeValue(text string) (any, error) {
+	if !jsonlite.Valid(text) { // parsing alone does not look into strings
+		return nil, errors.New("it is not valid JSON")
 	}
-	return value, err
+	parsed, err := jsonlite.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return plainValue(parsed), nil
+}
+
+func plainValue(v *jsonlite.Value) any {
+	switch v.Kind() {
+	case jsonlite.String:
+		return v.String()
+	case jsonlite.Number:
+		return v.Number()
+	case jsonlite.True, jsonlite.False:
+		return v.Kind() == jsonlite.True
+	case jsonlite.Array:
+		items := make([]any, 0, v.Len())
+		for item := range v.Array {
+			items = append(items, plainValue(item))
+		}
+		return items
+	case jsonlite.Object:
+		members := make(map[string]any, v.Len())
+		for key, member := range v.Object {
+			members[key] = plainValue(member)
+		}
+		return members
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 func open(t *testing.T, content string) (_ *Table, path string, err error) {
@@ -46,10 +47,13 @@ func TestALineEndMayStraddleTwoChunks(t *testing.T) {
 
 // Rows' references depend on what the last release's decoder, encoding/json, made of them.
 func FuzzDecodeJSON(f *testing.F) {
-	for _, seed := range []string{`{"a": [1.50, null, true, "\u00e9\ud83d\ude00\ud800\\"], "a": {}}`, `[1e3, -0, []] `, `[01]`, `{"a": 1} x`, "\"\t\""} {
+	for _, seed := range []string{`{"a": [1.50, null, true, "\u00e9\ud83d\ude00\ud800\\"], "a": {}}`, `[1e3, -0, []] `, `[01]`, `"\sqrt"`, `{"a": 1, "b": 2, "a": 3}`, `[1,]`, `{"a": 1} x`, "\"\t\""} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
+		if !utf8.ValidString(text) { // such a row is refused before it is decoded
+			return
+		}
 		var want any
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.UseNumber()

@@ -36,7 +36,10 @@ func findMarks(text string, opening *regexp.Regexp) []mark {
 			return marks
 		}
 		start := at + skipped
-		inside := start + len(opening.FindString(text[start:]))
+		inside := start
+		if start+1 < len(text) && strings.IndexByte("aAbBfF#", text[start+1]) >= 0 { // as in every opening
+			inside += len(opening.FindString(text[start:]))
+		}
 		if inside == start {
 			at = start + 1
 			continue
