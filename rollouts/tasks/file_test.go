@@ -126,6 +126,7 @@ func TestOptionsAreKnownInEveryPlace(t *testing.T) {
 		{caseFile("30-several-right-options.jsonl"), 2, "C and A", "A"},
 		{caseFile("30-several-right-options.jsonl"), 1, "(A)", "A, C"},
 		{writeFile(t, listed+`"(a) wren"}`), 1, "A", "B"},
+		{writeFile(t, listed+`"eel"}`), 1, "(b)", "A"},
 		{writeFile(t, listed+`["c", "a"]}`), 1, "A, C", "C"},
 		{writeFile(t, strings.Repeat(listed+`"(b)"}`, 9)+listed+`"owl, perhaps"}`), 1, "B", "A"},
 		{writeFile(t, `{"question": "Q", "options": ["wren", "eel"], "answer": "B) eel"}`), 1, "B", "A"},

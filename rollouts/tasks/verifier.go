@@ -23,6 +23,10 @@ func (f *file) checkOf(row *dataset.Row) check {
 	}
 	c.Whole = c.name == dataset.Text || c.name == dataset.Exact
 	c.Accepts = f.verifier(c.name, row.Answer, row)
+	if letter := row.ListedLetter(); letter != "" && f.guessed && (c.name == dataset.Text || c.name == dataset.Number || c.name == dataset.Math) {
+		byText, byLetter := c.Accepts, verify.Choice(letter, c.Question)
+		c.Accepts = func(answer string) bool { return byText(answer) || byLetter(answer) }
+	}
 	if len(row.Aliases) == 0 {
 		return c
 	}

@@ -100,6 +100,18 @@ func TestOnlyTheFirstRowsAreRead(t *testing.T) {
 	}
 }
 
+func TestAPublishedRowPastTheLimitIsLeftOut(t *testing.T) {
+	type row struct{ Unused, Question, Answer string }
+	var content bytes.Buffer
+	if err := parquet.Write(&content, []row{{strings.Repeat("x", table.MaxRowBytes), "P", "1"}, {"", "Q", "2"}, {"", "R", "3"}}); err != nil {
+		t.Fatal(err)
+	}
+	f, err := readContent(t, content.String(), Options{Published: true})
+	if err != nil || len(f.Keys) != 2 || !strings.Contains(fmt.Sprint(f.Notes), "left out, such as row 1: the row is longer") {
+		t.Error(f, err)
+	}
+}
+
 func TestAPipeIsRead(t *testing.T) {
 	for _, content := range []string{cleanCSV, gzipped(cleanJSONL), parquetFile} {
 		r, w, err := os.Pipe()

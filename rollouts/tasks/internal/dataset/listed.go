@@ -81,6 +81,19 @@ func (r *Row) chosenLetter() (letter string, listed bool) {
 	return letter, false
 }
 
+// ListedLetter returns the letter under which the prompt lists the answer as an option, or "". It is "" too where
+// an option is itself a letter, since a reply could then mean either.
+func (r *Row) ListedLetter() string {
+	o := listedOptions(r.question())
+	if o == nil || slices.ContainsFunc(o.texts, func(text string) bool { return !isNoLetter(text) }) {
+		return ""
+	}
+	if position := slices.IndexFunc(o.texts, verify.Text(r.Answer)); position >= 0 {
+		return letterOf(position)
+	}
+	return ""
+}
+
 // chosenLetters returns the listed options that an answer such as "A, C" names.
 func (r *Row) chosenLetters() string {
 	if letters := verify.ParseChoices(r.Answer); letters != "" && listedOptions(r.question()).hasInOrder(letters) {
