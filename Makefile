@@ -12,7 +12,7 @@ C_SOURCES = $(GO) list -f '{{range .CFiles}}{{$$.Dir}}/{{.}} {{join $$.CgoCFLAGS
 PYTHON_SOURCES = scripts rollouts/tasks/internal/reward/functions.py
 CONCURRENT = ./swarm/... ./rollouts/... ./node/... ./engine/internal/hub ./engine/internal/chat
 
-.PHONY: scorecard docs test-arm64 bench build install dist test-dashboard test-guides testnet test test-offline test-checkpoints test-network race lint types reference clean help
+.PHONY: scorecard docs test-arm64 bench build install dist test-dashboard test-guides test-links testnet test test-offline test-checkpoints test-network race lint types reference clean help
 
 build: ## Write bin/starling
 	$(GO) build -o bin/starling ./cmd/starling
@@ -39,6 +39,9 @@ test-dashboard: build ## Drive the dashboard in Chromium
 
 test-guides: build ## Follow the guides' commands, in a network namespace with no route out
 	$(PYTHON) scripts/check_guides.py bin/starling
+
+test-links: ## Check that every link to a page or a heading of the manual resolves
+	$(PYTHON) scripts/check_links.py
 
 test-network: ## Test large simulated swarms, faults, hostile peers and, as root, NAT (over an hour, and 8 GB)
 	$(GO) test -tags network -count=1 -v -timeout 20m -parallel 16 ./swarm/internal/netns
