@@ -100,8 +100,12 @@ func (n *node) isDefinitionOf(value *node) bool { return n.isDefinition() && val
 
 // holds reports whether a part of n is written as the other is.
 func (n *node) holds(other *node) bool {
-	form := other.form()
-	return n.contains(func(part *node) bool { return part.size() >= other.size()/2 && part.form() == form })
+	form, size := other.form(), other.size()
+	return n.contains(func(part *node) bool {
+		// Trees of one form differ only by their units. Spelling every part of a long sum would take cubic time.
+		partSize := part.size()
+		return size <= 2*partSize && partSize <= 2*size && part.form() == form
+	})
 }
 
 // form spells a tree without its units, and whatever the order of terms and factors.
