@@ -49,7 +49,7 @@ func TestAFailingRewardCommandDoesNotCostTheBaseline(t *testing.T) {
 	folder := t.TempDir()
 	var rows strings.Builder
 	for i := range 600 {
-		fmt.Fprintf(&rows, `{"question": "max %d", "answer": "9"}`+"\n", 1000+i)
+		fmt.Fprintf(&rows, `{"question": "max %d"}`+"\n", 1000+i) // with no answer, the check before training uses up no failures
 	}
 	data, failures := filepath.Join(folder, "rows.jsonl"), filepath.Join(folder, "failures")
 	noError(t, os.WriteFile(data, []byte(rows.String()), 0o600))
