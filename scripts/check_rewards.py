@@ -20,6 +20,8 @@ from typing import Any
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FROM_TRL = """
 from trl import rewards as trl
+from trl.rewards import accuracy_rewards
+accuracy_rewards.GRADE_TIMEOUT = 600  # on a busy machine, its grader needs longer than its 30 s to start
 accuracy, reasoning, think_format = trl.accuracy_reward, trl.reasoning_accuracy_reward, trl.think_format_reward
 cosine = trl.get_cosine_scaled_reward(max_len=40)
 repetition = trl.get_repetition_penalty_reward(ngram_size=2)
@@ -27,7 +29,11 @@ overlong = trl.get_soft_overlong_punishment(max_completion_len=30, soft_punish_c
 FUNCTIONS = ["accuracy", "reasoning", "think_format", "cosine", "repetition", "overlong"]
 """
 FROM_OPEN_R1 = """
-import sys; sys.path.insert(0, {source!r})
+import sys, unittest.mock
+sys.path.insert(0, {source!r})
+# Only its rewards for code use these, which need an older TRL and hosted sandboxes.
+for module in "", ".code_providers", ".competitive_programming":
+    sys.modules["open_r1.utils" + module] = unittest.mock.MagicMock()
 from open_r1 import rewards as r1
 r1_accuracy, r1_format, r1_tags, r1_length = r1.accuracy_reward, r1.format_reward, r1.tag_count_reward, r1.len_reward
 r1_steps, r1_cosine = r1.reasoning_steps_reward, r1.get_cosine_scaled_reward(max_len=100)
@@ -76,7 +82,7 @@ def compare_with_trl(starling: str, folder: Path, open_r1: Path | None) -> bool:
     names = defined["FUNCTIONS"]
     theirs = rewards_in_trl(folder, [defined[name] for name in names], rows)
 
-    command = [starling, "data", "grade", "--data", "rows.jsonl", "--model", MODEL]
+    command = [starling, "data", "grade", "--data", "rows.jsonl", "--model", MODEL, "--reward-timeout", "10m"]
     command += [f"--reward=functions.py:{name}" for name in names]
     lines = [json.dumps({"row": row + 1, "completion": text}) for row in range(len(rows)) for text in COMPLETIONS]
     printed = subprocess.check_output(command, input="\n".join(lines), text=True, cwd=folder)

@@ -64,7 +64,7 @@ func TestAnEnvironmentsSeedsMustDifferAndRepeat(t *testing.T) {
 		reset func(resetArguments) (string, string)
 		want  string
 	}{
-		"one question":      {func(resetArguments) (string, string) { return "3+4", "No." }, `every seed gives the same problem.* "3+4"`},
+		"one question":      {func(resetArguments) (string, string) { return "3+4", "No." }, `every seed seems to give the same problem.* "3+4"`},
 		"questions in turn": {func(resetArguments) (string, string) { return fmt.Sprint(count.Add(1) % 4), "" }, "one seed gives different"},
 		"a secret in turn":  {func(resetArguments) (string, string) { return "Guess.", fmt.Sprint(count.Add(1) % 3) }, "one seed gives different"},
 		"a seeded secret":   {func(r resetArguments) (string, string) { return "Guess.", fmt.Sprint(r.Seed % 3) }, ""},

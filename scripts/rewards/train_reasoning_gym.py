@@ -25,6 +25,12 @@ def score(completions: list[Any], gym: list[str], index: list[int], **_: Any) ->
     return [task.score_answer(extract_answer(completion[0]["content"]), entry) for completion in completions]
 
 
+def row_of(entry: dict[str, Any]) -> dict[str, Any]:
+    """The answer is a whole right reply, so that --supervised-steps can teach its form."""
+    prompt = [{"role": "system", "content": SYSTEM_PROMPTS["simple"]}, {"role": "user", "content": entry["question"]}]
+    return {"prompt": prompt, "answer": "" if entry["answer"] is None else f"<answer>{entry['answer']}</answer>"}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("task")
@@ -36,12 +42,7 @@ def main() -> None:
         task = dataset(gym)
     except (ValueError, TypeError, AssertionError) as error:
         parser.error(f"{args.task}: {error}")
-    system = {"role": "system", "content": SYSTEM_PROMPTS["simple"]}
-    rows = (
-        {"prompt": [system, {"role": "user", "content": entry["question"]}], "gym": gym, "index": index}
-        for index, entry in enumerate(task)
-    )
-    train(args.task, rows, score, flags)
+    train(args.task, (row_of(entry) | {"gym": gym, "index": i} for i, entry in enumerate(task)), score, flags)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import (
 
 // Errors of [Server.CheckSeeds].
 var (
-	ErrSeedsAlike   = errors.New("every seed gives the same problem, so nothing could be held out")
+	ErrSeedsAlike   = errors.New("every seed seems to give the same problem, so nothing could be held out")
 	ErrSeedUnsteady = errors.New("one seed gives different problems, so a group's episodes could not be compared")
 )
 
