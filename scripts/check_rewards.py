@@ -1,12 +1,14 @@
-"""Checks --reward against TRL, and times --judge: python check_rewards.py bin/starling [trl|judge]
+"""Checks rewards against the programs that they come from: python check_rewards.py bin/starling CHECK
 
 `trl` gives the same completions to a real GRPOTrainer and to `starling data grade`, with reward functions from TRL's
 source and, given --open-r1 CHECKOUT, from open-r1's. `judge` times default rounds with a slow and an instant judge.
+`gym` and `verifiers` follow a recipe with the starter model, and need that library.
 """
 
 import argparse
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -133,16 +135,53 @@ def time_judge(starling: str, folder: Path) -> bool:
     return seconds[1] - seconds[0] < 2
 
 
+TASKSET = """
+import verifiers.v1 as vf
+class Data(vf.TaskData):
+    answer: str
+class Task(vf.Task[Data]):
+    @vf.reward(weight=0.5)
+    async def right(self, trace): return float(trace.last_reply == self.data.answer)
+    @vf.reward(weight=0.5)
+    async def tested(self, trace, runtime):
+        return float((await runtime.run(["test", trace.last_reply, "=", self.data.answer], {})).exit_code == 0)
+class Doubles(vf.Taskset[Task, vf.TasksetConfig]):
+    def load(self): return [Task(Data(prompt=f"{n}+{n}", answer=str(2 * n)), self.config.task) for n in range(100)]
+__all__ = ["Doubles"]
+"""
+
+
+def follow_recipe(starling: str, folder: Path, library: str) -> bool:
+    """Trains for a round, and then has the reward tell a right reply to the first question from a wrong one."""
+    (folder / "doubles.py").write_text(TASKSET)
+    name, task, *flags = ("reasoning_gym", "chain_sum") if library == "gym" else (library, "doubles", "--unsandboxed")
+    recipe = Path(__file__).resolve().parent / "rewards" / f"train_{name}.py"
+    path = os.pathsep.join([os.path.dirname(starling), os.path.dirname(sys.executable), os.environ["PATH"]])
+    place: dict[str, Any] = {"cwd": folder, "env": os.environ | {"PATH": path, "PYTHONPATH": str(folder)}, "text": True}
+    flags += "--size 100 --model starter --home home --rounds 1 --eval-questions 2 --max-tokens 8".split()
+    subprocess.run([sys.executable, recipe, task, *flags], check=True, **place)
+
+    first = json.loads((folder / f"{task}.jsonl").read_text().splitlines()[0])
+    replies = [first.get("answer", "0"), "<answer>no</answer>"]
+    lines = "\n".join(json.dumps({"row": 1, "completion": reply}) for reply in replies)
+    grade = [starling, "data", "grade", "--data", f"{task}.jsonl", "--reward", f"{recipe}:score"]
+    rewards = [json.loads(line)["reward"] for line in subprocess.check_output(grade, input=lines, **place).splitlines()]
+    print(f"{replies} earn {rewards}")
+    return rewards == [1, 0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("starling", type=lambda path: str(Path(path).resolve()))
-    parser.add_argument("check", choices=["trl", "judge"])
+    parser.add_argument("check", choices=["trl", "judge", "gym", "verifiers"])
     parser.add_argument("--open-r1", type=Path)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.check == "trl":
             sys.exit(not compare_with_trl(args.starling, Path(folder), args.open_r1))
-        sys.exit(not time_judge(args.starling, Path(folder)))
+        if args.check == "judge":
+            sys.exit(not time_judge(args.starling, Path(folder)))
+        sys.exit(not follow_recipe(args.starling, Path(folder), args.check))
 
 
 if __name__ == "__main__":

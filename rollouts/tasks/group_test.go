@@ -103,6 +103,17 @@ right = functools.partial(said, pay=0.5)`, "rank", "right")))[0]
 	}
 }
 
+func TestAnEmptyCompletionDoesNotTurnStringsIntoMessages(t *testing.T) {
+	t.Parallel()
+	q := rowsOf(open(t, withFunctions(t, `{"prompt": "Go."}`, `def stop(completions, **_): return [c[-1] == "." for c in completions]`, "stop")))[0]
+	for range 2 {
+		gradeTexts(t, q, "")
+		if got := gradeTexts(t, q, "Yes."); got != "1 map[stop:1]" {
+			t.Error(got)
+		}
+	}
+}
+
 func TestAsyncFunctionsWorkOnManyGroupsAtOnce(t *testing.T) {
 	t.Parallel()
 	q := rowsOf(open(t, withFunctions(t, `{"prompt": "Go."}`, `

@@ -73,7 +73,7 @@ func TestRewardsBelowOneTrainAndPickTheBest(t *testing.T) {
 
 func TestSkippingWrongAnswersIsWarnedOf(t *testing.T) {
 	s := runNode(t, paidStarter("", 1, pays{nil, new(1.0)})).Status
-	if !strings.Contains(warningText(s, health.RewardSkipping), "by replying null") {
+	if !strings.Contains(warningText(s, health.RewardSkipping), "with null") {
 		t.Errorf("%+v", s.Warnings)
 	}
 }

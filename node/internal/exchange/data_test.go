@@ -133,6 +133,17 @@ func TestARewardCommandSeesPeersTextOnlyWithAKeyOrOnRequest(t *testing.T) {
 	}
 }
 
+func TestAPeersGroupIsRankedAsAWhole(t *testing.T) {
+	config := tasks.Config{
+		Data: rowsFile(t, 1, 40), RewardGroups: true,
+		RewardCommand: `while read -r line; do case $line in *first*second*) echo '[0, 1]';; *) exit 1;; esac; done`,
+	}
+	for private, want := range map[bool]group.Cause{false: commandWithheld, true: none} {
+		block, _ := rowGroup(t, config, claiming("first", "second"))
+		newRig(t, func(c *Config) { c.Tasks, c.Private = openTasks(t, config), private }).expect(block, want)
+	}
+}
+
 func TestAFailedOrSkippedRewardIsNeverZero(t *testing.T) {
 	config, _ := judged(t)
 	r := newRig(t, func(c *Config) { c.Tasks, c.Private = openTasks(t, config), true })

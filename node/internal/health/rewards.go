@@ -1,10 +1,10 @@
 package health
 
-// Skips judges the share of finished completions that the reward command has skipped.
+// Skips judges the share of finished completions that the user's reward has skipped.
 // Many skips are most often a null written in place of a 0.
 func (t *Training) Skips(share float64) {
 	if share > 0.2 {
-		t.Note(RewardSkipping, "the reward command skips %.0f%% of the answers by replying null, and they count neither in "+
+		t.Note(RewardSkipping, "the reward skips %.0f%% of the answers, with null, None or no verdict, and they count neither in "+
 			"training nor in held-out accuracy: give a wrong answer a low reward, such as 0, in place of null", 100*share)
 	}
 }

@@ -62,7 +62,7 @@ class NoTokens:
 
 def arguments(group: dict[str, Any], chat: bool, metrics: dict[str, float]) -> dict[str, Any]:
     """What GRPOTrainer._calculate_rewards passes."""
-    members, row = group["completions"], group["row"] or {}
+    members, row = group["completions"], group["row"]
     prompt = row.get("prompt")
     if chat and not isinstance(prompt, list):
         prompt = group["messages"]
@@ -88,32 +88,38 @@ class Function:
         if not callable(self.function):
             known = [name for name, value in vars(module).items() if inspect.isfunction(value)]
             raise Mistake(f"{source} has no function {self.name}; it has {', '.join(known) or 'none'}")
-        self.needs_chat = False
+        self.takes_chat: bool | None = None  # where the row's prompt is a string; None until a call has shown which
 
     def call(self, group: dict[str, Any], metrics: dict[str, float]) -> Any:
         """Returns the function's rewards, or a coroutine that gives them."""
         # As in TRL, completions are messages if the row's prompt is. But Starling puts a plain prompt to a chat
         # model too, so a function that takes a string for messages is called again with them.
-        chat = self.needs_chat or isinstance((group["row"] or {}).get("prompt"), list)
+        conversation = isinstance(group["row"].get("prompt"), list)
+        if conversation or self.takes_chat is not None:
+            return self.function(**arguments(group, conversation or bool(self.takes_chat), metrics))
 
         def again(error: Exception) -> Any:
-            if chat or not re.search(r"^string ind|^'str' object", str(error)):
+            if not re.search(r"^string ind|^'str' object", str(error)):
                 raise error
+            if not isinstance(error, IndexError):  # which an empty completion may raise in either kind of function
+                self.takes_chat = True
             return self.function(**arguments(group, True, metrics))
 
         async def finish(pending: Any) -> Any:
             try:
-                return await pending
+                rewards, self.takes_chat = await pending, False
             except Exception as error:
                 rewards = await again(error)
-            self.needs_chat = True
             return rewards
 
         try:
-            rewards = self.function(**arguments(group, chat, metrics))
+            rewards = self.function(**arguments(group, False, metrics))
         except Exception as error:
-            rewards, self.needs_chat = again(error), True
-        return finish(rewards) if inspect.isawaitable(rewards) else rewards
+            return again(error)
+        if inspect.isawaitable(rewards):
+            return finish(rewards)
+        self.takes_chat = False
+        return rewards
 
     async def numbers(self, returned: Any, size: int) -> list[float]:
         """Checks what a call returned. None becomes NaN, as in TRL."""
@@ -153,7 +159,7 @@ def describe(error: BaseException, group: dict[str, Any]) -> str:
             f"This is {sys.executable}, the first python3 on PATH: activate the environment that has the package"
         )
     elif isinstance(error, KeyError) or "required positional argument" in str(error):
-        lines.append(f"The row's columns are: {', '.join(group['row'] or {})}")
+        lines.append(f"The row's columns are: {', '.join(group['row'])}")
     elif "unexpected keyword argument" in str(error):
         lines.append("As in TRL, the function is given every column and more: let it take **kwargs")
     return "".join(lines).strip()
