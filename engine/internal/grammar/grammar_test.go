@@ -112,7 +112,7 @@ var words = func() (words [][]byte) {
 	for b := range 256 {
 		words = append(words, []byte{byte(b)})
 	}
-	for _, word := range []string{"", `{"`, `":`, `",`, `"}`, `"]`, "kids", "12", "123", "é", "\xe6\x97", ` "`, "ab", "abc", `\"`} {
+	for _, word := range []string{"", `{"`, `":`, `",`, `"}`, `"]`, "kids", "12", "123", "é", "\xe6\x97", ` "`, "ab", "ab", "abc", `\"`} {
 		words = append(words, []byte(word))
 	}
 	return words
@@ -133,7 +133,7 @@ func draw(t testing.TB, m *Machine, random *rand.Rand) (text []byte) {
 		for id, word := range words {
 			_, readable := m.Read(s, word)
 			if math.IsInf(float64(logits[id]), -1) {
-				if readable && len(word) == 1 {
+				if readable && len(word) > 0 {
 					t.Fatalf("after %q, %q is masked", text, word)
 				}
 			} else if allowed = append(allowed, id); !readable {

@@ -7,36 +7,60 @@ import (
 	"slices"
 )
 
-// A Vocabulary is a tokenizer's tokens, sorted so that those with a common start are followed together.
+// A Vocabulary is a tokenizer's tokens as a tree of their bytes, so that those with a common start are followed together.
 type Vocabulary struct {
-	tokens []token
-	ends   []int32
-	size   int
+	nodes   []node // each before its descendants
+	ends    []int32
+	size    int
+	longest int // bytes in a token
 }
 
-type token struct {
-	id     int32
-	shared int32 // bytes that it has in common with the token before
-	text   []byte
+type node struct {
+	last  byte
+	depth int32 // bytes before that one
+	after int32 // the first node that is not its descendant
+	token int32 // that ends here, or noToken
 }
+
+const noToken = -1
 
 // NewVocabulary takes the text of each token, which is empty for a control token, and the tokens that end a completion.
 func NewVocabulary(size int, text func(id int32) []byte, ends []int32) *Vocabulary {
-	v := &Vocabulary{ends: ends, size: size}
+	var ids []int32
 	for id := range int32(size) {
 		if len(text(id)) > 0 && !slices.Contains(ends, id) {
-			v.tokens = append(v.tokens, token{id: id, text: text(id)})
+			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(v.tokens, func(a, b token) int { return bytes.Compare(a.text, b.text) })
-	for i := 1; i < len(v.tokens); i++ {
-		t, before := &v.tokens[i], v.tokens[i-1].text
-		for int(t.shared) < min(len(t.text), len(before)) && t.text[t.shared] == before[t.shared] {
-			t.shared++
+	slices.SortFunc(ids, func(a, b int32) int { return bytes.Compare(text(a), text(b)) })
+
+	v := &Vocabulary{ends: ends, size: size}
+	var path []int // the nodes of the token before
+	keep := func(depth int) {
+		for _, left := range path[depth:] {
+			v.nodes[left].after = int32(len(v.nodes))
 		}
+		path = path[:depth]
 	}
+	for _, id := range ids {
+		word, shared := text(id), 0
+		// Its last byte always gets a node, even if another token has the same text.
+		for shared < min(len(path), len(word)-1) && v.nodes[path[shared]].last == word[shared] {
+			shared++
+		}
+		keep(shared)
+		for _, b := range word[shared:] {
+			v.nodes = append(v.nodes, node{last: b, depth: int32(len(path)), token: noToken})
+			path = append(path, len(v.nodes)-1)
+		}
+		v.nodes[len(v.nodes)-1].token, v.longest = id, max(v.longest, len(word))
+	}
+	keep(0)
 	return v
 }
+
+// barred is what the logits of a whole word of a mask become if it allows none.
+var barred = slices.Repeat([]float32{float32(math.Inf(-1))}, 64)
 
 // Mask sets to −∞ the logit of every token that may not follow. It changes nothing, and returns false, if none may.
 func (m *Machine) Mask(s *State, logits []float32) bool {
@@ -50,12 +74,14 @@ func (m *Machine) Mask(s *State, logits []float32) bool {
 	if !slices.ContainsFunc(s.mask, func(word uint64) bool { return word != 0 }) {
 		return false
 	}
-	never := float32(math.Inf(-1))
 	for i, word := range s.mask {
-		for barred := ^word; barred != 0; barred &= barred - 1 {
-			if id := 64*i + bits.TrailingZeros64(barred); id < len(logits) {
-				logits[id] = never
-			}
+		some := logits[64*i : min(64*i+64, len(logits))]
+		if word == 0 {
+			copy(some, barred)
+			continue
+		}
+		for rest := ^word; rest != 0 && bits.TrailingZeros64(rest) < len(some); rest &= rest - 1 {
+			some[bits.TrailingZeros64(rest)] = barred[0]
 		}
 	}
 	return true
@@ -64,28 +90,24 @@ func (m *Machine) Mask(s *State, logits []float32) bool {
 func (m *Machine) allowed(s *State) []uint64 {
 	v := m.vocabulary
 	mask := make([]uint64, (v.size+63)/64)
-	allow := func(id int32) { mask[id/64] |= 1 << (id % 64) }
-	path := []*State{s} // the state after each byte of the last token, as far as it was allowed
-	for _, t := range v.tokens {
-		if int(t.shared) >= len(path) { // it starts with the bytes that ruled out the token before
+	allow := func(id int32) { mask[id>>6] |= 1 << (id & 63) }
+	path := make([]*State, v.longest+1) // the state before each byte of the token at hand
+	path[0] = s
+	for i := 0; i < len(v.nodes); {
+		n := v.nodes[i]
+		next := path[n.depth].next[m.classOf[n.last]]
+		// A pattern can have a state for nearly every token. Past this bound, only single bytes are looked at.
+		if next == nil && (m.cached < 2*cacheBytes || n.depth == 0) {
+			next = m.step(path[n.depth], n.last)
+		}
+		if next == nil || next == dead {
+			i = int(n.after)
 			continue
 		}
-		path = path[:t.shared+1]
-		for _, b := range t.text[t.shared:] {
-			at := path[len(path)-1]
-			next := at.next[m.classOf[b]]
-			// A pattern can have a state for nearly every token. Past this bound, only single bytes are looked at.
-			if next == nil && (m.cached < 2*cacheBytes || len(path) == 1) {
-				next = m.step(at, b)
-			}
-			if next == nil || next == dead {
-				break
-			}
-			path = append(path, next)
+		if path[n.depth+1] = next; n.token != noToken {
+			allow(n.token)
 		}
-		if len(path) > len(t.text) {
-			allow(t.id)
-		}
+		i++
 	}
 	for _, id := range v.ends {
 		if s.complete {
