@@ -17,7 +17,7 @@ type Constraint struct {
 // A Tool is one that a [Constraint] lets the model call, in the way that [Policy.ReadTurn] reads.
 type Tool struct {
 	Name       string
-	Parameters json.RawMessage // a JSON Schema for an object; nil allows any
+	Parameters json.RawMessage // a JSON Schema for an object; nil if it takes no arguments
 }
 
 // machine returns an automaton for one request's completions.

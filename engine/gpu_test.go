@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -117,6 +118,37 @@ func TestGPUSamplesFromTheWeightsThatItTrains(t *testing.T) {
 			if p.PeakMemory() != peak {
 				t.Errorf("%s: memory grew from %d to %d bytes", name, peak, p.PeakMemory())
 			}
+		}
+	})
+}
+
+func TestGPUAnswersFromACachedPrefixAsItScores(t *testing.T) {
+	emulator.Thorough(t)
+	onGPUs(t, func(t *testing.T, precision string) {
+		p, _, err := loadLogged(t, Options{Model: fixture.LoadModel(t, "mistral").Dir, Frozen: true}, openUnchecked(precision))
+		if err != nil {
+			t.Fatal(err)
+		}
+		random := rand.New(rand.NewPCG(1, 0))
+		instruction := randomTokens(random, 21)
+		var groups []Group
+		var drawn [][][]float32
+		for _, shared := range []int{21, 21, 13} {
+			r := Request{Prompt: Prompt{slices.Concat(instruction[:shared], randomTokens(random, 4)), 1, 1}, MaxTokens: 3, Temperature: 1, LogProbs: true}
+			c := answered(t, p, r)[0]
+			groups, drawn = append(groups, Group{Prompt: r.Tokens, Completions: [][]int32{c.Tokens}}), append(drawn, [][]float32{c.LogProbs})
+		}
+		bound := referenceBounds[p.device.Info().Operand].logProb
+		if gap := largestGap(t, drawn, must(p.Score(t.Context(), groups, 1))); !(gap <= bound) {
+			t.Errorf("answering and scoring differ by %.2g", gap)
+		}
+		var echoed []float32
+		for _, piece := range must(p.ScorePrompt(instruction, 0))[1:] {
+			echoed = append(echoed, piece.Token.LogProb)
+		}
+		scored := must(p.Score(t.Context(), []Group{{Prompt: instruction[:1], Completions: [][]int32{instruction[1:]}}}, 1))
+		if gap := largestGap(t, [][][]float32{{echoed}}, scored); !(gap <= bound) {
+			t.Errorf("a prompt's log-probabilities differ by %.2g", gap)
 		}
 	})
 }

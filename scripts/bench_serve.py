@@ -1,6 +1,7 @@
 """Compare the tokens a second of `starling serve` and llama.cpp's llama-server, under many clients at once.
 
-Both get the same weights, precision, threads and requests, on the CPU. They take turns, so run it on idle cores.
+Both get the same weights, precision, threads and requests, on the CPU. They take turns, so run it on idle cores,
+or give --cpu-time. With --instruction N, every request starts with one system message of about N tokens.
 """
 
 import argparse
@@ -26,15 +27,19 @@ def call(url: str, body: dict[str, Any] | None = None) -> Any:
         return json.load(response)
 
 
-def load(url: str, clients: int, requests: int, tokens: int) -> int:
+def load(url: str, clients: int, requests: int, tokens: int, instruction: int) -> int:
     """Each client asks one question after another. Lengths vary about `tokens`, so requests join and leave."""
+
+    rules = "Always be brief, kind and true. " * (instruction // 8)
+    system = [{"role": "system", "content": rules}] if rules else []
 
     def client(number: int) -> int:
         total = 0
         for turn in range(requests):
             body = {
                 "messages": [
-                    {"role": "user", "content": f"Tell a story about {number + 2} birds and {turn + 2} cats."}
+                    *system,
+                    {"role": "user", "content": f"Tell a story about {number + 2} birds and {turn + 2} cats."},
                 ],
                 "max_tokens": tokens // 2 + (7 * number + 13 * turn) % (tokens + 1),
                 "temperature": 0,
@@ -45,6 +50,12 @@ def load(url: str, clients: int, requests: int, tokens: int) -> int:
 
     with ThreadPoolExecutor(clients) as pool:
         return sum(pool.map(client, range(clients)))
+
+
+def cpu_seconds(pid: int) -> float:
+    """Returns a process's user and system time so far, on Linux."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def measure(command: list[str], args: argparse.Namespace) -> float:
@@ -61,9 +72,13 @@ def measure(command: list[str], args: argparse.Namespace) -> float:
                     time.sleep(0.2)
             else:
                 sys.exit(f"this did not start: {' '.join(command)}")
-            load(url, args.clients, 1, 2)  # to warm up
-            start = time.perf_counter()
-            return load(url, args.clients, args.requests, args.tokens) / (time.perf_counter() - start)
+
+            def now() -> float:
+                return cpu_seconds(server.pid) if args.cpu_time else time.perf_counter()
+
+            load(url, args.clients, 1, 2, args.instruction)  # to warm up
+            start = now()
+            return load(url, args.clients, args.requests, args.tokens, args.instruction) / (now() - start)
         finally:
             server.terminate()
 
@@ -78,6 +93,8 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--requests", type=int, default=2, help="from each client")
     parser.add_argument("--tokens", type=int, default=64, help="in an answer, on average")
+    parser.add_argument("--instruction", type=int, default=0, help="tokens that all requests start with")
+    parser.add_argument("--cpu-time", action="store_true", help="count the servers' CPU seconds, not the clock's")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -85,7 +102,7 @@ def main() -> None:
         export = f"export --format gguf --dtype {args.precision} --questions 0".split()
         subprocess.run([args.starling, *export, "--model", args.model, "--out", gguf], check=True)
         ours = f"serve --api 127.0.0.1:PORT --device cpu --precision {args.precision} --threads {args.threads}"
-        context = args.clients * (2 * args.tokens + 128)
+        context = args.clients * (args.instruction + 2 * args.tokens + 128)
         theirs = f"--host 127.0.0.1 --port PORT --offline -ngl 0 -t {args.threads} -np {args.clients} -c {context}"
         commands = {
             "starling": [args.starling, *ours.split(), "--model", args.model],

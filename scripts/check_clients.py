@@ -102,8 +102,8 @@ def check_harness(node: Node, url: str, folder: Path) -> bool:
     export = folder / "hf"
     node.run("export", "--out", str(export))
 
-    def evaluate(model: str, **arguments: Any) -> Any:
-        return lm_eval.simple_evaluate(model, arguments, harness_tasks(folder), device="cpu", bootstrap_iters=0)
+    def evaluate(back_end: str, **arguments: Any) -> Any:
+        return lm_eval.simple_evaluate(back_end, arguments, harness_tasks(folder), device="cpu", bootstrap_iters=0)
 
     ours = evaluate("local-completions", model="trained", base_url=url + "/v1/completions", tokenizer=str(export))
     theirs = evaluate("hf", pretrained=str(export))

@@ -23,7 +23,9 @@ def read_rows(path: Path) -> list[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home", required=True)
-    parser.add_argument("--data", type=Path, required=True, help="the home's CSV file: a header, then texts and classes")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="the home's CSV file: a header, then texts and classes"
+    )
     parser.add_argument("--eval-data", type=Path, required=True, help="its held-out file, likewise")
     parser.add_argument("--starling", default="bin/starling")
     args = parser.parse_args()

@@ -6,16 +6,16 @@ requests is followed by one of free requests for just as many tokens.
 
 import argparse
 import json
-import os
 import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import jsonschema
 import openai
+
+from bench_serve import cpu_seconds
 
 LEAVES: list[dict[str, Any]] = [
     {"type": "boolean"},
@@ -59,11 +59,6 @@ def object_schema(draw: random.Random, depth: int) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def is_valid(text: str, schema: dict[str, Any]) -> bool:
     try:
         jsonschema.validate(json.loads(text), schema, format_checker=jsonschema.Draft202012Validator.FORMAT_CHECKER)
@@ -90,7 +85,9 @@ def check_validity(client: openai.OpenAI, schemas: int, choices: int) -> bool:
     for seed in range(schemas):
         schema, reply = ask_for(client, seed, choices)
         verdicts += [is_valid(c.message.content, schema) for c in reply.choices if c.finish_reason == "stop"]
-    print(f"Of {schemas * choices} answers to {schemas} schemas, {len(verdicts)} finished and {sum(verdicts)} are valid.")
+    print(
+        f"Of {schemas * choices} answers to {schemas} schemas, {len(verdicts)} finished and {sum(verdicts)} are valid."
+    )
     return all(verdicts)
 
 

@@ -100,6 +100,8 @@ func TestWhatCannotBeKeptToIsRefusedByName(t *testing.T) {
 		`{"pattern": "` + strings.Repeat("x", maxPatternBytes+1) + `"}`:              "over 1024 bytes",
 		`{"anyOf": [` + many(`{"format": "date-time"}`, maxChoices) + `]}`:           "too many patterns",
 		strings.Repeat(`{"items":`, maxDepth) + "{}" + strings.Repeat(`}`, maxDepth): "nested over 64",
+
+		strings.Repeat(`{"required": ["a", "b"], "additionalProperties":`, 40) + "{}" + strings.Repeat(`}`, 40): "too many",
 	} {
 		if _, err := new(Compiler).Value([]byte(schema)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%.80s: got %v, want %s", schema, err, want)

@@ -88,7 +88,8 @@ type Compiler struct {
 	refs  map[string]*Rule
 	depth int
 	bytes int
-	rules int // that patterns and bounds have made, which is far more than their length suggests
+	// A short schema can come to far more than its length: by a pattern, or by a part that is used for many properties.
+	parsed, rules int
 }
 
 // Value returns a rule for JSON that matches a JSON Schema. An error names the keyword that it cannot keep to, and its place.
@@ -104,10 +105,14 @@ func (c *Compiler) Value(text json.RawMessage) (*Rule, error) {
 	return r, err
 }
 
-// Object is Value for a schema that must describe an object. One that says nothing of the type is taken to.
+// Object is Value for a schema that must describe an object. One that says nothing of the type is taken to,
+// and none at all describes the empty object.
 func (c *Compiler) Object(text json.RawMessage) (*Rule, error) {
-	s := schema{}
-	if len(text) > 0 && json.Unmarshal(text, &s) != nil || s.has("type") && string(s["type"]) != `"object"` {
+	if len(text) == 0 || string(text) == "null" {
+		return Literal("{}"), nil
+	}
+	var s schema
+	if json.Unmarshal(text, &s) != nil || s.has("type") && string(s["type"]) != `"object"` {
 		return nil, errors.New(`the schema's type must be "object"`)
 	}
 	if !s.has("type", "$ref", "allOf", "anyOf", "oneOf") {
@@ -118,11 +123,14 @@ func (c *Compiler) Object(text json.RawMessage) (*Rule, error) {
 	return c.Value(text)
 }
 
+var errTooLarge = errors.New("there are too many patterns, formats, bounds and nested parts")
+
 // A placedError says where in the schema it arose.
 type placedError struct{ error }
 
 func (c *Compiler) value(text json.RawMessage, path string) (r *Rule, err error) {
-	c.depth++
+	const rulesPerValue = 4 // about
+	c.depth, c.parsed, c.rules = c.depth+1, c.parsed+len(text), c.rules+rulesPerValue
 	defer func() {
 		c.depth--
 		if _, placed := errors.AsType[placedError](err); err != nil && !placed {
@@ -133,6 +141,8 @@ func (c *Compiler) value(text json.RawMessage, path string) (r *Rule, err error)
 	switch {
 	case len(text) == 0 || string(text) == "true":
 		return anyValue, nil
+	case c.rules > maxRules || c.parsed > maxDepth*maxSchemaBytes:
+		return nil, errTooLarge
 	case c.depth > maxDepth:
 		return nil, fmt.Errorf("it is nested over %d deep", maxDepth)
 	case json.Unmarshal(text, &s) != nil || s == nil:
@@ -345,7 +355,7 @@ func (c *Compiler) counted(r *Rule, err error) (*Rule, error) {
 		return r, err
 	}
 	if r.walk(func(*Rule) { c.rules++ }); c.rules > maxRules {
-		return nil, errors.New("there are too many patterns, formats and bounds on numbers")
+		return nil, errTooLarge
 	}
 	return r, nil
 }
