@@ -55,6 +55,8 @@ def ollama_server(binary: str, folder: Path) -> Iterator[str]:
                 break
             except OSError:
                 time.sleep(0.2)
+        with (folder / "Modelfile").open("a") as modelfile:
+            modelfile.write("PARAMETER num_thread 1\n")
         create = [binary, "create", "trained", "-f", str(folder / "Modelfile")]
         subprocess.run(create, env=env, capture_output=True, text=True, check=True)
         yield f"http://{host}"
