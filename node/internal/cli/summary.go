@@ -26,6 +26,8 @@ func summaryTable(nodes []report.Summary) string {
 		t.Row(i+1, s.Model, s.Rounds, before, after, gained, s.GroupsReceived, s.GroupsTrainedForeign)
 		if s.RewardAfter != nil && s.HeldOutRound < s.Rounds {
 			stale += fmt.Sprintf("Node %d was last measured after round %d; `starling eval` measures it now.\n", i+1, s.HeldOutRound)
+		} else if s.RewardAfter == nil && s.RewardBefore != nil {
+			stale += fmt.Sprintf("Node %d has not been measured since it trained; `starling eval` measures it now.\n", i+1)
 		}
 	}
 	if before, after, gained := scores(m); len(nodes) > 1 {

@@ -160,7 +160,7 @@ func TestRoundsInWhichNothingCanBeScoredDoNotCountAndEndTheRun(t *testing.T) {
 	n := openNode(t, c)
 	n.trainer.onRound = func(report.Round) { n.trainer.failing = time.Now().Add(-patience) }
 	errorWith(t, n.Run(t.Context()), "connection refused")
-	if rounds := n.Summary().Rounds; rounds < 2 || rounds > 3 {
-		t.Errorf("%d rounds count", rounds)
+	if s := n.Summary(); s.Rounds < 2 || s.Rounds > 3 || s.RewardBefore == nil || s.RewardAfter != nil {
+		t.Errorf("the summary is %+v", s)
 	}
 }

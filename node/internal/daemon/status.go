@@ -37,6 +37,9 @@ func (n *Node) Summary() report.Summary {
 	defer n.progress.mu.Unlock()
 	state := &n.progress.state
 	held := state.HeldOut
+	if held.Round == 0 && state.Round > 0 { // what was measured before the rounds says nothing of their result
+		held.Now = nil
+	}
 	s := report.Summary{
 		ID: n.key.ID().String(), Model: n.config.Model.Name, Rounds: state.Round,
 		HeldOutBefore: held.Accuracy(held.Before), HeldOutSupervised: held.Accuracy(held.Supervised), HeldOutAfter: held.Accuracy(held.Now),
