@@ -3,7 +3,8 @@
     python scripts/check_guides.py bin/starling
 
 A comment that opens a block names a machine, which gets a user's folder of its own. A command
-that looks for strangers has none to find here, so only its flags are checked.
+that looks for strangers has none to find here, so only its flags are checked. A Python
+block that opens with a file's name, such as `# rewards.py`, is saved under that name.
 """
 
 import os
@@ -53,9 +54,12 @@ def follow(guide: Path, binary: Path, cache: str) -> None:
         folder, invitation = Path(name), ""
         (folder / "questions.csv").write_text(ROWS)
         (folder / "small.toml").write_text(CONFIG)
+        for file, source in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", guide.read_text(), re.DOTALL):
+            (folder / file).write_text(source)
+        path = f"{binary.parent}:{Path(sys.executable).parent}:{os.defpath}"
         for command, machine in commands(guide):
             print(f"{guide.name}: {command}", flush=True)
-            env = {"PATH": f"{binary.parent}:{os.defpath}", "HOME": f"{folder}/{machine}", "XDG_CACHE_HOME": cache}
+            env = {"PATH": path, "HOME": f"{folder}/{machine}", "XDG_CACHE_HOME": cache}
             env["STARLING_CONFIG"] = "small.toml"
             command = re.sub(r"--rounds \d+", "--rounds 3", command).replace("INVITE", invitation)
             if re.match(r"starling swarm .*--public", command):
