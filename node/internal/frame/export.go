@@ -15,7 +15,7 @@ const (
 		`{% elif m.role == "tool" %}{{ "Result: " }}{% endif %}{{ m.content + "\n" }}{% endfor %}{% if add_generation_prompt %}A:{% endif %}`
 	compactLayout = `{% for m in messages %}{% if m.role == "system" %}{{ "system: " + m.content + "\nuser: " }}` +
 		`{% elif m.role == "assistant" %}{{ m.content + "\n" }}{% else %}{{ m.content }}SIGN{% endif %}{% endfor %}`
-	episodeLayout = `{% for m in messages if m.role != "system" %}{{ m.content }}{% if loop.first %}SIGN` +
+	episodeLayout = `{% for m in messages if m.role != "system" %}{{ m.content }}{% if m.role == "user" %}SIGN` +
 		`{% elif m.role == "assistant" %}{{ eos_token }}{% endif %}{% endfor %}`
 	signUnlessGiven = `{% if not m.content.endswith("=") %}={% endif %}`
 )
