@@ -37,6 +37,7 @@ func userOf(c net.Conn) (user int, named bool) {
 		return nobody, false
 	}
 	// The table is read twice, since a reader can miss a row while other sockets come and go.
+	//nolint:staticcheck // netlink would be faster on a host with very many sockets, but this runs once for a connection
 	for _, table := range slices.Repeat([]func() (procfs.NetTCP, error){system.NetTCP, system.NetTCP6}, 2) {
 		sockets, _ := table() // a system may have no IPv6
 		for _, s := range sockets {
