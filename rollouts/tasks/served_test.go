@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -155,6 +156,11 @@ func TestAnEnvironmentIsHeldToItsLimits(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		server.Close()
+	}
+	calls := slices.Repeat([]string{`{"name": "calculator", "arguments": {"expression": "1+1"}}`}, mostCalls+1)
+	turn, err := begin(t, drawGame(t, Config{Tasks: []string{"calculator"}}, 1)).Act(t.Context(), "", calls)
+	if err != nil || turn.Replies[mostCalls-1] != "2" || !strings.Contains(turn.Replies[mostCalls], "may make 16 calls") {
+		t.Errorf("one call too many: %q, %v", turn.Replies, err)
 	}
 	if _, err := Open(t.Context(), Config{Tasks: []string{"guess"}, MaxTurns: mostTurns + 1}); !strings.Contains(fmt.Sprint(err), "from 1 to 255") {
 		t.Errorf("too many turns: %v", err)

@@ -87,7 +87,7 @@ func TestALargeGroupKeepsItsSolutionAndIsThenWeighed(t *testing.T) {
 }
 
 func TestNothingToTrainOnTakesNoStep(t *testing.T) {
-	for _, answers := range [][]string{{"0", "0"}, {"1", "1"}, {"1"}, {"skip", "fail", "0"}, {"1e200", "0"}} {
+	for _, answers := range [][]string{{"0", "0"}, {"1", "1"}, {"1"}, {"skip", "fail", "0"}, {"1.000001e100", "0"}} {
 		paidRig(t, 4, func(r *rig) {
 			r.policy.answers = answers
 			r.round()
