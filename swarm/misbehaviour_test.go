@@ -126,6 +126,37 @@ func TestFlooderIsBannedForAWhile(t *testing.T) {
 	})
 }
 
+func TestEachRateIsRefusedJustPastItsBoundAndNotBefore(t *testing.T) {
+	t.Parallel()
+	announce := func(r *rogue, i int) { r.announce("%d", i) }
+	ping := func(r *rogue, _ int) { r.send(wire.Request{Kind: wire.Ping}.Encode()) }
+	for _, c := range []struct {
+		name      string
+		do        func(*rogue, int)
+		perSecond int
+		seconds   int // enough to use up the burst, at the higher rate
+		refused   bool
+	}{
+		{"announcements", announce, 79, 70, false}, {"announcements", announce, 88, 70, true},
+		{"requests", ping, 198, 12, false}, {"requests", ping, 220, 12, true},
+	} {
+		simulate(t, func(sim *simulation) {
+			victim := sim.start(Config{}, false)
+			r := sim.startRogue(victim, reply(nil))
+			tick := time.NewTicker(time.Second / time.Duration(c.perSecond))
+			defer tick.Stop()
+			for i := range c.perSecond * c.seconds {
+				<-tick.C
+				c.do(r, i)
+			}
+			time.Sleep(time.Second)
+			if flooded := victim.Status().Drops.Flooded; flooded > 0 != c.refused {
+				t.Errorf("of %d %s a second, %d were refused", c.perSecond, c.name, flooded)
+			}
+		})
+	}
+}
+
 // readSlowly asks for far more than a stream's window holds, and reads none of it.
 func readSlowly(r *rogue, block []byte) {
 	request := wire.Request{Kind: wire.Get, Digests: make([]wire.Digest, 4)}
