@@ -60,14 +60,15 @@ func (k *keeper) claim() (err error) {
 	if err := errors.Join(k.home.WriteRecord(k.record), k.home.Shelf().SetAside(k.learner.Round)); err != nil {
 		return err
 	}
+	limit := home.MetricsLimit(k.learner.Policy.Info().Parameters)
 	if k.learner.Round == 0 {
-		if aside, err := k.home.KeepMetrics(); err != nil {
+		if aside, err := k.home.KeepMetrics(limit); err != nil {
 			return err
 		} else if aside != "" {
 			k.log.Warn("the home has trained before but has no checkpoint, so it starts again from round 0", "old_metrics", aside)
 		}
 	}
-	k.metrics, err = k.home.OpenMetrics(k.learner.Round, home.MetricsLimit(k.learner.Policy.Info().Parameters))
+	k.metrics, err = k.home.OpenMetrics(k.learner.Round, limit)
 	if err == nil && k.record.Settings.TensorBoard {
 		err = k.metrics.Mirror()
 	}

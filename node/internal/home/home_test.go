@@ -205,6 +205,31 @@ func TestMetricsKeepTheNewestLinesWithinTheLimit(t *testing.T) {
 	}
 }
 
+func TestMetricsThatAreSetAsideOrMirroredStayBounded(t *testing.T) {
+	const limit, rounds = 1000, 500
+	d := At(t.TempDir())
+	for range 3 { // starts that are each killed before their first checkpoint
+		_, err := d.KeepMetrics(limit)
+		check(t, err)
+		m, err := d.OpenMetrics(0, limit)
+		check(t, err)
+		check(t, m.Mirror())
+		for round := 1; round <= rounds; round++ {
+			check(t, m.Append(testState{round}))
+		}
+		check(t, m.Close())
+	}
+	aside, err := d.ReadFile("metrics-previous.jsonl")
+	check(t, err)
+	if text := string(aside); len(text) > limit || !strings.HasPrefix(text, "{") || !strings.HasSuffix(text, `{"Round":500}`+"\n") {
+		t.Errorf("%d bytes were set aside: %s", len(text), text)
+	}
+	events := d.Glob(eventsPrefix + "*")
+	if mirror, err := d.ReadFile(events[0]); err != nil || len(events) != 1 || len(mirror) > 5*limit {
+		t.Errorf("TensorBoard has %d files, the first of %d bytes: %v", len(events), len(mirror), err)
+	}
+}
+
 func TestCheckpointsMayBeALinkToAnotherDisk(t *testing.T) {
 	disk, path := t.TempDir(), t.TempDir()
 	check(t, os.Symlink(disk, filepath.Join(path, checkpointsFolder)))

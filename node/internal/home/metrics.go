@@ -56,18 +56,19 @@ func (d Dir) MetricsLines() iter.Seq[[]byte] {
 }
 
 // KeepMetrics adds any lines of metrics.jsonl to another file, and returns its path if there were some.
-func (d Dir) KeepMetrics() (path string, err error) {
+// Past the limit in bytes, the oldest lines of that file make way.
+func (d Dir) KeepMetrics(limit int64) (path string, err error) {
 	lines, _ := d.ReadFile(metricsFile) // OpenMetrics reports a file that cannot be read
 	if len(lines) == 0 {
 		return "", nil
 	}
 	const name = "metrics-previous.jsonl"
-	file, err := d.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND)
-	if err != nil {
-		return "", err
+	earlier, _ := d.ReadFile(name) // most homes have none
+	lines = append(earlier, lines...)
+	if over := int64(len(lines)) - limit; over > 0 {
+		_, lines, _ = bytes.Cut(lines[over-1:], []byte("\n"))
 	}
-	_, err = file.Write(lines)
-	return d.join(name), errors.Join(err, file.Close())
+	return d.join(name), d.WriteFile(name, lines)
 }
 
 func (m *Metrics) open() (err error) {
