@@ -371,6 +371,26 @@ func TestAMendedRewardScriptStartsANewCurve(t *testing.T) {
 	}
 }
 
+func TestARewardThatReadsAnotherFileIsNoticedToChange(t *testing.T) {
+	dir := t.TempDir()
+	pay := func(reward string) { noError(t, os.WriteFile(filepath.Join(dir, "amount"), []byte(reward), 0o600)) }
+	c := loneStarter(t.TempDir(), 0)
+	c.Questions = tasks.Config{Data: []string{writeSums(t)}, Prompt: "left", RewardDir: dir}
+	c.RewardCommand = `. ./amount; while read -r _; do n=$((n+step)); echo $n; done`
+	start := func(rounds int) report.Snapshot { c.Rounds = rounds; return runNode(t, c) }
+	pay("n=10 step=0")
+	start(1)
+	pay("n=2 step=0")
+	if s := start(2).Status; *s.HeldOutRewardBefore > 2 || warningText(s, health.Collapsed) != "" {
+		t.Errorf("the starting model keeps the old reward's %v, with the warnings %v", *s.HeldOutRewardBefore, s.Warnings)
+	}
+	curve := len(start(3).Evaluations)
+	pay("n=2 step=1") // a reward that never repeats itself
+	if got := len(start(4).Evaluations); curve < 3 || got != curve+1 {
+		t.Errorf("the curve should go on, and has %d points and then %d", curve, got)
+	}
+}
+
 func TestAHomesEnvironmentIsReachedOnlyIfThisUserGaveIt(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the server was reached") }))
 	defer server.Close()

@@ -57,6 +57,10 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	info := run.Policy.Info()
 	n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
 
+	// A judge is left out: it need not repeat its verdicts, and yet remembers them when it is asked twice.
+	if s.Judge == "" && run.Learner.RewardChanged(ctx, found.state.HeldOut) {
+		run.ReviseReward()
+	}
 	record := run.Record
 	record.Frames = run.Set.Frames()
 	t := &trainer{

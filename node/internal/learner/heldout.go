@@ -6,6 +6,8 @@ import (
 	"errors"
 	"math"
 	"time"
+
+	"starling/node/internal/sample"
 )
 
 // HeldOut holds a learner's grades on one exam. Each is nil until it is measured.
@@ -19,10 +21,11 @@ type HeldOut struct {
 	Scale Scale `json:"scale,omitzero"` // over all evaluations and rounds
 
 	// The last evaluation that was tried.
-	Tried    bool    `json:"sat"`
-	Round    int     `json:"round"`
-	Imitated int     `json:"imitated"`
-	Seconds  float64 `json:"seconds"`
+	Tried    bool     `json:"sat"`
+	Round    int      `json:"round"`
+	Imitated int      `json:"imitated"`
+	Seconds  float64  `json:"seconds"`
+	Scored   []Scored `json:"scored,omitempty"` // some of its answers, under the user's own reward
 
 	Imitating bool `json:"imitating,omitempty"` // supervised steps came after it
 	Stale     bool `json:"stale,omitempty"`     // it was of the starting model, which a checkpoint has replaced
@@ -62,7 +65,10 @@ func (l *Learner) Evaluated() bool { return !l.HeldOut.Owed() && l.HeldOut.Round
 func (l *Learner) Evaluate(ctx context.Context) (*Grade, error) {
 	start := time.Now()
 	l.Questions.Set.SetProgress(l.Round, l.Schedule.Last)
-	grade, err := l.Exam.Grade(ctx, l.Encoder)
+	var scored []Scored
+	exam := l.Exam
+	exam.OnAnswer = func(question int, c sample.Completion) { scored = exam.keepScored(scored, question, c) }
+	grade, err := exam.Grade(ctx, l.Encoder)
 	if err != nil && !errors.Is(err, ErrUnmeasured) {
 		return nil, err
 	}
@@ -70,6 +76,7 @@ func (l *Learner) Evaluate(ctx context.Context) (*Grade, error) {
 	if grade != nil {
 		grade.Reward, grade.Floor = grade.RewardAt(h.Floor()), min(grade.Floor, h.Floor())
 		grade.Round, h.Scale = l.Round, h.Scale.Join(grade.Scale)
+		h.Scored = scored
 		if !h.Tried {
 			h.Before = grade
 		}

@@ -14,6 +14,9 @@ import (
 type Graders struct {
 	First string `json:"first"`
 	Now   string `json:"now"`
+
+	// Revisions counts the times that the reward was found to pay otherwise, though its flags and script were the same.
+	Revisions int `json:"revisions,omitzero"`
 }
 
 // Next returns the graders once the run has these questions.
@@ -30,8 +33,11 @@ func (g Graders) Next(q Questions) Graders {
 		text, _ := os.ReadFile(inRewardDir(q, path)) // if it is gone, the first call says so
 		terms = fmt.Appendf(terms, "%q", text)
 	}
+	if g.Revisions > 0 {
+		terms = fmt.Append(terms, " revision ", g.Revisions)
+	}
 	now := fmt.Sprintf("%.8x", sha256.Sum256(terms))
-	return Graders{cmp.Or(g.First, now), now}
+	return Graders{cmp.Or(g.First, now), now, g.Revisions}
 }
 
 func inRewardDir(q Questions, path string) string {

@@ -216,6 +216,13 @@ func (r *Run) newLearner(node identity.ID) *learner.Learner {
 	return l
 }
 
+// ReviseReward makes the run's reward a new one, and so gives the learner a new exam.
+func (r *Run) ReviseReward() {
+	r.Record.Graders.Revisions++
+	r.Record.Graders = r.Record.Graders.Next(r.Config.Questions)
+	r.Learner.Exam = r.Exam(1, 0)
+}
+
 // Exam returns an exam on the validation questions. A node's own asks for one greedy answer, which is what its user will get.
 func (r *Run) Exam(samples int, temperature float64) learner.Exam {
 	s := r.Config
@@ -230,6 +237,9 @@ func (r *Run) Exam(samples int, temperature float64) learner.Exam {
 	}
 	if s.MaxTurns > 0 {
 		terms = fmt.Append(terms, " turns ", s.MaxTurns)
+	}
+	if s.Examples > 0 {
+		terms = fmt.Append(terms, " examples ", s.Examples)
 	}
 	if g := r.Record.Graders; g.Now != g.First {
 		terms = append(terms, g.Now...)
