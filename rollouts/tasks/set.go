@@ -242,7 +242,8 @@ func (s *Set) MaxTokens(source Source) int {
 // The source is one of the set's files or generators, or any built-in task and level.
 func (s *Set) Draw(source Source, seed uint64) (Question, error) {
 	if source.IsData() {
-		return s.data.draw(source, seed)
+		q, err := s.data.draw(source, seed)
+		return s.withOptions(q), err
 	}
 	if !s.hasLevel(source) {
 		return Question{}, fmt.Errorf("%w: %s", ref.ErrUnknownTask, source)

@@ -86,6 +86,9 @@ func (r Record) inherited(given Config) (Config, error) {
 	if s.Env == "" {
 		s.EnvReset, s.EnvUnchecked = given.EnvReset, given.EnvUnchecked
 	}
+	if !sameReward(s.Questions, past.Questions) { // another may pay on another scale
+		s.RightAt = given.RightAt
+	}
 	switch {
 	case s.goQuestions != given.goQuestions || s.goRule != given.goRule:
 		return s, fmt.Errorf("%s was trained with a task, reward or rule written in Go: open it with that program, "+
@@ -94,6 +97,11 @@ func (r Record) inherited(given Config) (Config, error) {
 		s.RewardDir = ""
 	}
 	return s, approval.Check(s.Questions, given.Questions, given.Home)
+}
+
+func sameReward(a, b Questions) bool {
+	return a.RewardCommand == b.RewardCommand && slices.Equal(a.Reward, b.Reward) &&
+		(a.Judge == "") == (b.Judge == "") && a.JudgePrompt == b.JudgePrompt && (a.Env == "") == (b.Env == "")
 }
 
 func runsProgram(q Questions) bool { return q.RewardCommand != "" || len(q.Reward) > 0 }

@@ -62,6 +62,8 @@ func TestAStartChangesOnlyWhatItGives(t *testing.T) {
 		"a stranger's judge":          {`"data": ["a.csv"], "judge": "http://j"`, `"reward": ["a.py:f"]`, Config{}, "give it once with --judge"},
 		"a stranger's reset":          {`"env_reset": "{}"`, `"env": "http://e"`, Config{}, "give it once with --env-reset"},
 		"a judge instead":             {command + `, "reward_groups": true`, `"judge": "http://j"`, Config{}, "[{--judge unset http://j} {--reward-command r unset} {--reward-dir / unset} {--reward-groups true unset}]"},
+		"another scale":               {command + `, "right_at": 8`, `"reward_command": "s"`, Config{}, "[{--reward-command r s} {--reward-dir / " + here + "} {--right-at 8 unset}]"},
+		"the same scale":              {command + `, "right_at": 8`, `"reward_command": "r"`, Config{}, "[{--reward-dir / " + here + "}]"},
 		"no judge":                    {`"data": ["a.csv"], "judge": "http://j", "judge_model": "m"`, ``, Config{Forget: []string{"judge"}}, "[{--judge http://j unset} {--judge-model m unset}]"},
 		"rewards stay behind":         {borrowed + "," + lab, `"swarm": "b", "data": ["a.csv"]`, Config{Rejoin: true}, "give --judge and --reward again"},
 	} {
