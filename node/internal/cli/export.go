@@ -79,7 +79,11 @@ func (a *app) exportCommand() *cobra.Command {
 }
 
 func describeRounding(dtype string, r model.Rounding) string {
-	return fmt.Sprintf("Rounding to %s changed %d of %d greedy answers to held-out questions, and their accuracy from %s to %s.\n"+
+	score := "accuracy"
+	if r.Accuracy == nil {
+		score = "mean reward"
+	}
+	return fmt.Sprintf("Rounding to %s changed %d of %d greedy answers to held-out questions, and their %s from %s to %s.\n"+
 		"A token's log-probability moved by %.2g on average.\n",
-		dtype, r.Changed, r.Questions, percent(r.Accuracy), percent(r.RoundedAccuracy), r.LogProbChange)
+		dtype, r.Changed, r.Questions, score, headline(r.Accuracy, &r.Reward), headline(r.RoundedAccuracy, &r.RoundedReward), r.LogProbChange)
 }

@@ -16,6 +16,7 @@ import (
 	"starling/node/internal/model"
 	"starling/node/internal/report"
 
+	"starling/node/internal/export"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/rollouts/tasks"
@@ -162,5 +163,19 @@ func TestRoundsInWhichNothingCanBeScoredDoNotCountAndEndTheRun(t *testing.T) {
 	errorWith(t, n.Run(t.Context()), "connection refused")
 	if s := n.Summary(); s.Rounds < 2 || s.Rounds > 3 || s.RewardBefore == nil || s.RewardAfter != nil {
 		t.Errorf("the summary is %+v", s)
+	}
+}
+
+func TestTheCardGivesUnmeasuredWeightsNoOtherWeightsScore(t *testing.T) {
+	c, reward := paidStarter(t.TempDir(), 2, pays{}), failing{new(atomic.Int64)}
+	c.Rewarder, c.EvalQuestions = reward, 6
+	reward.left.Store(1000)
+	c.OnRound = func(report.Round) { reward.left.Store(20) } // enough for a part of the last round, and none for its exam
+	runNode(t, c)
+	out := filepath.Join(t.TempDir(), "model")
+	_, err := export.Write(openTestModel(t, model.Source{Home: c.Home}), export.Options{Format: "hf", Path: out})
+	noError(t, err)
+	if card, err := os.ReadFile(filepath.Join(out, "README.md")); err != nil || strings.Contains(string(card), "last evaluation") {
+		t.Errorf("%v\n%s", err, card)
 	}
 }

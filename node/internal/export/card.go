@@ -29,6 +29,7 @@ func card(m *model.Model, framed frame.Model, o Options) (string, error) {
 	state, run := m.State(), m.Settings()
 	facts := struct {
 		learner.State
+		Latest                                   *learner.Grade
 		Base, Library, DType, Manner, PeersShare string
 		OnHub, Trained, Framed, Tools, OneLine   bool
 		Sources                                  []string
@@ -39,6 +40,10 @@ func card(m *model.Model, framed frame.Model, o Options) (string, error) {
 		Library: map[string]string{"hf": "transformers", "peft": "peft", "gguf": "gguf"}[o.Format],
 		Trained: state.Round+state.Imitated > 0, Framed: framed.Frame != nil,
 		Rows: framed.Rows(), Groups: state.TrainedForeign,
+	}
+	// A best checkpoint that was measured again has only that grade. In any other, the best grade is of other weights.
+	if facts.Latest = state.HeldOut.Now; !state.HeldOut.Tried {
+		facts.Latest = state.HeldOut.Best
 	}
 	if facts.Framed {
 		facts.Tools, facts.OneLine = framed.Frame.Tools != "", framed.Style == tasks.Plain
@@ -55,6 +60,9 @@ func card(m *model.Model, framed frame.Model, o Options) (string, error) {
 			data = filepath.Base(data)
 		}
 		facts.Sources = append(facts.Sources, data)
+	}
+	if run.Env != "" { // whose address may be private
+		facts.Sources = append(facts.Sources, "an OpenEnv server")
 	}
 	if run.HasGoQuestions() {
 		facts.Sources = append(facts.Sources, "a task or reward written in Go")

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"starling/engine"
+	"starling/node/internal/learner"
 	"starling/node/internal/sample"
 	"starling/rollouts/tasks"
 )
@@ -18,6 +19,8 @@ type Rounding struct {
 	Changed         int      `json:"answers_changed"`
 	Accuracy        *float64 `json:"accuracy"` // nil unless the rewards say what is right
 	RoundedAccuracy *float64 `json:"rounded_accuracy"`
+	Reward          float64  `json:"reward"` // the mean
+	RoundedReward   float64  `json:"rounded_reward"`
 	// The mean change, either way, in the log-probability of a token of the model's own answers.
 	LogProbChange float64 `json:"logprob_change"`
 }
@@ -34,6 +37,11 @@ func (m *Model) Rounding(ctx context.Context, format, path, dtype string, questi
 		return r, err
 	}
 	defer func() { err = errors.Join(err, set.Close()) }()
+	m.Tokenize(set)
+	set.SetProgress(m.past.Rounds, m.past.Rounds)
+	if err := set.FindHeldOut(ctx, tasks.Test, questions); err != nil {
+		return r, err
+	}
 	rounded, err := m.policy.Rounded(ctx, format, path, dtype, m.source.Model.Threads)
 	if err != nil {
 		return r, err
@@ -44,20 +52,20 @@ func (m *Model) Rounding(ctx context.Context, format, path, dtype string, questi
 	if len(exam.Questions) == 0 {
 		return r, errors.New("no question is held out; train with more rows, or with --eval-data")
 	}
-	sit := func(policy *engine.Policy) (answers []sample.Completion, accuracy *float64, err error) {
+	sit := func(policy *engine.Policy) (answers []sample.Completion, grade *learner.Grade, err error) {
 		exam.OnAnswer = func(_ int, c sample.Completion) { answers = append(answers, c) }
-		grade, err := exam.Grade(ctx, sample.Encoder{Policy: policy, Style: m.encoder.Style})
-		if err == nil && grade.Scale.Join(m.state.HeldOut.Scale).KnowsRight() {
-			accuracy = &grade.Accuracy
-		}
-		return answers, accuracy, err
+		grade, err = exam.Grade(ctx, sample.Encoder{Policy: policy, Style: m.encoder.Style})
+		return answers, grade, err
 	}
-	own, accuracy, ownErr := sit(m.policy)
-	theirs, roundedAccuracy, err := sit(rounded)
+	own, before, ownErr := sit(m.policy)
+	theirs, after, err := sit(rounded)
 	if err := cmp.Or(ownErr, err); err != nil {
 		return r, err
 	}
-	r = Rounding{Questions: len(own), Accuracy: accuracy, RoundedAccuracy: roundedAccuracy}
+	r = Rounding{Questions: len(own), Reward: *before.RewardAt(after.Floor), RoundedReward: *after.RewardAt(before.Floor)}
+	if m.state.HeldOut.Scale.Join(before.Scale).Join(after.Scale).KnowsRight() {
+		r.Accuracy, r.RoundedAccuracy = &before.Accuracy, &after.Accuracy
+	}
 	for i := range own {
 		if own[i].Text != theirs[i].Text {
 			r.Changed++
