@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"slices"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -32,7 +29,7 @@ type evaluation struct {
 	models, homes  []string
 	best, newest   bool
 	answersPath    string
-	answers        bytes.Buffer // for answersPath
+	answers        *answerFile // nil without answersPath
 	compute        settings.Model
 	questionConfig tasks.Config
 	count, samples int
@@ -41,6 +38,7 @@ type evaluation struct {
 
 	set       *tasks.Set // opened with the first model, whose defaults it may need
 	questions []tasks.Question
+	scale     learner.Scale // of the rewards that any of the models has earned
 }
 
 func (a *app) evalCommand() *cobra.Command {
@@ -76,6 +74,12 @@ func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) 
 	if err != nil {
 		return err
 	}
+	if e.answersPath != "" {
+		if e.answers, err = e.openAnswers(e.answersPath); err != nil {
+			return fmt.Errorf("--answers: %w", err)
+		}
+		defer func() { _ = e.answers.discard() }()
+	}
 	defer func() {
 		if e.set != nil {
 			closeInto(&err, e.set)
@@ -87,21 +91,24 @@ func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) 
 		if err != nil {
 			return err
 		}
-		if len(results) > 0 && result.Accuracy != nil && results[0].Accuracy != nil {
-			result.VsFirst = new(accuracy.Compare(result.outcomes, results[0].outcomes))
-		}
 		results = append(results, result)
 	}
-	if e.answersPath != "" {
-		if err := renameio.WriteFile(e.answersPath, e.answers.Bytes(), 0o600); err != nil {
-			return fmt.Errorf("--answers: %w", err)
+	for i := range results {
+		if e.summarize(&results[i]); i > 0 && e.scale.KnowsRight() {
+			results[i].VsFirst = new(accuracy.Compare(results[i].outcomes, results[0].outcomes))
 		}
 	}
-	return e.report(struct {
+	var unwritten error // which is no reason to lose the figures too
+	if e.answers != nil {
+		if err := e.answers.finish(); err != nil {
+			unwritten = fmt.Errorf("--answers: %w", err)
+		}
+	}
+	return errors.Join(unwritten, e.report(struct {
 		modelResult
 		Samples int           `json:"samples"`
 		Models  []modelResult `json:"models"`
-	}{results[0], e.samples, results}, e.tables(results))
+	}{results[0], e.samples, results}, e.tables(results)))
 }
 
 // sources puts homes first, so that the questions default to what was trained on.
@@ -164,38 +171,38 @@ func (e *evaluation) measure(ctx context.Context, source model.Source) (r modelR
 		return r, err
 	}
 
-	var scale learner.Scale
-	if _, stated := e.questions[0].RightAt(); !stated && !settings.AsksQuestions(e.questionConfig) && !e.questionConfig.OwnReward() {
-		scale = m.State().HeldOut.Scale // training has seen more of this reward
+	if _, stated := e.questions[0].RightAt(); !stated && !e.questionConfig.OwnReward() && e.questionConfig.Env == "" {
+		e.scale = e.scale.Join(m.State().HeldOut.Scale) // training has seen more of this reward
 	}
+	scored, unjudged := 0, 0
 	for _, o := range r.outcomes {
-		scale = scale.Join(o.Scale)
-	}
-	r.Summary = accuracy.Summarize(r.outcomes, e.samples, scale.KnowsRight())
-	const whyUnscored = "their prompts are past the model's context, or the reward command or environment skipped or failed every answer"
-	if r.Questions == 0 {
-		return r, fmt.Errorf("%s: no question was scored: %s", r.label(), whyUnscored)
-	} else if left := len(e.questions) - r.Questions; left > 0 {
-		e.log.Warn(fmt.Sprintf("%d questions are left out: %s", left, whyUnscored), "model", r.label())
-	}
-	unjudged := 0
-	for _, o := range r.outcomes {
-		if o.Samples > 0 {
-			unjudged += e.samples - o.Samples
+		if e.scale = e.scale.Join(o.Scale); o.Samples > 0 {
+			scored, unjudged = scored+1, unjudged+e.samples-o.Samples
 		}
+	}
+	const whyUnscored = "their prompts are past the model's context, or the reward command or environment skipped or failed every answer"
+	if scored == 0 {
+		return r, fmt.Errorf("%s: no question was scored: %s", r.label(), whyUnscored)
+	} else if left := len(e.questions) - scored; left > 0 {
+		e.log.Warn(fmt.Sprintf("%d questions are left out: %s", left, whyUnscored), "model", r.label())
 	}
 	if unjudged > 0 {
 		e.log.Warn(fmt.Sprintf("%d answers to the questions that count were skipped or failed by the reward command or environment, "+
 			"and are left out of these figures", unjudged), "model", r.label())
 	}
+	return r, nil
+}
+
+// summarize waits until all models are measured, since the rewards of one may show that those of another are no accuracy.
+func (e *evaluation) summarize(r *modelResult) {
+	r.Summary = accuracy.Summarize(r.outcomes, e.samples, e.scale.KnowsRight())
 	byTask := map[string][]learner.Outcome{}
 	for i, q := range e.questions {
 		byTask[e.taskName(q.Source)] = append(byTask[e.taskName(q.Source)], r.outcomes[i])
 	}
 	for task, outcomes := range byTask {
-		r.Tasks[task] = accuracy.Summarize(outcomes, e.samples, scale.KnowsRight())
+		r.Tasks[task] = accuracy.Summarize(outcomes, e.samples, e.scale.KnowsRight())
 	}
-	return r, nil
 }
 
 // tasks names the built-in tasks that are asked: those given, or else the first model's.

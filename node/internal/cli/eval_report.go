@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -35,28 +34,15 @@ type shownEpisode struct {
 	transcript.Transcript
 }
 
-// An answerLine is a line of --answers. A completion that the reward skipped or failed on has a null reward.
-type answerLine struct {
-	Model      string   `json:"model"`
-	Task       string   `json:"task"`
-	Question   string   `json:"question"`
-	Answer     string   `json:"answer"`
-	Completion string   `json:"completion"`
-	Extracted  string   `json:"extracted"`
-	Reward     *float64 `json:"reward"`
-}
-
 // note keeps an answer for --answers, and the first episode of each task for the report.
 func (e *evaluation) note(r *modelResult, q tasks.Question, c sample.Completion) {
 	task := e.taskName(q.Source)
-	if e.answersPath != "" {
+	if e.answers != nil {
 		line := answerLine{r.label(), task, q.Text(), q.Answer, c.Text, c.Extracted, nil}
 		if c.Err == nil {
 			line.Reward = &c.Reward
 		}
-		encoder := json.NewEncoder(&e.answers)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(line) // a reward that is not finite has an Err
+		e.answers.add(line)
 	}
 	if _, kept := r.Episodes[task]; kept || !q.Interactive() || c.Err != nil {
 		return
