@@ -166,8 +166,9 @@ func TestAnEchoedPromptHasTheLogProbabilitiesThatItWasDrawnWith(t *testing.T) {
 	url := serveModel(t, api.Guard{}, nothing, nothing) + textPath
 	_, drawn := post(t, url, `"prompt": "x", "logprobs": 1, "max_tokens": 5, `+letters)
 	want := drawn[0].Choices[0]
+	const ends = `"logit_bias": {"256": 100}` // at once, and the end token must still have its entry
 	for more := range 2 {
-		_, echoed := post(t, url, fmt.Sprintf(`"prompt": "x%s", "echo": true, "logprobs": 1, "max_tokens": %d, %s`, want.Text, more, letters))
+		_, echoed := post(t, url, fmt.Sprintf(`"prompt": "x%s", "echo": true, "logprobs": 1, "max_tokens": %d, %s`, want.Text, more, ends))
 		got := echoed[0].Choices[0].LogProbs
 		if len(got.Values) != 6+more || got.Values[0] != nil || got.Offsets[5+more] != 5+more {
 			t.Fatalf("%+v", echoed)

@@ -59,7 +59,8 @@ func newReply(r *request, model string, policy *engine.Policy, prompts []prompt,
 
 func (p *reply) add(c *choice, piece engine.Piece) {
 	p.tokens++
-	if isEnd := piece.Ended && piece.Token.Bytes == nil; p.settings.LogProbs && !isEnd {
+	// After an echo the end token is listed too: lm-evaluation-harness takes all but the last entry for the prompt's.
+	if isEnd := piece.Ended && piece.Token.Bytes == nil; p.settings.LogProbs && (!isEnd || p.Echo) {
 		c.tokens = append(c.tokens, scored{Piece: piece, offset: c.offset})
 		c.offset += characters(piece.Token.Bytes)
 	}
