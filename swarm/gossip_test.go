@@ -165,7 +165,7 @@ func TestBandwidthIsCappedBothWays(t *testing.T) {
 		before := hub.Status().Traffic
 		for i := range 4 * seconds {
 			for j, m := range members {
-				m.SetAppetite(100)
+				m.SetIntake(100)
 				m.CatchUp(2)
 				m.publish("%d %d %s", j, i, bytes.Repeat([]byte{' '}, groupSize))
 			}

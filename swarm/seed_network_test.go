@@ -76,7 +76,7 @@ func TestFullSeedStaysUnder100MB(t *testing.T) {
 	}
 	poll("all have joined", func() bool { return status.Peers == peers.MaxInbound })
 	for _, m := range members {
-		m.SetAppetite(0)
+		m.SetIntake(0)
 		m.host.Work.Go(func() {
 			for m.host.Work.Sleep(work.Jitter(3*usualRound), nil) {
 				_ = m.Publish(largeGroup(m))

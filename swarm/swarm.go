@@ -143,13 +143,13 @@ func (s *Swarm) Publish(tag, block []byte) error {
 	return nil
 }
 
-// SetAppetite says how many blocks a second the node can use. Zero, for a
-// paused node, leaves a trickle to forward. A seed's appetite is fixed.
-func (s *Swarm) SetAppetite(blocksPerSecond float64) { s.gossip.Budget.SetAppetite(blocksPerSecond) }
+// SetIntake says how many blocks a second the node can use. Zero, for a
+// paused node, leaves a trickle to forward. A seed's intake is fixed.
+func (s *Swarm) SetIntake(blocksPerSecond float64) { s.gossip.Budget.SetIntake(blocksPerSecond) }
 
 // CatchUp asks neighbours for about n recent blocks, which arrive through
 // Check. Call it whenever the node is short: requests are merged and paced, and
-// a node with a large appetite gets several rounds' worth at once.
+// a node with a large intake gets several rounds' worth at once.
 func (s *Swarm) CatchUp(n int) { s.catchUp.Request(n) }
 
 // Close leaves the swarm. Want and Check are not called once it has returned.

@@ -49,7 +49,7 @@ func (sim *simulation) startTrainer(index int, round time.Duration, config Confi
 		return Accept
 	}
 	tr.member = sim.start(config, behindNAT)
-	tr.SetAppetite(groupsPerRound / round.Seconds())
+	tr.SetIntake(groupsPerRound / round.Seconds())
 	tr.host.Work.Go(tr.train)
 	return tr
 }

@@ -3,6 +3,8 @@ package tasks
 import (
 	"slices"
 	"strings"
+
+	"starling/rollouts/tasks/transcript"
 )
 
 // A Style is a way of putting a question to a model.
@@ -15,12 +17,8 @@ const (
 	Compact              // [Question.Compact], for the byte-level starter
 )
 
-// A Message is one turn of a chat. It is an alias of an unnamed type, and so the same type as
-// the messages of packages engine and rollouts, which this one may not import.
-type Message = struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
-}
+// A Message is one turn of a chat: a Role and its Content.
+type Message = transcript.Message
 
 // A prompt is all that a model is shown of a question.
 type prompt struct {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -32,11 +31,7 @@ func (a *app) printf(format string, args ...any) {
 }
 
 // printJSON writes a result as one line of JSON.
-func (a *app) printJSON(result any) error {
-	encoder := json.NewEncoder(terminal.JSON(a.stdout))
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
-}
+func (a *app) printJSON(result any) error { return terminal.JSON(a.stdout).Encode(result) }
 
 // report writes result under --json, and text otherwise.
 func (a *app) report(result any, text string) error {

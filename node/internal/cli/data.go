@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
@@ -17,6 +15,7 @@ import (
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
+	"starling/node/internal/setup"
 	"starling/rollouts/tasks"
 )
 
@@ -24,14 +23,6 @@ func (a *app) dataCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "data", Short: "Check a file of your own questions"}
 	cmd.AddCommand(a.dataCheckCommand(), a.dataGradeCommand())
 	return cmd
-}
-
-// openData reads questions for a command that runs no node, fetching any that are on the Hub.
-func (a *app) openData(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
-	c.Fetch = func(ctx context.Context, name, split string) iter.Seq2[string, error] {
-		return engine.FetchDataset(ctx, name, split, a.downloads())
-	}
-	return tasks.Open(ctx, c)
 }
 
 // openTokenizer loads a model for a command that only needs its tokens and its wording.
@@ -66,7 +57,7 @@ func (c *dataCheck) run(ctx context.Context) (err error) {
 	if len(c.questions.Data)+len(c.questions.EvalData)+len(c.questions.ValidData) == 0 {
 		return usagef("there is nothing to check: give --data FILE")
 	}
-	set, err := c.openData(ctx, c.questions)
+	set, err := setup.Questions(ctx, c.questions, nil, c.downloads())
 	if err != nil {
 		return err
 	}
@@ -100,8 +91,7 @@ type checkedRow struct {
 
 func (c *dataCheck) printRows(ctx context.Context, set *tasks.Set) error {
 	out := bufio.NewWriter(c.stdout)
-	encoder := json.NewEncoder(terminal.JSON(out))
-	encoder.SetEscapeHTML(false)
+	encoder := terminal.JSON(out)
 	for _, file := range set.Files() {
 		for _, note := range file.Notes {
 			c.log.Warn(note, "file", file.Path)

@@ -13,6 +13,7 @@ import (
 
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
+	"starling/node/internal/setup"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/transcript"
 )
@@ -42,8 +43,7 @@ For a reward that takes whole groups, lines in a row on one question are a group
 		if len(questions.Data)+len(questions.EvalData)+len(questions.ValidData) == 0 {
 			return usagef("there are no rows to grade against: give --data FILE")
 		}
-		questions.Log = a.log
-		set, err := a.openData(cmd.Context(), questions)
+		set, err := setup.Questions(cmd.Context(), questions, a.log, a.downloads())
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ import (
 
 	"starling/node/internal/cli/internal/accuracy"
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
+	"starling/node/internal/home"
 	"starling/node/internal/learner"
 	"starling/node/internal/model"
 	"starling/node/internal/sample"
@@ -122,15 +122,15 @@ func (e *evaluation) sources(flags *pflag.FlagSet) (sources []model.Source, err 
 		e.homes = []string{"~/.starling"}
 	}
 	e.compute.Progress = e.downloads()
-	for _, home := range e.homes {
-		if home, err = settings.ExpandTilde(home); err != nil {
+	for _, dir := range e.homes {
+		if dir, err = settings.ExpandTilde(dir); err != nil {
 			return nil, usagef("--home %w", err)
 		}
-		if _, err := os.Stat(daemon.KeyPath(home)); err != nil && len(e.homes) == 1 && len(e.models) > 0 {
-			e.log.Warn("no node has run in the home, so only --model is measured", "home", home)
+		if _, err := os.Stat(home.At(dir).Key()); err != nil && len(e.homes) == 1 && len(e.models) > 0 {
+			e.log.Warn("no node has run in the home, so only --model is measured", "home", dir)
 			continue
 		}
-		sources = append(sources, model.Source{Model: e.compute, Home: home, Best: e.best, Newest: e.newest, Log: e.log})
+		sources = append(sources, model.Source{Model: e.compute, Home: dir, Best: e.best, Newest: e.newest, Log: e.log})
 	}
 	switch {
 	case len(sources) == 0 && e.best:

@@ -79,8 +79,7 @@ func holdsAnswers(path string) bool {
 }
 
 func (f *answerFile) add(line answerLine) {
-	encoder := json.NewEncoder(terminal.JSON(f.lines))
-	encoder.SetEscapeHTML(false)
+	encoder := terminal.JSON(f.lines)
 	_ = encoder.Encode(line) // finish reports a failed write, and a reward that is not finite has an Err
 }
 

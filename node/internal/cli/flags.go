@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"starling/node/internal/daemon"
+	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
 )
@@ -52,7 +52,7 @@ func (a *app) openModel(cmd *cobra.Command, source *model.Source) (*model.Model,
 func (a *app) chooseModel(cmd *cobra.Command, source *model.Source) (model.Source, error) {
 	s := *source
 	s.Log, s.Model.Progress = a.log, a.downloads()
-	_, err := os.Stat(daemon.KeyPath(s.Home))
+	_, err := os.Stat(home.At(s.Home).Key())
 	switch hasNode, typed := err == nil, settings.OnCommandLine(cmd.Flags(), "model"); {
 	case !typed && (hasNode || s.Best):
 		// A model in the file or the environment is what the node started from. The user wants what it became.

@@ -13,7 +13,7 @@ import (
 
 	"starling/identity"
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
+	"starling/node/internal/home"
 	"starling/node/internal/settings"
 )
 
@@ -32,7 +32,7 @@ type keyResult struct {
 }
 
 func (a *app) keyShowCommand() *cobra.Command {
-	var home, swarmKey string
+	var dir, swarmKey string
 	cmd := &cobra.Command{
 		Use:   "show",
 		Short: "Print the node's ID, making its key if it has none",
@@ -44,14 +44,14 @@ func (a *app) keyShowCommand() *cobra.Command {
 				}
 				return a.report(keyResult{Fingerprint: key.Fingerprint(), File: swarmKey}, key.Fingerprint()+"\n")
 			}
-			key, err := identity.LoadOrCreate(daemon.KeyPath(home))
+			key, err := identity.LoadOrCreate(home.At(dir).Key())
 			if err != nil {
 				return err
 			}
-			return a.report(keyResult{ID: key.ID().String(), File: daemon.KeyPath(home)}, key.ID().String()+"\n")
+			return a.report(keyResult{ID: key.ID().String(), File: home.At(dir).Key()}, key.ID().String()+"\n")
 		},
 	}
-	addHomeFlag(cmd.Flags(), &home)
+	addHomeFlag(cmd.Flags(), &dir)
 	cmd.Flags().Var(settings.Path(&swarmKey, "FILE"), "swarm-key", "print this swarm key's fingerprint instead")
 	settings.Own(cmd.Flags(), "swarm-key")
 	return cmd
@@ -63,13 +63,13 @@ func (a *app) keyExportCommand() *cobra.Command {
 		Short:   "Back up the node's key, to a new file or standard output",
 		Example: "  starling key export backup.key",
 	}
-	var home string
-	addHomeFlag(cmd.Flags(), &home)
+	var dir string
+	addHomeFlag(cmd.Flags(), &dir)
 	out := addFileArgument(cmd, "out", "write to this `FILE`")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		key, err := identity.Load(daemon.KeyPath(home))
+		key, err := identity.Load(home.At(dir).Key())
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%s has no key: check --home, or make one with `starling key show`", home)
+			return fmt.Errorf("%s has no key: check --home, or make one with `starling key show`", dir)
 		}
 		if err != nil {
 			return err
@@ -120,19 +120,19 @@ func (a *app) keyImportCommand() *cobra.Command {
 		Short:   "Restore the node's key, from a file or standard input",
 		Example: "  starling key import backup.key",
 	}
-	var home string
-	addHomeFlag(cmd.Flags(), &home)
+	var dir string
+	addHomeFlag(cmd.Flags(), &dir)
 	in := addFileArgument(cmd, "in", "read from this `FILE`")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		key, err := a.readKey(*in)
 		if err != nil {
 			return err
 		}
-		path := daemon.KeyPath(home)
+		path := home.At(dir).Key()
 		if err := a.restoreKey(key, path); err != nil {
 			return err
 		}
-		return a.report(keyResult{ID: key.ID().String(), File: path}, fmt.Sprintf("The node at %s is %s.\n", home, key.ID()))
+		return a.report(keyResult{ID: key.ID().String(), File: path}, fmt.Sprintf("The node at %s is %s.\n", dir, key.ID()))
 	}
 	return cmd
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
+	"starling/node/internal/home"
 	"starling/node/internal/settings"
 	"starling/rollouts"
 	"starling/rollouts/tasks/transcript"
@@ -29,13 +29,13 @@ commands work while it runs. Rewards are shown as each group's author gave them.
 }
 
 func (a *app) rolloutsListCommand() *cobra.Command {
-	var home, author string
+	var dir, author string
 	limit := 20
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List stored groups, newest first",
 		RunE: func(*cobra.Command, []string) error {
-			store, err := openStore(home)
+			store, err := openStore(dir)
 			if err != nil {
 				return err
 			}
@@ -56,7 +56,7 @@ func (a *app) rolloutsListCommand() *cobra.Command {
 				}
 			}
 			if listed == 0 {
-				a.notef("No such groups are stored in %s.", home)
+				a.notef("No such groups are stored in %s.", dir)
 			} else if !a.json {
 				a.printf("%s", table.String())
 			}
@@ -66,7 +66,7 @@ func (a *app) rolloutsListCommand() *cobra.Command {
 			return nil
 		},
 	}
-	addHomeFlag(cmd.Flags(), &home)
+	addHomeFlag(cmd.Flags(), &dir)
 	cmd.Flags().Var(settings.Int(&limit, 0, math.MaxInt32), "limit", "the most groups to list; 0 lists all")
 	cmd.Flags().StringVar(&author, "author", "", "list only this author's groups; part of an `ID` will do")
 	return cmd
@@ -92,13 +92,13 @@ func groupRow(g *rollouts.Signed) []any {
 }
 
 func (a *app) rolloutsShowCommand() *cobra.Command {
-	var home string
+	var dir string
 	cmd := &cobra.Command{
 		Use:   "show CID",
 		Short: "Print a stored group; the start of its CID will do",
 		Args:  takes("CID"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			store, err := openStore(home)
+			store, err := openStore(dir)
 			if err != nil {
 				return err
 			}
@@ -109,7 +109,7 @@ func (a *app) rolloutsShowCommand() *cobra.Command {
 			return a.report(g, describeGroup(g))
 		},
 	}
-	addHomeFlag(cmd.Flags(), &home)
+	addHomeFlag(cmd.Flags(), &dir)
 	return cmd
 }
 
@@ -164,11 +164,11 @@ func describeEpisode(completion string) string {
 	return strings.Join(lines, "\n")
 }
 
-func openStore(home string) (*rollouts.Store, error) {
-	if _, err := os.Stat(home); os.IsNotExist(err) {
-		return nil, fmt.Errorf("there is no home at %s; name a node's with --home", home)
+func openStore(dir string) (*rollouts.Store, error) {
+	if _, err := os.Stat(dir); os.IsNotExist(err) {
+		return nil, fmt.Errorf("there is no home at %s; name a node's with --home", dir)
 	}
-	store := &rollouts.Store{Dir: daemon.GroupsDir(home)}
+	store := &rollouts.Store{Dir: home.At(dir).Groups()}
 	_, err := store.Size() // finds out whether it can be read
 	return store, err
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,13 +17,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/node/internal/cli/internal/terminal"
-	"starling/node/internal/daemon"
+	"starling/node/internal/home"
 	"starling/node/internal/settings"
 	"starling/rollouts"
 )
 
 func (a *app) rolloutsExportCommand() *cobra.Command {
-	var home, out, format string
+	var dir, out, format string
 	cmd := &cobra.Command{
 		Use:   "export [CID]...",
 		Short: "Write the named groups, or all, as JSON lines or a CAR file",
@@ -40,7 +39,7 @@ func (a *app) rolloutsExportCommand() *cobra.Command {
 			if toStdout && format == "car" && (a.json || terminal.Is(a.stdout)) {
 				return usagef("a CAR file is binary; name a file for it with --out")
 			}
-			groups, err := a.chooseGroups(home, cids)
+			groups, err := a.chooseGroups(dir, cids)
 			if err != nil {
 				return err
 			}
@@ -53,7 +52,7 @@ func (a *app) rolloutsExportCommand() *cobra.Command {
 			return a.report(map[string]any{"groups": len(groups), "out": out}, fmt.Sprintf("Groups written to %s: %d\n", out, len(groups)))
 		},
 	}
-	addHomeFlag(cmd.Flags(), &home)
+	addHomeFlag(cmd.Flags(), &dir)
 	cmd.Flags().Var(settings.Path(&out, "FILE"), "out", "a new file to write (default: standard output)")
 	cmd.Flags().Var(settings.Choice(&format, "jsonl", "car"), "format", "the kind of file (default: car if --out ends in .car, else jsonl)")
 	settings.Own(cmd.Flags(), "out", "format")
@@ -61,8 +60,8 @@ func (a *app) rolloutsExportCommand() *cobra.Command {
 }
 
 // chooseGroups returns the named groups or, if none is named, all of them, oldest first.
-func (a *app) chooseGroups(home string, cids []string) ([]*rollouts.Signed, error) {
-	store, err := openStore(home)
+func (a *app) chooseGroups(dir string, cids []string) ([]*rollouts.Signed, error) {
+	store, err := openStore(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -79,15 +78,14 @@ func (a *app) chooseGroups(home string, cids []string) ([]*rollouts.Signed, erro
 		slices.Reverse(groups)
 	}
 	if len(groups) == 0 {
-		return nil, fmt.Errorf("no groups are stored in %s yet; a node stores them as it trains", home)
+		return nil, fmt.Errorf("no groups are stored in %s yet; a node stores them as it trains", dir)
 	}
 	return groups, nil
 }
 
 func writeJSONLines(w io.Writer, groups []*rollouts.Signed) error {
 	out := bufio.NewWriter(w)
-	encoder := json.NewEncoder(terminal.JSON(out))
-	encoder.SetEscapeHTML(false)
+	encoder := terminal.JSON(out)
 	for _, g := range groups {
 		if err := encoder.Encode(g); err != nil {
 			return err
@@ -121,7 +119,7 @@ type importReport struct {
 }
 
 func (a *app) rolloutsImportCommand() *cobra.Command {
-	var home string
+	var dir string
 	maxStore := int64(rollouts.StoreSize)
 	cmd := &cobra.Command{
 		Use:   "import FILE",
@@ -139,7 +137,7 @@ input. Imported groups can be read and exported again; the node does not train o
 				defer func() { _ = file.Close() }() // only read
 				in = file
 			}
-			result, err := a.importGroups(&rollouts.Store{Dir: daemon.GroupsDir(home), MaxSize: maxStore}, readGroups(in))
+			result, err := a.importGroups(&rollouts.Store{Dir: home.At(dir).Groups(), MaxSize: maxStore}, readGroups(in))
 			if err != nil {
 				return fmt.Errorf("cannot import %s: %w", args[0], err)
 			}
@@ -153,7 +151,7 @@ input. Imported groups can be read and exported again; the node does not train o
 			return errors.New("part of the input is damaged or was edited; export it again to get the rest")
 		},
 	}
-	addHomeFlag(cmd.Flags(), &home)
+	addHomeFlag(cmd.Flags(), &dir)
 	cmd.Flags().Var(settings.Size(&maxStore, 0), "max-store", "the most that stored groups may take on disk")
 	return cmd
 }

@@ -5,13 +5,14 @@ import (
 	"testing"
 
 	"starling/node/internal/report"
+	"starling/swarm"
 )
 
 func TestStatusKeepsAPeersTextOnItsOwnLine(t *testing.T) {
 	const hostile = "x\x1b[2J\nHeld-out  100.0% now"
 	text := describeStatus(report.Status{
 		Model: "starter", Swarm: "lab", HeldOutBefore: new(0.25), HeldOutNow: new(0.5), HeldOutBest: new(0.75),
-		GroupsDropped: map[string]int64{"forged": 2, "replayed": 0}, Warnings: []report.Warning{{Message: hostile}},
+		GroupsDropped: map[string]int64{"forged": 2, "replayed": 0}, Warnings: []swarm.Warning{{Message: hostile}},
 	})
 	for _, want := range []string{
 		"\nHeld-out   50.0% now, 25.0% at the start, 75.0% at best\n",

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 
 func (a *app) sweepCommand() *cobra.Command {
 	var plan sweep.Plan
+	plan.Swarm = &settings.Swarm{}
 	preset, options := "small", sweep.Options{Dir: "sweep"}
 	cmd := &cobra.Command{
 		Use:   "sweep",
@@ -35,11 +35,11 @@ It prints a table, and writes CSV files and SVG plots into --dir. Run it again t
 	flags := cmd.Flags()
 	flags.Var(settings.Choice(&preset, sweep.Presets()...), "preset", "the experiment that other flags amend")
 	flags.Var(settings.Path(&options.Dir, "DIR"), "dir", "keep the runs and results here")
-	flags.Var(settings.Duration(&options.CheckpointEvery), "checkpoint-every", "time between checkpoints of a run (default 10m)")
+	flags.Var(settings.Duration(&plan.CheckpointEvery), "checkpoint-every", "time between checkpoints of a run (default 10m)")
 	addArmFlags(flags, &plan)
 	addSetupFlags(flags, &plan.Setup)
 	addFlags(flags, "Question", settings.QuestionRows(&plan.Questions))
-	addFlags(flags, "Device", settings.DeviceRows(&options.Device), settings.FittingRows(&options.Device))
+	addFlags(flags, "Device", settings.DeviceRows(&plan.Model), settings.FittingRows(&plan.Model))
 	settings.Own(flags, "dir", "nodes", "model", "rounds", "lr", "eval-every")
 	return cmd
 }
@@ -60,18 +60,17 @@ func addArmFlags(flags *pflag.FlagSet, p *sweep.Plan) {
 
 func addSetupFlags(flags *pflag.FlagSet, s *sweep.Setup) {
 	defer section(flags, "Run")()
+	allOrNone := func(target *string) settings.Value { return settings.Choice(target, "all", "none") }
 	flags.Var(settings.Int(&s.Nodes, 1, 256), "nodes", "how many nodes")
 	flags.StringArrayVar(&s.Models, "model", nil, "a "+modelHelp+" (repeatable, dealt out in turn)")
 	flags.Var(settings.List(&s.WarmUps, "TASKS:STEPS,...", sweep.ParseWarmUp), "warm-up", "the starters' supervised steps, dealt out in turn: add+sort:300,short:100")
-	flags.Var(settings.Int(&s.Rounds, 1, math.MaxInt), "rounds", "rounds in each run")
-	flags.Var(settings.Int(&s.Completions, 1, 64), "completions", "completions of each question (default 8)")
-	flags.Var(settings.Int(&s.MaxTokens, 1, 1<<20), "max-tokens", "longest completion (default: suits the questions)")
-	flags.Var(settings.Float(&s.Temperature, 0.01, 10), "temperature", "sampling temperature (default 1)")
-	flags.Var(settings.Int(&s.StepsPerRound, 1, 64), "steps-per-round", "optimizer steps on each round's groups (default 1)")
-	flags.BoolVar(&s.NoFilter, "no-filter", false, "train on peers' completions however unlikely they are")
-	flags.Var(settings.Choice(&s.Trust, "all", "none"), "trust", "whose own words are imitated (default: none under replay, else all)")
-	flags.Var(settings.Int(&s.EvalEvery, 1, math.MaxInt), "eval-every", "rounds between held-out evaluations")
-	flags.Var(settings.Int(&s.EvalQuestions, 1, 1<<20), "eval-questions", "questions in each (default: suits the model)")
+	for _, row := range settings.TrainingRows(&s.Config).Only("rounds", "eval-every", "eval-questions") {
+		row.Default = "the preset's"
+		settings.Table{row}.AddFlags(flags)
+	}
+	settings.TrainingRows(&s.Config).Only("completions", "max-tokens", "temperature", "steps-per-round").AddFlags(flags)
+	settings.TrustRows(s.Swarm).Only("no-filter").AddFlags(flags)
+	flags.Var(settings.List(&s.Trust, "all|none", parsing(allOrNone)), "trust", "whose own words are imitated (default: none)")
 }
 
 // parsing reads the items of a list as a flag of that kind would read one.
@@ -83,8 +82,7 @@ func parsing[T any](flag func(*T) settings.Value) func(string) (T, error) {
 }
 
 func (a *app) runSweep(ctx context.Context, plan sweep.Plan, o sweep.Options) error {
-	plan.LoRARank, plan.BaseBits = o.Device.LoRARank, o.Device.BaseBits
-	o.Log, o.Device.Progress, o.OnRound = a.log, a.downloads(), a.showSweep()
+	o.Log, plan.Model.Progress, o.OnRound = a.log, a.downloads(), a.showSweep()
 	summary, err := sweep.Run(ctx, plan, o)
 	a.stderr.Show("")
 	if errors.Is(err, context.Canceled) {

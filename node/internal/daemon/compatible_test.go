@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"starling/engine"
+	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
@@ -38,7 +39,7 @@ func TestEveryReleasedHomeOpens(t *testing.T) {
 				wantModel(t, model.Source{Home: dir, Best: true}, want.bestRound, want.best)
 			}
 			groups := 0
-			for _, err := range (&rollouts.Store{Dir: GroupsDir(dir)}).Groups("") {
+			for _, err := range (&rollouts.Store{Dir: home.At(dir).Groups()}).Groups("") {
 				noError(t, err)
 				groups++
 			}
@@ -95,7 +96,7 @@ func TestAStoredHomeKeepsItsDefaultsEvenWithoutHomeJSON(t *testing.T) {
 func copyOfHome(t *testing.T, name string) string {
 	dir := filepath.Join(t.TempDir(), "home")
 	noError(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", name))))
-	noError(t, os.Chmod(KeyPath(dir), 0o600))
+	noError(t, os.Chmod(home.At(dir).Key(), 0o600))
 	return dir
 }
 

@@ -3,7 +3,9 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"starling/node/internal/health"
@@ -27,12 +29,12 @@ func (t *trainer) evaluate(ctx context.Context) error {
 	}
 	if held.Best == grade && t.guard != nil { // before that, the home is not yet this run's
 		t.progress.enter(report.Saving)
-		if err := t.keeper.SaveBest(); err != nil {
+		if err := t.saver.SaveBest(); err != nil {
 			held.Best = previousBest
 			t.health.Check(health.CheckpointFailed, err)
 		}
 	}
-	t.report(func(p *progress) { p.state.History.addEvaluation(evaluationOf(grade)) })
+	t.report(func(p *progress) { p.state.History.AddGrade(grade) })
 	t.checkHarm()
 	if t.health.Skips(grade.Skipped); held.Before != nil {
 		t.health.CutOffs(held.Before.CutOff, grade.CutOff*(1-grade.Skipped), t.Config.MaxTokens, t.Thinks)
@@ -65,7 +67,7 @@ func (t *trainer) judge() error {
 	verdict, err := t.guard.Judge()
 	switch {
 	case verdict.WentBack:
-		t.report(func(p *progress) { p.state.History.addEvaluation(evaluationOf(t.Learner.HeldOut.Now)) })
+		t.report(func(p *progress) { p.state.History.AddGrade(t.Learner.HeldOut.Now) })
 		t.checkHarm()
 		t.health.Clear(health.WentBack) // so that each time is logged
 		t.health.Note(health.WentBack, "%s", verdict.Text)
@@ -77,4 +79,25 @@ func (t *trainer) judge() error {
 	}
 	logNews(t.health.Monitor, t.log)
 	return err
+}
+
+// heldOutRewards returns the starting model's mean reward and the latest, with cut-offs counted alike in both.
+func heldOutRewards(held learner.HeldOut) (before, now *float64) {
+	return held.Before.RewardAt(held.Floor()), held.Now.RewardAt(held.Floor())
+}
+
+// describeHeldOut returns the attributes of a log line on the latest evaluation.
+func describeHeldOut(held learner.HeldOut) []any {
+	attributes := []any{"round", held.Now.Round}
+	before, now := heldOutRewards(held)
+	accuracy, start := held.Accuracy(held.Now), held.Accuracy(held.Before)
+	if accuracy != nil && start != nil {
+		attributes = append(attributes, "now", fmt.Sprintf("%.1f%%", 100**accuracy), "start", fmt.Sprintf("%.1f%%", 100**start))
+	}
+	if accuracy != nil && *accuracy == *now {
+		attributes = append(attributes, "margin", fmt.Sprintf("%.1f", 100*held.Now.Margin()))
+	} else if attributes = append(attributes, "reward", fmt.Sprintf("%.3g", *now), "margin", fmt.Sprintf("%.2g", held.Now.Margin())); before != nil {
+		attributes = append(attributes, "start_reward", fmt.Sprintf("%.3g", *before))
+	}
+	return append(attributes, "tokens", math.Round(held.Now.Length))
 }

@@ -4,51 +4,35 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // A gate lets other goroutines pause, resume and finish Run's work.
 type gate struct {
-	changed chan struct{} // wakes rest; holds one signal
-	busy    sync.Mutex    // held while work runs
+	paused, finished atomic.Bool // change them with set
 
-	mu               sync.Mutex
-	paused, finished bool
-	interrupt        context.CancelFunc // of the latest work
+	changed   chan struct{}                      // wakes rest; holds one signal
+	busy      sync.Mutex                         // held while work runs
+	interrupt atomic.Pointer[context.CancelFunc] // of the latest work
 }
 
 // pause returns when any work has stopped.
 func (g *gate) pause() {
-	g.set(func() {
-		g.paused = true
-		if g.interrupt != nil {
-			g.interrupt()
-		}
-	})
+	g.set(&g.paused, true)
+	if interrupt := g.interrupt.Load(); interrupt != nil {
+		(*interrupt)()
+	}
 	g.busy.Lock()
 	defer g.busy.Unlock()
 }
 
-func (g *gate) set(change func()) {
-	g.mu.Lock()
-	change()
-	g.mu.Unlock()
+func (g *gate) set(flag *atomic.Bool, value bool) {
+	flag.Store(value)
 	select {
 	case g.changed <- struct{}{}:
 	default:
 	}
-}
-
-func (g *gate) isPaused() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.paused
-}
-
-func (g *gate) isFinished() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.finished
 }
 
 // work runs job unless the node is paused. A pause cancels it, which is no error.
@@ -57,11 +41,8 @@ func (g *gate) work(ctx context.Context, job func(context.Context) error) error 
 	defer g.busy.Unlock()
 	jobCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	g.mu.Lock()
-	paused := g.paused
-	g.interrupt = cancel
-	g.mu.Unlock()
-	if paused {
+	g.interrupt.Store(&cancel) // first, so that a pause either finds it or is seen below
+	if g.paused.Load() {
 		return nil
 	}
 	err := job(jobCtx)

@@ -14,13 +14,14 @@ import (
 	"testing"
 	"time"
 
-	"starling/node/internal/model"
-	"starling/node/internal/report"
-	"starling/node/internal/settings"
-
 	"starling/engine"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
+	"starling/node/internal/model"
+	"starling/node/internal/report"
+	"starling/node/internal/settings"
+	"starling/node/internal/stored"
+	"starling/swarm"
 )
 
 // The tests write settings as an embedder does.
@@ -121,7 +122,7 @@ func awaitStatus(t *testing.T, n *Node, what string, condition func(report.Statu
 }
 
 func warningText(s report.Status, code health.Code) string {
-	if i := slices.IndexFunc(s.Warnings, func(w report.Warning) bool { return w.Code == string(code) }); i >= 0 {
+	if i := slices.IndexFunc(s.Warnings, func(w swarm.Warning) bool { return w.Code == string(code) }); i >= 0 {
 		return s.Warnings[i].Message
 	}
 	return ""
@@ -130,7 +131,7 @@ func warningText(s report.Status, code health.Code) string {
 // newestTensors returns the round, weights and optimizer of a home's newest checkpoint.
 func newestTensors(t *testing.T, dir string) (int, []byte) {
 	t.Helper()
-	var s state
+	var s stored.State
 	checkpoint, damage, err := home.At(dir).Shelf().Newest(&s)
 	if noError(t, err); len(damage) > 0 {
 		t.Fatal(damage)

@@ -16,9 +16,11 @@ import (
 
 	"starling/identity"
 	"starling/node/internal/health"
+	"starling/node/internal/home"
 	"starling/node/internal/invite"
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/stored"
 	"starling/rollouts/tasks"
 	"starling/swarm"
 )
@@ -86,7 +88,7 @@ func replaceHome(t *testing.T, dir, otherRun string) (moved string) {
 }
 
 func copyHome(to, from string) error {
-	return errors.Join(os.CopyFS(to, os.DirFS(from)), os.Chmod(KeyPath(to), 0o600))
+	return errors.Join(os.CopyFS(to, os.DirFS(from)), os.Chmod(home.At(to).Key(), 0o600))
 }
 
 func TestANodeWritesOnlyToTheFolderThatItLocked(t *testing.T) {
@@ -187,7 +189,7 @@ func TestACrashResumesFromTheNewestWeights(t *testing.T) {
 	log.want(t, "best.ckpt")
 	var weights, saved bytes.Buffer
 	noError(t, n.trainer.Policy.Save(&weights, false))
-	checkpoint, err := n.home.OpenCheckpoint(n.home.Shelf().Best(), &state{})
+	checkpoint, err := n.home.OpenCheckpoint(n.home.Shelf().Best(), &stored.State{})
 	noError(t, err)
 	defer checkpoint.Close()
 	if _, err := saved.ReadFrom(checkpoint.Tensors()); err != nil || !bytes.Equal(weights.Bytes(), saved.Bytes()) {

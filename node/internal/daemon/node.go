@@ -24,6 +24,8 @@ import (
 	"starling/node/internal/share"
 )
 
+var quiet = slog.New(slog.DiscardHandler)
+
 // Config describes a node.
 type Config = settings.Config
 
@@ -99,7 +101,7 @@ func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 
 // open gives a node its home, then lets configure give it its settings and any trainer, then connects it.
 func open(ctx context.Context, c Config, arrival *member.Arrival, configure func(*Node) error) (*Node, error) {
-	n := &Node{log: logOrDiscard(c.Log), home: home.At(c.Home), started: time.Now()}
+	n := &Node{log: cmp.Or(c.Log, quiet), home: home.At(c.Home), started: time.Now()}
 	n.gate.changed = make(chan struct{}, 1)
 	n.progress.enter(report.Starting)
 	err := n.openHome(ctx)
@@ -112,7 +114,7 @@ func open(ctx context.Context, c Config, arrival *member.Arrival, configure func
 	}
 	if err == nil && n.trainer != nil { // last, so that a start that fails leaves the run as it was
 		n.approve()
-		err = n.trainer.keeper.claim()
+		err = n.trainer.saver.claim()
 	}
 	// An interrupted join is resumed. So is a failed one, unless it can never succeed or would stand in the way of the home's run.
 	if failed := arrival != nil && ctx.Err() == nil && (errors.Is(err, settings.ErrInvalid) || n.home.Used()); locked && (err == nil || failed) {
@@ -179,7 +181,7 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 	}
 	m := &member.Membership{Host: n.host(), Run: n.config, Sharing: n.sharing, Arrival: arrival, Tasks: c.Tasks, Exchange: n.exchange}
 	if n.trainer != nil {
-		m.MaxTokens = n.trainer.keeper.record.Settings.MaxTokens
+		m.MaxTokens = n.trainer.saver.record.Settings.MaxTokens
 	} else if arrival != nil {
 		m.MaxTokens = int(arrival.MaxTokens)
 	}
@@ -223,7 +225,7 @@ func (n *Node) Run(ctx context.Context) error {
 	if n.trainer != nil {
 		return n.trainer.run(ctx)
 	}
-	for ctx.Err() == nil && !n.gate.isFinished() {
+	for ctx.Err() == nil && !n.gate.finished.Load() {
 		n.gate.rest(ctx, time.Hour, nil)
 	}
 	return nil
@@ -234,11 +236,11 @@ func (n *Node) Run(ctx context.Context) error {
 func (n *Node) Pause() { n.gate.pause() }
 
 // Resume undoes Pause.
-func (n *Node) Resume() { n.gate.set(func() { n.gate.paused = false }) }
+func (n *Node) Resume() { n.gate.set(&n.gate.paused, false) }
 
 // Finish makes the round in progress the last, as if Config.Rounds had been reached:
 // Run evaluates, saves and returns.
-func (n *Node) Finish() { n.gate.set(func() { n.gate.finished = true }) }
+func (n *Node) Finish() { n.gate.set(&n.gate.finished, true) }
 
 // Close leaves the swarm, frees the model and unlocks the home. Run must have returned.
 func (n *Node) Close() error {
@@ -250,24 +252,8 @@ func (n *Node) Close() error {
 	return err
 }
 
-// Running reports whether a node holds the lock of a home.
-func Running(dir string) bool { return home.At(dir).Locked() }
-
-// KeyPath returns the file in which a home keeps its node's key.
-func KeyPath(dir string) string { return home.At(dir).Key() }
-
-// GroupsDir returns the folder in which a home stores groups.
-func GroupsDir(dir string) string { return home.At(dir).Groups() }
-
 func logNews(monitor *health.Monitor, log *slog.Logger) {
 	for _, w := range monitor.News() {
 		log.Warn(w.Message, "code", w.Code)
 	}
-}
-
-func logOrDiscard(log *slog.Logger) *slog.Logger {
-	if log == nil {
-		return slog.New(slog.DiscardHandler)
-	}
-	return log
 }

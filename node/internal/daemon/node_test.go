@@ -10,13 +10,13 @@ import (
 	"strings"
 	"testing"
 
-	"starling/node/internal/model"
-	"starling/node/internal/report"
-	"starling/node/internal/settings"
-
 	"starling/engine"
 	"starling/identity"
 	"starling/node/internal/health"
+	"starling/node/internal/home"
+	"starling/node/internal/model"
+	"starling/node/internal/report"
+	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
@@ -46,7 +46,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		if errorWith(t, err, want); c.usage && !errors.Is(err, settings.ErrInvalid) {
 			t.Errorf("%v is no settings.ErrInvalid", err)
 		}
-		if _, err := os.Stat(filepath.Join(config.Home, "home.json")); err == nil || Running(config.Home) {
+		if _, err := os.Stat(filepath.Join(config.Home, "home.json")); err == nil || home.At(config.Home).Locked() {
 			t.Errorf("%s: the home was claimed all the same", want)
 		}
 	}

@@ -22,10 +22,6 @@ import (
 	"testing"
 	"time"
 
-	"starling/node/internal/model"
-	"starling/node/internal/report"
-	"starling/node/internal/settings"
-
 	"github.com/ipfs/go-cid"
 	"github.com/multiformats/go-multihash"
 
@@ -33,6 +29,10 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/invite"
+	"starling/node/internal/model"
+	"starling/node/internal/report"
+	"starling/node/internal/settings"
+	"starling/node/internal/stored"
 	"starling/rollouts/tasks"
 )
 
@@ -157,10 +157,10 @@ func testRandomRestarts(t *testing.T, random *rand.Rand) {
 			s.kill(t, time.Duration(random.IntN(400))*time.Millisecond)
 			s, wanted = start{Home: s.Home}, append(wanted, status.Settings)
 		}
-		found, err := readHome(home.At(s.Home), logOrDiscard(nil))
+		found, err := stored.Newest(home.At(s.Home), quiet)
 		noError(t, err)
-		found.close()
-		s.Rounds = found.state.Round + 1 + random.IntN(12)
+		found.Close()
+		s.Rounds = found.State.Round + 1 + random.IntN(12)
 		c, _ := s.config()
 		c.OnRound = func(report.Round) {
 			if event == 3 && s.Home == c.Home {
@@ -318,7 +318,7 @@ func TestWhatIsMissingFromAHomeIsSaid(t *testing.T) {
 	_, err := Open(t.Context(), c)
 	errorWith(t, err, "delete it")
 
-	for _, file := range []string{base, KeyPath(c.Home), checkpointPath(c.Home, 2), filepath.Join(filepath.Dir(base), "best.ckpt")} {
+	for _, file := range []string{base, home.At(c.Home).Key(), checkpointPath(c.Home, 2), filepath.Join(filepath.Dir(base), "best.ckpt")} {
 		noError(t, os.RemoveAll(file))
 	}
 	status := runNode(t, c).Status
@@ -396,7 +396,8 @@ func TestAHomesEnvironmentIsReachedOnlyIfThisUserGaveIt(t *testing.T) {
 	defer server.Close()
 	c := loneStarter(t.TempDir(), 1)
 	runNode(t, c)
-	record, err := readRecord(home.At(c.Home))
+	var record settings.Record
+	err := home.At(c.Home).ReadRecord(&record)
 	record.Settings.Env, record.Frames = server.URL, nil
 	noError(t, errors.Join(err, home.At(c.Home).WriteRecord(record)))
 

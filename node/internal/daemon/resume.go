@@ -3,7 +3,6 @@ package daemon
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,41 +14,41 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/member"
-	"starling/node/internal/report"
 	"starling/node/internal/rule"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
+	"starling/node/internal/stored"
 )
 
 // openTrainer readies a node for its next round. Nothing in the home is changed
 // until the settings, the model and the checkpoint have proved to belong together.
 func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *trainer, err error) {
-	found, err := readHome(n.home, n.log)
+	found, err := stored.Newest(n.home, n.log)
 	if err != nil {
 		return nil, err
 	}
-	defer found.close()
-	if found.damage != nil {
-		n.health.Raise(health.CheckpointDamaged, "%v; resuming from the checkpoint of round %d", found.damage, found.state.Round)
+	defer found.Close()
+	if found.Damage != nil {
+		n.health.Raise(health.CheckpointDamaged, "%v; resuming from the checkpoint of round %d", found.Damage, found.State.Round)
 	}
-	if found.checkpoint != nil && !found.record.Exists() && (c.Model.Name == "" || !settings.AsksQuestions(c.Questions)) {
+	if found.Checkpoint != nil && !found.Record.Exists() && (c.Model.Name == "" || !settings.AsksQuestions(c.Questions)) {
 		return nil, fmt.Errorf("%s has no home.json, and its checkpoint is too old to know its run: "+
 			"give --model, --tasks or --data, and the other flags that it was trained with", n.home)
 	}
-	s, err := found.record.Resolve(c, invited, found.state.Round)
+	s, err := found.Record.Resolve(c, invited, found.State.Round)
 	if err != nil {
 		return nil, err
 	}
-	if !n.home.None() && !found.record.Exists() {
+	if !n.home.None() && !found.Record.Exists() {
 		n.announceNewRun(ctx, s)
 	}
-	n.sharing, n.agreement = member.Sharing(s, c, found.record.Settings, c.Home)
-	origin := setup.Origin{Home: n.home, Past: found.record, Trained: found.trained, Log: n.log}
+	n.sharing, n.agreement = member.Sharing(s, c, found.Record.Settings, c.Home)
+	origin := setup.Origin{Home: n.home, Past: found.Record, Trained: isTrained(n.home, found), Log: n.log}
 	run, err := setup.Open(ctx, s, n.key.ID(), origin)
 	if err != nil {
 		return nil, err
 	}
-	if s.SupervisedSteps > found.state.Imitated {
+	if s.SupervisedSteps > found.State.Imitated {
 		if err := checkKnownSolutions(run); err != nil {
 			return nil, errors.Join(err, run.Close())
 		}
@@ -58,7 +57,7 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
 
 	// A judge is left out: it need not repeat its verdicts, and yet remembers them when it is asked twice.
-	if s.Judge == "" && run.Learner.RewardChanged(ctx, found.state.HeldOut) {
+	if s.Judge == "" && run.Learner.RewardChanged(ctx, found.State.HeldOut) {
 		run.ReviseReward()
 	}
 	record := run.Record
@@ -66,7 +65,7 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	t := &trainer{
 		Run: run, gate: &n.gate, progress: &n.progress, log: n.log, onRound: c.OnRound,
 		health: health.Training{Monitor: &n.health},
-		keeper: &keeper{home: n.home, record: record, learner: run.Learner, homeless: guard.InMemory{Learner: run.Learner}, health: &n.health, log: n.log},
+		saver:  &saver{home: n.home, record: record, learner: run.Learner, inMemory: guard.InMemory{Learner: run.Learner}, health: &n.health, log: n.log},
 	}
 	if n.home.None() {
 		return t, nil
@@ -118,8 +117,8 @@ func checkKnownSolutions(run *setup.Run) error {
 }
 
 // logChanges tells the user how this start differs from the last, and what it has taken over unasked.
-func (t *trainer) logChanges(found contents, given Config) {
-	past, now := found.record, t.keeper.record
+func (t *trainer) logChanges(found stored.Run, given Config) {
+	past, now := found.Record, t.saver.record
 	if !past.Exists() {
 		return
 	}
@@ -133,7 +132,7 @@ func (t *trainer) logChanges(found contents, given Config) {
 	if q := now.Settings.Questions; len(q.Tasks) > 0 && len(q.Data) > 0 && (given.Questions.Tasks == nil) != (given.Questions.Data == nil) {
 		t.log.Warn("the home's other questions stay beside those given; to drop them, add --forget tasks or --forget data", "tasks", q.Tasks, "data", q.Data)
 	}
-	if found.trained && now.Arithmetic != past.Arithmetic {
+	if isTrained(t.saver.home, found) && now.Arithmetic != past.Arithmetic {
 		t.log.Warn("the device or memory plan has changed, so training will differ slightly from an uninterrupted run",
 			"was", past.Arithmetic, "now", now.Arithmetic)
 	}
@@ -141,9 +140,9 @@ func (t *trainer) logChanges(found contents, given Config) {
 
 // resume turns the starting model into the checkpoint's. Before that is the last
 // chance to put a new exam to the starting model, and to the best ones.
-func (t *trainer) resume(ctx context.Context, found contents) (err error) {
-	l, saved := t.Learner, found.state
-	if found.checkpoint == nil && !found.trained {
+func (t *trainer) resume(ctx context.Context, found stored.Run) (err error) {
+	l, saved := t.Learner, found.State
+	if found.Checkpoint == nil && !isTrained(t.saver.home, found) {
 		return nil
 	}
 	if sameExam := saved.HeldOut.Exam == l.Exam.ID; !sameExam || saved.HeldOut.Before == nil && len(l.Exam.Questions) > 0 {
@@ -155,26 +154,26 @@ func (t *trainer) resume(ctx context.Context, found contents) (err error) {
 			saved.History.Evaluations = nil
 		}
 		saved.History.Evaluations = append(t.progress.state.History.Evaluations, saved.History.Evaluations...)
-		if found.checkpoint != nil {
+		if found.Checkpoint != nil {
 			l.HeldOut.Now, l.HeldOut.Stale, l.HeldOut.Imitating = nil, true, saved.HeldOut.Imitating
 		}
 		saved.HeldOut = l.HeldOut
 	}
 
 	var tensors io.Reader
-	if found.checkpoint != nil {
-		tensors = found.checkpoint.Tensors()
-		if found.fromBest {
+	if found.Checkpoint != nil {
+		tensors = found.Checkpoint.Tensors()
+		if found.FromBest {
 			t.log.Warn("the node stopped without saving, and its best checkpoint has the newest weights, " +
 				"so it goes on from those with a new optimizer")
 		}
-		t.log.Info("resumed", "round", saved.Round, "checkpoint", found.checkpoint.Path())
+		t.log.Info("resumed", "round", saved.Round, "checkpoint", found.Checkpoint.Path())
 	} else { // only a best one was saved, and measuring it replaces the starting weights
 		var start bytes.Buffer
 		tensors, err = &start, t.Policy.Save(&start, false)
 	}
 	if err == nil {
-		saved.HeldOut.Best, err = t.keeper.recallBest(ctx, saved.HeldOut.Before)
+		saved.HeldOut.Best, err = t.saver.recallBest(ctx, saved.HeldOut.Before)
 	}
 	if err != nil {
 		return err
@@ -184,7 +183,7 @@ func (t *trainer) resume(ctx context.Context, found contents) (err error) {
 		saved.State.State, saved.Drafts = rule.State{}, nil
 	}
 	if err := l.Restore(saved.State, tensors); err != nil {
-		return fmt.Errorf("cannot resume %s: %w", t.keeper.home, err)
+		return fmt.Errorf("cannot resume %s: %w", t.saver.home, err)
 	}
 	l.ForgetPeers() // --trust and --block may have changed
 	saved.State = l.State
@@ -192,94 +191,20 @@ func (t *trainer) resume(ctx context.Context, found contents) (err error) {
 	return nil
 }
 
-// contents is what a home holds when it is opened.
-type contents struct {
-	record     settings.Record
-	state      state
-	checkpoint *home.Checkpoint // the newest whole one; nil if there is none
-	damage     error            // what is wrong with a newer one
-	fromBest   bool             // checkpoint is the best one, which has no optimizer
-	trained    bool             // it has weights, which the record describes
+// isTrained reports whether a home has weights that its record describes.
+func isTrained(dir home.Dir, found stored.Run) bool {
+	return found.Record.Exists() && (found.Checkpoint != nil || len(dir.Shelf().Bests()) > 0)
 }
 
-func readHome(dir home.Dir, log *slog.Logger) (c contents, err error) {
-	if dir.None() {
-		return c, nil
+// recall brings back what the last run showed, as far as it still holds: who has
+// taught the node, and the warnings that its last evaluation gave.
+func (t *trainer) recall() {
+	for _, teacher := range slices.Backward(t.progress.state.Teachers) { // the least are forgotten first
+		t.exchange.Recall(teacher)
 	}
-	if c.record, err = readRecord(dir); err != nil {
-		return c, err
-	}
-	var damage []error
-	if c.checkpoint, damage, err = dir.Shelf().Newest(&c.state); len(damage) > 0 {
-		c.damage = damage[0]
-	}
-	if rounds := c.state.History.Rounds; len(rounds) > 0 {
-		c.record.RecallRate(rounds[len(rounds)-1].LearningRate)
-	}
-	if !c.record.Exists() {
-		if c.record = c.state.Run; c.checkpoint == nil {
-			c.record = recordOfBest(dir)
-		}
-		if c.record.MoveTo(dir.String()); c.record.Exists() {
-			log.Warn("home.json is missing, so the run is taken from the newest checkpoint", "home", dir)
-		}
-	}
-	if err == nil && c.record.Exists() {
-		c.takeNewerBest(dir)
-	}
-	c.trained = c.record.Exists() && (c.checkpoint != nil || len(dir.Shelf().Bests()) > 0)
-	return c, err
-}
-
-// takeNewerBest moves on to the best checkpoint, if a crash has left that one ahead. It has no curves, which come from the metrics.
-func (c *contents) takeNewerBest(dir home.Dir) {
-	var best state
-	checkpoint := dir.Shelf().NewerBest(c.state.Round, &best)
-	if checkpoint == nil {
-		return
-	}
-	c.close()
-	history := &c.state.History
-	if best.HeldOut.Exam != c.state.HeldOut.Exam {
-		history.Evaluations = nil
-	}
-	if before := best.HeldOut.Before; before != nil && len(history.Evaluations) == 0 {
-		history.addEvaluation(evaluationOf(before))
-	}
-	for line := range dir.MetricsLines() {
-		var r report.Round
-		if json.Unmarshal(line, &r) != nil || r.Round <= c.state.Round || r.Round > best.Round {
-			continue
-		}
-		if history.addRound(r); r.HeldOutReward != nil && r.Round < best.Round {
-			history.addEvaluation(report.Evaluation{Round: r.Round, Time: r.Time, Accuracy: r.HeldOut, Reward: r.HeldOutReward})
-		}
-	}
-	if best.HeldOut.Best != nil {
-		history.addEvaluation(evaluationOf(best.HeldOut.Best))
-	}
-	c.checkpoint, c.fromBest, c.state.State, c.state.Run = checkpoint, true, best.State, best.Run
-}
-
-func readRecord(dir home.Dir) (r settings.Record, err error) {
-	err = dir.ReadRecord(&r)
-	r.MoveTo(dir.String())
-	return r, err
-}
-
-// recordOfBest is zero unless the home has a whole best checkpoint.
-func recordOfBest(dir home.Dir) settings.Record {
-	var s state
-	best, err := dir.OpenCheckpoint(dir.Shelf().Best(), &s)
-	if err != nil {
-		return settings.Record{}
-	}
-	best.Close()
-	return s.Run
-}
-
-func (c contents) close() {
-	if c.checkpoint != nil {
-		c.checkpoint.Close()
+	t.checkHarm()
+	if exam := t.Learner.Exam; t.Learner.HeldOut.Tried && len(exam.Questions) == 0 {
+		_, err := exam.Grade(context.Background(), t.Learner.Encoder) // there is nothing to ask, and it says why
+		t.health.Check(health.NoHeldOut, err)
 	}
 }

@@ -16,11 +16,11 @@ import (
 	"testing"
 	"time"
 
-	"starling/node/internal/model"
-	"starling/node/internal/report"
-
 	"starling/engine"
 	"starling/node/internal/health"
+	"starling/node/internal/home"
+	"starling/node/internal/model"
+	"starling/node/internal/report"
 )
 
 func TestAResumedNodeMatchesAnUninterruptedOne(t *testing.T) {
@@ -233,13 +233,13 @@ func TestAHomeAdmitsOneNodeAndKeepsItsKey(t *testing.T) {
 	first := openNode(t, c)
 	_, err := Open(t.Context(), c)
 	errorWith(t, err, "another node is running")
-	key, err := os.Stat(KeyPath(c.Home))
-	if noError(t, err); key.Mode().Perm() != 0o600 || !Running(c.Home) {
-		t.Errorf("the key's mode is %v, and Running is %v", key.Mode(), Running(c.Home))
+	key, err := os.Stat(home.At(c.Home).Key())
+	if noError(t, err); key.Mode().Perm() != 0o600 || !home.At(c.Home).Locked() {
+		t.Errorf("the key's mode is %v, and Locked is %v", key.Mode(), home.At(c.Home).Locked())
 	}
 	id := first.Status().ID
 	noError(t, first.Close())
-	if again := runNode(t, c).Status.ID; again != id || Running(c.Home) {
-		t.Errorf("%s came back as %s, and Running is %v", id, again, Running(c.Home))
+	if again := runNode(t, c).Status.ID; again != id || home.At(c.Home).Locked() {
+		t.Errorf("%s came back as %s, and Locked is %v", id, again, home.At(c.Home).Locked())
 	}
 }

@@ -13,12 +13,12 @@ import (
 	"testing"
 	"time"
 
-	"starling/node/internal/model"
-	"starling/node/internal/report"
-
 	"starling/node/internal/export"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
+	"starling/node/internal/model"
+	"starling/node/internal/report"
+	"starling/node/internal/stored"
 	"starling/rollouts/tasks"
 )
 
@@ -64,7 +64,7 @@ func TestRewardsBelowOneTrainAndPickTheBest(t *testing.T) {
 	if last := s.Last; last.Reward > finished+1e-9 || last.Reward < finished-last.ClippedRatio/2-1e-9 || *last.HeldOutReward != *s.Status.HeldOutReward {
 		t.Errorf("%+v", last)
 	}
-	var best state
+	var best stored.State
 	checkpoint, err := home.At(c.Home).OpenCheckpoint(home.At(c.Home).Shelf().Best(), &best)
 	noError(t, err)
 	if checkpoint.Close(); best.Round != 60 {

@@ -5,11 +5,11 @@ import (
 	"sync"
 	"time"
 
-	"starling/node/internal/report"
-	"starling/node/internal/settings"
-
 	"starling/node/internal/exchange"
 	"starling/node/internal/group"
+	"starling/node/internal/report"
+	"starling/node/internal/settings"
+	"starling/node/internal/stored"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/transcript"
 	"starling/swarm"
@@ -19,7 +19,7 @@ import (
 type progress struct {
 	mu         sync.Mutex
 	phase      report.Phase
-	state      state
+	state      stored.State
 	last       *report.Round
 	peakMemory int64
 }
@@ -60,37 +60,28 @@ func (n *Node) Summary() report.Summary {
 
 // Status never waits for training.
 func (n *Node) Status() report.Status {
-	status, _ := n.status()
-	return status
-}
-
-func (n *Node) status() (s report.Status, neighbours []string) {
 	stats := n.exchange.Stats()
-	s = report.Status{
+	s := report.Status{
 		ID: n.key.ID().String(), Model: n.config.Model.Name, Rule: n.config.Rule, Settings: settings.Flags(n.config), Started: n.started,
 		GroupsPublished: stats.Published, GroupsReceived: stats.Received, GroupsDropped: stats.Dropped,
-		GroupsPooled: n.exchange.Pooled(), Addresses: []string{}, Warnings: []report.Warning{},
+		GroupsPooled: n.exchange.Pooled(), Addresses: []string{}, Warnings: []swarm.Warning{},
 	}
 	n.progress.addTo(&s)
 	if n.trainer != nil {
 		info := n.trainer.Policy.Info()
 		s.Device, s.Precision, s.Plan, s.PlannedMemory = info.Device, info.Precision, info.Plan.String(), info.Plan.Bytes
-		if n.gate.isPaused() && s.Phase != report.Stopped {
+		if n.gate.paused.Load() && s.Phase != report.Stopped {
 			s.Phase = report.Paused
 		}
 	}
-	neighbours = []string{}
 	if n.swarm != nil {
 		network := n.network()
 		addNetwork(&s, network)
 		s.Members, s.GroupsFetched = membersOf(n.exchange, network.Peers), int64(network.Traffic.Fetched)
 		s.Invite = n.swarm.Invitation(network)
-		for _, peer := range network.Peers {
-			neighbours = append(neighbours, peer.ID)
-		}
 	}
 	s.Warnings = append(s.Warnings, n.health.Warnings()...)
-	return s, neighbours
+	return s
 }
 
 // network returns the swarm's status, and brings its warnings up to date among the node's.
@@ -135,8 +126,12 @@ func addNetwork(s *report.Status, network swarm.Status) {
 // Snapshot never waits for training. What its maps and pointers hold is shared,
 // and must not be changed.
 func (n *Node) Snapshot() report.Snapshot {
-	s := report.Snapshot{Teachers: []report.Teacher{}, Groups: []report.RecentGroup{}}
-	s.Status, s.Neighbours = n.status()
+	s := report.Snapshot{Status: n.Status(), Neighbours: []string{}, Teachers: []report.Teacher{}, Groups: []report.RecentGroup{}}
+	for _, m := range s.Status.Members {
+		if m.Link == "direct" {
+			s.Neighbours = append(s.Neighbours, m.ID)
+		}
+	}
 	for _, t := range n.exchange.Teachers() {
 		s.Teachers = append(s.Teachers, report.Teacher{ID: t.ID, Model: t.Model, Groups: t.Groups})
 	}

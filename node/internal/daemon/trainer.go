@@ -40,7 +40,7 @@ const (
 // A trainer decides what a daemon's learner does next, and reports what came of it.
 type trainer struct {
 	*setup.Run
-	keeper   *keeper
+	saver    *saver
 	exchange *exchange.Exchange
 	guard    *guard.Guard // nil until the node has opened
 	network  func() swarm.Status
@@ -57,12 +57,12 @@ type trainer struct {
 
 func (t *trainer) attach(x *exchange.Exchange, network func() swarm.Status) {
 	t.exchange, t.network = x, network
-	t.guard = &guard.Guard{Exchange: x, State: t.progress.state.Guard, Learner: t.Learner, Best: t.keeper}
+	t.guard = &guard.Guard{Exchange: x, State: t.progress.state.Guard, Learner: t.Learner, Best: t.saver}
 	t.recall()
 	t.Learner.Attach(t.guard)
 }
 
-func (t *trainer) Close() error { return errors.Join(t.keeper.close(), t.Run.Close()) }
+func (t *trainer) Close() error { return errors.Join(t.saver.close(), t.Run.Close()) }
 
 func (t *trainer) run(ctx context.Context) error {
 	t.running.Store(new(ctx))
@@ -70,7 +70,7 @@ func (t *trainer) run(ctx context.Context) error {
 	if t.done() && t.Config.Rounds > 0 {
 		t.log.Warn(fmt.Sprintf("the home has done %d rounds already, so there is nothing to train: raise --rounds to go on", t.Learner.Round))
 	}
-	t.keeper.saved = time.Now()
+	t.saver.saved = time.Now()
 	if !t.done() && t.Learner.HeldOut.Harm().Steep { // the last run ended on it
 		if err := t.judge(); err != nil {
 			return err
@@ -106,7 +106,7 @@ func (t *trainer) outlast(ctx context.Context) (context.Context, func()) {
 }
 
 func (t *trainer) done() bool {
-	return t.gate.isFinished() || t.Config.Rounds > 0 && t.Learner.Round >= t.Config.Rounds
+	return t.gate.finished.Load() || t.Config.Rounds > 0 && t.Learner.Round >= t.Config.Rounds
 }
 
 // train does one job after another, each of which a pause may cut short.
@@ -114,12 +114,12 @@ func (t *trainer) train(ctx context.Context) (err error) {
 	var lastStart time.Time
 	lastEnd, l := time.Now(), t.Learner
 	for err == nil && ctx.Err() == nil && !t.done() {
-		if time.Since(t.keeper.saved) >= t.Config.CheckpointEvery {
+		if time.Since(t.saver.saved) >= t.Config.CheckpointEvery {
 			t.health.Check(health.CheckpointFailed, t.save())
 		}
 		imitates := l.HeldOut.Tried && l.Imitated < t.Config.SupervisedSteps
 		switch early := t.Config.MinRoundTime - time.Since(lastStart); {
-		case t.gate.isPaused():
+		case t.gate.paused.Load():
 			t.gate.rest(ctx, tick, nil)
 		case imitates && !l.HeldOut.Stale:
 			err = t.gate.work(ctx, t.imitate)
@@ -159,7 +159,7 @@ func (t *trainer) lacksGroups(waited time.Duration) bool {
 		t.health.Clear(health.Starved)
 		return false
 	}
-	t.exchange.Restock()
+	t.exchange.Refill()
 	if waited >= starvation {
 		t.health.Raise(health.Starved, "with --local 0 this node learns from peers alone, and none has sent a group "+
 			"that it can use for minutes: check its peers, or raise --local")
@@ -204,7 +204,7 @@ func (t *trainer) round(ctx context.Context) error {
 	traffic := t.network().Traffic
 	line.BytesIn, line.BytesOut = int64(traffic.BytesIn), int64(traffic.BytesOut)
 	t.report(func(p *progress) {
-		p.state.History.addRound(line)
+		p.state.History.AddRound(line)
 		p.peakMemory = line.PeakMemory
 	})
 	t.diagnose(result, line)
@@ -218,7 +218,7 @@ func (t *trainer) round(ctx context.Context) error {
 			}
 		}
 	}
-	t.health.Check(health.MetricsFailed, t.keeper.appendMetrics(line))
+	t.health.Check(health.MetricsFailed, t.saver.appendMetrics(line))
 	t.report(func(p *progress) { p.last = &line })
 	return err
 }
@@ -252,7 +252,7 @@ func (t *trainer) diagnose(r learner.Result, line report.Round) {
 
 // report shows the learner's new state, and whatever else change sets, to other goroutines and to the next checkpoint.
 func (t *trainer) report(change func(*progress)) {
-	t.keeper.unsaved = t.Learner.Round+t.Learner.Imitated > 0
+	t.saver.unsaved = t.Learner.Round+t.Learner.Imitated > 0
 	t.progress.mu.Lock()
 	defer t.progress.mu.Unlock()
 	t.progress.state.State = t.Learner.State
@@ -260,7 +260,7 @@ func (t *trainer) report(change func(*progress)) {
 }
 
 func (t *trainer) save() error {
-	if t.keeper.unsaved {
+	if t.saver.unsaved {
 		t.progress.enter(report.Saving)
 	}
 	s, stats := t.progress.state, t.exchange.Stats()
@@ -268,5 +268,5 @@ func (t *trainer) save() error {
 	s.Published += stats.Published
 	s.Received += stats.Received
 	s.Teachers = t.exchange.Teachers()
-	return t.keeper.save(s)
+	return t.saver.save(s)
 }

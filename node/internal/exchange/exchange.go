@@ -52,7 +52,7 @@ type Config struct {
 // None of its methods may wait for the network. A *swarm.Swarm is one.
 type Transport interface {
 	Publish(tag, block []byte) error
-	SetAppetite(blocksPerSecond float64)
+	SetIntake(blocksPerSecond float64)
 	CatchUp(n int)
 }
 
@@ -60,20 +60,20 @@ type Transport interface {
 type nowhere struct{}
 
 func (nowhere) Publish(_, _ []byte) error { return nil }
-func (nowhere) SetAppetite(float64)       {}
+func (nowhere) SetIntake(float64)         {}
 func (nowhere) CatchUp(int)               {}
 
 // An Exchange is one node's side of the trade in groups. One goroutine at a time may call
 // Take and Publish, which wait for the disk. Any may call the rest, which never do.
 type Exchange struct {
 	*Ledger
-	config   Config
-	checker  *checker
-	authors  *authors
-	archive  *archive
-	auditor  *auditor
-	stock    stock
-	appetite appetite
+	config  Config
+	checker *checker
+	authors *authors
+	archive *archive
+	auditor *auditor
+	pool    pool
+	intake  intake
 
 	transport   atomic.Pointer[Transport]
 	arrived     chan struct{}
@@ -94,14 +94,14 @@ func New(config Config) (*Exchange, error) {
 		authors: newAuthors(config.Allow, config.Block),
 		archive: newArchive(config.Dir, config.MaxStore),
 		auditor: newAuditor(),
-		stock: stock{
-			onUse: config.OnUse,
-			pool:  rollouts.Pool[*group.Group]{Capacity: 256, PerAuthor: 32, PerNeighbour: 64, MaxAge: 30 * time.Minute},
+		pool: pool{
+			onUse:   config.OnUse,
+			waiting: rollouts.Pool[*group.Group]{Capacity: 256, PerAuthor: 32, PerNeighbour: 64, MaxAge: 30 * time.Minute},
 		},
 		arrived: make(chan struct{}, 1),
 	}
 	var err error
-	if x.stock.used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
+	if x.pool.used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
 		return nil, err
 	}
 	x.Attach(nowhere{})
@@ -124,7 +124,7 @@ func (x *Exchange) SetDemand(d group.Demand) { x.checker.demand.Store(&d) }
 func (x *Exchange) Close() error {
 	x.stop()
 	x.auditor.close()
-	x.noteDisk(x.stock.used.Add())
+	x.noteDisk(x.pool.used.Add())
 	return x.archive.flush()
 }
 
@@ -138,9 +138,9 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 			return
 		case <-x.archive.due:
 		case <-ticker.C:
-			x.Restock()
+			x.Refill()
 		}
-		x.noteDisk(x.stock.used.Add())
+		x.noteDisk(x.pool.used.Add())
 		x.noteDisk(x.archive.flush())
 	}
 }
@@ -150,10 +150,10 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 // calls tell the transport how much to fetch.
 func (x *Exchange) Take(n int, random *rand.Rand) []*group.Group {
 	transport, missing := *x.transport.Load(), 2*n-x.Pooled() // for this round and the next
-	groups := x.stock.take(n, random)
-	x.noteDisk(x.stock.used.Add())
-	if rate, changed := x.appetite.record(x.config.Now(), n); changed {
-		transport.SetAppetite(rate)
+	groups := x.pool.take(n, random)
+	x.noteDisk(x.pool.used.Add())
+	if rate, changed := x.intake.record(x.config.Now(), n); changed {
+		transport.SetIntake(rate)
 	}
 	if missing > 0 {
 		transport.CatchUp(missing)
@@ -163,24 +163,24 @@ func (x *Exchange) Take(n int, random *rand.Rand) []*group.Group {
 
 // Pooled counts the groups that wait for a round.
 func (x *Exchange) Pooled() int {
-	dropped, left := x.stock.expire(x.config.Now())
+	dropped, left := x.pool.expire(x.config.Now())
 	x.add(expired, dropped)
 	return left
 }
 
-// Restock stands in for a learner that is not calling Take. Either groups are
-// waiting for it, and fewer will do, or it may be waiting for them.
-func (x *Exchange) Restock() {
+// Refill adjusts the fetching while the learner is not calling Take. It asks for groups if
+// the pool is short, since the learner may be waiting for them, and otherwise lowers the intake.
+func (x *Exchange) Refill() {
 	transport, wanted := *x.transport.Load(), x.checker.demand.Load().Groups
 	if missing := wanted - x.Pooled(); missing > 0 {
 		transport.CatchUp(missing)
-	} else if rate, changed := x.appetite.decay(x.config.Now(), wanted); changed {
-		transport.SetAppetite(rate)
+	} else if rate, changed := x.intake.decay(x.config.Now(), wanted); changed {
+		transport.SetIntake(rate)
 	}
 }
 
 // MarkUsed makes the exchange refuse these groups as repeats.
-func (x *Exchange) MarkUsed(keys ...rollouts.RepeatKey) { x.stock.use(keys...) }
+func (x *Exchange) MarkUsed(keys ...rollouts.RepeatKey) { x.pool.use(keys...) }
 
 // Arrived is signalled when a peer's group enters the pool. Signals that find
 // one waiting are merged with it.
@@ -192,3 +192,6 @@ func signal(c chan<- struct{}) {
 	default:
 	}
 }
+
+// SetSwarm changes the swarm's ID, as a new key does. Close the old transport first, and attach the new one after.
+func (x *Exchange) SetSwarm(id string) { x.checker.swarm.Store(&id) }

@@ -81,13 +81,13 @@ func TestTheTransportHearsWhatTheRoundNeeds(t *testing.T) {
 	r := newRig(t, nil)
 	r.stop() // the test reviews the demand itself
 	r.catchUps = nil
-	wantAppetite := func(when string, want float64) {
+	wantIntake := func(when string, want float64) {
 		t.Helper()
-		if math.Abs(r.appetite-want) > want/100 {
-			t.Errorf("%s: appetite %v, want %v", when, r.appetite, want)
+		if math.Abs(r.intake-want) > want/100 {
+			t.Errorf("%s: intake %v, want %v", when, r.intake, want)
 		}
 	}
-	if r.Restock(); !slices.Equal(r.catchUps, []int{4}) {
+	if r.Refill(); !slices.Equal(r.catchUps, []int{4}) {
 		t.Errorf("before its first round, the node asked to catch up by %v", r.catchUps)
 	}
 	for _, round := range []time.Duration{20 * time.Millisecond, time.Minute, 50 * time.Millisecond} {
@@ -95,14 +95,14 @@ func TestTheTransportHearsWhatTheRoundNeeds(t *testing.T) {
 			r.wait(round)
 			r.Take(4, r.rng)
 		}
-		wantAppetite(fmt.Sprint("rounds of ", round), 4/round.Seconds())
+		wantIntake(fmt.Sprint("rounds of ", round), 4/round.Seconds())
 	}
 
 	r.catchUps = nil
 	r.expect(from(1, r.honest(0)), none)
 	r.wait(400 * time.Second)
-	r.Restock()
-	wantAppetite("waiting for groups", 80)
+	r.Refill()
+	wantIntake("waiting for groups", 80)
 	if !slices.Equal(r.catchUps, []int{3}) {
 		t.Errorf("asked to catch up by %v, want [3]", r.catchUps)
 	}
@@ -110,8 +110,8 @@ func TestTheTransportHearsWhatTheRoundNeeds(t *testing.T) {
 	for seed := range 3 {
 		r.expect(from(1, r.honest(1+seed)), none)
 	}
-	if r.Restock(); r.appetite > 0.1 {
-		t.Errorf("paused with a stocked pool: appetite %v", r.appetite)
+	if r.Refill(); r.intake > 0.1 {
+		t.Errorf("paused with a full pool: intake %v", r.intake)
 	}
 	r.catchUps = nil
 	if r.Take(4, r.rng); !slices.Equal(r.catchUps, []int{4}) {

@@ -51,7 +51,7 @@ type rig struct {
 
 	mu        sync.Mutex
 	published []swarm.Block
-	appetite  float64
+	intake    float64
 	catchUps  []int
 }
 
@@ -64,10 +64,10 @@ func (r recorder) Publish(tag, block []byte) error {
 	return nil
 }
 
-func (r recorder) SetAppetite(rate float64) {
+func (r recorder) SetIntake(rate float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.appetite = rate
+	r.intake = rate
 }
 
 func (r recorder) CatchUp(n int) {

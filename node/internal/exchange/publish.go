@@ -36,7 +36,6 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 		x.Count(unstored)
 	}
 
-	summary := summarize(signed.Question.Ref, signed.Completions)
 	switch doubt := x.auditor.vouch(g); {
 	case doubt == ownUnrepeatable, doubt != none && x.config.Swarm != "":
 		x.Count(doubt)
@@ -46,7 +45,7 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 	case !x.config.Policy.Group(g.Question):
 		x.Count(ownDataWithheld)
 		return
-	case summary.Useful():
+	case summarize(signed.Question.Ref, signed.Completions).Useful():
 	// The transport announces only so much, which groups that teach nobody
 	// must not use up. One a second still goes out, to show peers what this node is on.
 	case now.Sub(x.lastUseless) < time.Second:
@@ -54,9 +53,9 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 	default:
 		x.lastUseless = now
 	}
-	x.stock.use(signed.RepeatKey()) // lest it come back under another key
-	x.noteDisk(x.stock.used.Add())
-	if err := (*x.transport.Load()).Publish(tagOf(summary), signed.Block); err != nil {
+	x.pool.use(signed.RepeatKey()) // lest it come back under another key
+	x.noteDisk(x.pool.used.Add())
+	if err := (*x.transport.Load()).Publish(Tag(signed), signed.Block); err != nil {
 		x.Count(ownUnsent)
 		return
 	}

@@ -48,7 +48,7 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 	if cause := x.authors.admit(e.Author, e.Arrived); cause != none {
 		return false, cause
 	}
-	if e.Author == x.config.Key.ID() || x.stock.has(e.Key) {
+	if e.Author == x.config.Key.ID() || x.pool.has(e.Key) {
 		return false, repeat
 	}
 	x.Presence.wrote(e.Author.String(), signed.Model, summary, signed.Time, e.Arrived)
@@ -58,14 +58,14 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 	if x.config.Tasks != nil {
 		e.Value, cause = x.checker.rescore(ctx, signed)
 		if lied := cause == falseReward || cause == forgedQuestion; lied && x.authors.blame(e.Author, e.Arrived) {
-			x.add(lowStanding, x.stock.remove(func(other entry) bool { return other.Author == e.Author }))
+			x.add(lowStanding, x.pool.remove(func(other entry) bool { return other.Author == e.Author }))
 		}
 		if cause != none {
 			return false, cause
 		}
 		x.authors.credit(e.Author)
 	}
-	pushedOut, added := x.stock.add(e)
+	pushedOut, added := x.pool.add(e)
 	if !added {
 		return false, repeat
 	}

@@ -153,7 +153,7 @@ func TestANodeThatOnlyPublishesAsksForNothing(t *testing.T) {
 		if publishOnly {
 			r.SetDemand(group.Demand{})
 		}
-		if r.Restock(); (len(r.catchUps) == 0) != publishOnly {
+		if r.Refill(); (len(r.catchUps) == 0) != publishOnly {
 			t.Errorf("publishing only: %v; asked for %v", publishOnly, r.catchUps)
 		}
 	}

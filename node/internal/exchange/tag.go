@@ -39,6 +39,9 @@ func sourceOf(reference string) string {
 	return reference[:min(max(strings.LastIndexByte(reference, '/'), 0), swarm.MaxTagSize-tagHeader)]
 }
 
+// Tag returns the tag that announces a group.
+func Tag(g *rollouts.Signed) []byte { return tagOf(summarize(g.Question.Ref, g.Completions)) }
+
 func tagOf(s group.Summary) []byte {
 	var varied byte
 	if s.Varied {

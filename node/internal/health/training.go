@@ -1,5 +1,12 @@
 package health
 
+import (
+	"slices"
+	"strings"
+
+	"starling/swarm"
+)
+
 // Window is how many rounds in a row it takes to raise a warning about rounds.
 const Window = 20
 
@@ -43,4 +50,43 @@ func streak(length int, continues bool) int {
 		return length + 1
 	}
 	return 0
+}
+
+// symptoms are the warnings that a collapse causes. Their usual advice does not mend it.
+var symptoms = []Code{NoSignal, Truncated}
+
+// InDoubt reports whether one more round like the last would raise a symptom. Only
+// an evaluation can tell whether the model has collapsed, and so which advice is right.
+func (t *Training) InDoubt() bool { return t.silent == Window-1 || t.clipped == Window-1 }
+
+// advise puts the remedy for a collapse, while one stands, in place of a symptom's own.
+func (m *Monitor) advise(w swarm.Warning) swarm.Warning {
+	if _, collapsed := m.standing[key{code: Collapsed}]; collapsed && slices.Contains(symptoms, Code(w.Code)) {
+		cause, _, _ := strings.Cut(w.Message, ": ")
+		w.Message = cause + ": the model has collapsed, so lower --lr"
+	}
+	return w
+}
+
+// Skips judges the share of finished completions that the user's reward has skipped.
+// Many skips are most often a null written in place of a 0.
+func (t *Training) Skips(share float64) {
+	if share > 0.2 {
+		t.Note(RewardSkipping, "the reward skips %.0f%% of the answers, with null, None or no verdict, and they count neither in "+
+			"training nor in held-out accuracy: give a wrong answer a low reward, such as 0, in place of null", 100*share)
+	}
+}
+
+// CutOffs judges the shares of held-out answers that were cut off: the starting model's, and the latest.
+func (t *Training) CutOffs(start, now float64, maxTokens int, thinks bool) {
+	if start <= 0.5 || now <= 0.5 {
+		t.Clear(CutOff)
+		return
+	}
+	remedy := "raise --max-tokens"
+	if thinks {
+		remedy += ", or give --thinking off"
+	}
+	t.Raise(CutOff, "%.0f%% of the held-out answers are cut off at the limit of %d tokens and earn nothing, "+
+		"so the model will mostly learn to be brief: %s", 100*now, maxTokens, remedy)
 }

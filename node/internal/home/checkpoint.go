@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 )
 
 // A checkpoint file is a header, the node's state as JSON, the engine's tensors,
@@ -28,11 +27,6 @@ var magic = [8]byte([]byte("starckpt"))
 
 // ErrDamaged is wrapped by errors about a checkpoint that fails its checksum.
 var ErrDamaged = errors.New("damaged")
-
-// WriteCheckpoint replaces the file at path with state and what tensors writes.
-func WriteCheckpoint(path string, state any, tensors func(io.Writer) error) error {
-	return At(filepath.Dir(path)).WriteCheckpoint(filepath.Base(path), state, tensors)
-}
 
 // WriteCheckpoint replaces a file of the home with state and what tensors writes.
 func (d Dir) WriteCheckpoint(name string, state any, tensors func(io.Writer) error) error {
@@ -63,11 +57,6 @@ type Checkpoint struct {
 	path    string
 	file    *os.File
 	tensors *io.SectionReader
-}
-
-// OpenCheckpoint checks the whole file at path, then decodes its state into state.
-func OpenCheckpoint(path string, state any) (*Checkpoint, error) {
-	return At(filepath.Dir(path)).OpenCheckpoint(filepath.Base(path), state)
 }
 
 // OpenCheckpoint checks the whole of a file in the home, then decodes its state into state.

@@ -16,6 +16,7 @@ import (
 
 	"starling/identity"
 	"starling/node/internal/daemon"
+	"starling/node/internal/home"
 	"starling/node/internal/settings"
 	"starling/rollouts"
 )
@@ -157,8 +158,8 @@ func TestMarkerTakeUp(t *testing.T) {
 					var homes []string
 					var ids []identity.ID
 					for range 3 {
-						home := t.TempDir()
-						homes, ids = append(homes, home), append(ids, must(identity.LoadOrCreate(daemon.KeyPath(home))).ID())
+						dir := t.TempDir()
+						homes, ids = append(homes, dir), append(ids, must(identity.LoadOrCreate(home.At(dir).Key())).ID())
 					}
 					nodes, addresses := startNodes(t, len(homes), func(i int, config *settings.Config) {
 						config.Home, config.Rounds, config.EvalEvery = homes[i], rounds, rounds
@@ -193,7 +194,7 @@ func completionsAfter(t *testing.T, after int, nodes []*daemon.Node, homes []str
 		if err := n.Close(); err != nil {
 			t.Fatal(err)
 		}
-		for g, err := range (&rollouts.Store{Dir: daemon.GroupsDir(homes[i])}).Groups("") {
+		for g, err := range (&rollouts.Store{Dir: home.At(homes[i]).Groups()}).Groups("") {
 			if must(g, err).Author.String() == id && g.Round > after {
 				for _, c := range g.Completions {
 					texts = append(texts, c.Text)

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"starling/node/internal/guard"
@@ -19,17 +20,29 @@ type memberState struct {
 	Used  []rollouts.RepeatKey `json:"used"`
 }
 
-func (m *Member) save(path string) error {
+const checkpointName = "node-%d.ckpt"
+
+// Save writes a checkpoint of each member into a folder.
+func (l Lockstep) Save(dir string) error {
+	return l.each(func(i int, m *Member) error { return m.save(home.At(dir), fmt.Sprintf(checkpointName, i+1)) })
+}
+
+// Restore reads what Save wrote.
+func (l Lockstep) Restore(dir string) error {
+	return l.each(func(i int, m *Member) error { return m.restore(home.At(dir), fmt.Sprintf(checkpointName, i+1)) })
+}
+
+func (m *Member) save(dir home.Dir, name string) error {
 	state := memberState{m.Learner.State, m.guard.State, len(m.best.Tensors), m.sent, m.used}
-	return home.WriteCheckpoint(path, state, func(w io.Writer) error {
+	return dir.WriteCheckpoint(name, state, func(w io.Writer) error {
 		_, err := w.Write(m.best.Tensors)
 		return errors.Join(err, m.Policy.Save(w, true))
 	})
 }
 
-func (m *Member) restore(path string) error {
+func (m *Member) restore(dir home.Dir, name string) error {
 	var s memberState
-	checkpoint, err := home.OpenCheckpoint(path, &s)
+	checkpoint, err := dir.OpenCheckpoint(name, &s)
 	if err != nil {
 		return err
 	}

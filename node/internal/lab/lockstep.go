@@ -5,13 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"starling/node/internal/learner"
 	"starling/rollouts/tasks"
+	"starling/swarm"
 )
 
 // A Lockstep is a swarm whose members take their rounds together. Groups are signed, checked and scored again as in any
@@ -39,8 +38,8 @@ type Turn struct {
 	Trouble error // what the round went on through, if anything
 }
 
-// Round takes every member through one round.
-func (l Lockstep) Round(ctx context.Context) ([]Turn, error) {
+// Round takes every member through one round. Each may fetch the blocks from outside, as it does its peers'.
+func (l Lockstep) Round(ctx context.Context, outside ...swarm.Block) ([]Turn, error) {
 	turns := make([]Turn, len(l))
 	err := l.each(func(i int, m *Member) (err error) {
 		if m.Learner.HeldOut.Owed() {
@@ -49,7 +48,7 @@ func (l Lockstep) Round(ctx context.Context) ([]Turn, error) {
 			}
 		}
 		turn, start := &turns[i], m.clock()
-		m.receive(ctx, l)
+		m.receive(ctx, l, outside...)
 		if turn.Result, err = m.round(ctx); err != nil {
 			return err
 		}
@@ -112,20 +111,6 @@ func (l Lockstep) Evaluate(ctx context.Context, split tasks.Split, greedy bool) 
 		grades[i], err = m.grade(ctx, split, greedy)
 		return err
 	})
-}
-
-// Save writes a checkpoint of each member into a folder.
-func (l Lockstep) Save(dir string) error {
-	return l.each(func(i int, m *Member) error { return m.save(memberPath(dir, i)) })
-}
-
-// Restore reads what Save wrote.
-func (l Lockstep) Restore(dir string) error {
-	return l.each(func(i int, m *Member) error { return m.restore(memberPath(dir, i)) })
-}
-
-func memberPath(dir string, i int) string {
-	return filepath.Join(dir, fmt.Sprintf("node-%d.ckpt", i+1))
 }
 
 // Close frees every member's model.

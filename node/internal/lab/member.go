@@ -49,7 +49,7 @@ type Member struct {
 	rounds      atomic.Int64
 	outbox      outbox               // what it publishes in this round
 	sent        []block              // and did in the last
-	used        []rollouts.RepeatKey // the exchange's replay set, for checkpoints
+	used        []rollouts.RepeatKey // the exchange's set of repeats, for checkpoints
 }
 
 type block struct {
@@ -60,8 +60,8 @@ type block struct {
 // An outbox is the transport of a member's exchange.
 type outbox struct{ blocks []block }
 
-func (*outbox) SetAppetite(float64) {}
-func (*outbox) CatchUp(int)         {}
+func (*outbox) SetIntake(float64) {}
+func (*outbox) CatchUp(int)       {}
 
 func (o *outbox) Publish(tag, data []byte) error {
 	o.blocks = append(o.blocks, block{tag, data})
@@ -115,7 +115,7 @@ func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slo
 	m.sampled = m.Exam(2, l.Temperature)
 	m.sampled.Seed = l.Seed // so that the exam's luck averages out over nodes and seeds
 	if e.Control {
-		l.External, m.informative = 0, l.StandIns
+		l.External, m.informative = 0, l.Extra
 	}
 	if len(e.WarmUpTasks) == 0 && e.WarmUpSteps == 0 {
 		return nil
@@ -171,7 +171,7 @@ func (m *Member) grade(ctx context.Context, split tasks.Split, greedy bool) (*le
 
 // receive fetches a random sample of the last round's groups, as a swarm would, and
 // no more than this round takes. So the pool is empty between rounds.
-func (m *Member) receive(ctx context.Context, members []*Member) {
+func (m *Member) receive(ctx context.Context, members []*Member, outside ...swarm.Block) {
 	var blocks []swarm.Block
 	for _, peer := range members {
 		if peer != m {
@@ -181,6 +181,7 @@ func (m *Member) receive(ctx context.Context, members []*Member) {
 			}
 		}
 	}
+	blocks = append(blocks, outside...)
 	missing := m.Learner.External
 	for _, i := range learner.Stream(m.Learner.Seed, "lottery", m.Learner.Round).Perm(len(blocks)) {
 		if missing > 0 && m.Exchange.Want(blocks[i].Tag) && m.Exchange.Check(ctx, blocks[i]) == swarm.Accept {

@@ -196,7 +196,7 @@ func (r *rig) offer(texts ...string) {
 }
 
 func (r *rig) try(ctx context.Context) (Result, error) {
-	r.StandIns = cmp.Or(r.StandIns, r.External)
+	r.Extra = cmp.Or(r.Extra, r.External)
 	batch, err := r.Collect(ctx)
 	if err != nil {
 		return Result{}, err

@@ -21,9 +21,9 @@ import (
 const (
 	surveyLimit = 26 * time.Second
 	// A survey listens for this long once it has a peer, and a third of it if that has been enough to see some groups.
-	surveyWindow   = 12 * time.Second
-	surveyAppetite = 8 // groups a second
-	enoughGroups   = 64
+	surveyWindow = 12 * time.Second
+	surveyIntake = 8 // groups a second
+	enoughGroups = 64
 	// Older groups say nothing of the traffic now.
 	recentGroups = 10 * time.Minute
 )
@@ -75,7 +75,7 @@ func visit(ctx context.Context, c settings.Swarm) (SwarmSurvey, error) {
 	if err != nil {
 		return SwarmSurvey{}, err
 	}
-	visitor.SetAppetite(surveyAppetite)
+	visitor.SetIntake(surveyIntake)
 	census, listened, err := seen.watch(ctx, visitor)
 	_ = visitor.Close()
 	seen.About, seen.MembersSeen, seen.MembersEstimated = cmp.Or(census.About, c.About), census.Seen, census.Estimated

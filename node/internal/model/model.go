@@ -17,6 +17,7 @@ import (
 	"starling/node/internal/sample"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
+	"starling/node/internal/stored"
 	"starling/rollouts/tasks"
 )
 
@@ -58,33 +59,33 @@ type Model struct {
 // Open loads a model. It takes no lock, so it can read the home of a running node.
 func Open(ctx context.Context, s Source) (_ *Model, err error) {
 	m := &Model{origin: setup.Origin{Log: cmp.Or(s.Log, quiet)}, source: s}
-	var found trained
+	var found stored.Run
 	if s.Model.Name == "" {
 		m.origin.Home = home.At(s.Home)
 		if found, err = choose(m.origin.Home, s, m.origin.Log); err != nil {
 			return nil, err
 		}
-		defer found.close()
+		defer found.Close()
 	}
-	m.origin.Past, m.past, m.state = found.Run, found.Run.Settings, found.State
+	m.origin.Past, m.past, m.state = found.Record, found.Record.Settings, found.State.State
 	m.name = cmp.Or(s.Model.Name, m.past.Model.Name)
 	if s.Model.Name == engine.Starter {
 		m.origin.Past.WarmUp = setup.WarmUpFor(ctx, s.Tasks)
 	}
 
-	s.Model.Name, s.Model.LoRARank, s.Model.BaseBits = m.name, found.Run.LoRARank, found.Run.BaseBits
+	s.Model.Name, s.Model.LoRARank, s.Model.BaseBits = m.name, found.Record.LoRARank, found.Record.BaseBits
 	options := m.origin.Options(s.Model)
 	options.Frozen, options.Workload = true, s.Workload
 	if m.policy, err = m.origin.Load(ctx, options); err != nil {
 		return nil, err
 	}
-	if found.checkpoint != nil {
-		if err := m.policy.Restore(found.checkpoint.Tensors()); err != nil {
+	if found.Checkpoint != nil {
+		if err := m.policy.Restore(found.Checkpoint.Tensors()); err != nil {
 			_ = m.Close()
-			return nil, fmt.Errorf("cannot read %s: %w", found.checkpoint.Path(), err)
+			return nil, fmt.Errorf("cannot read %s: %w", found.Checkpoint.Path(), err)
 		}
 	}
-	m.defaults = found.Run.DefaultsFor(s.Model, m.policy.Info())
+	m.defaults = found.Record.DefaultsFor(s.Model, m.policy.Info())
 	m.encoder = setup.Encoder(m.policy, m.name)
 	m.framed = sync.OnceValues(func() (frame.Model, error) { return m.findFrame(context.WithoutCancel(ctx)) })
 	return m, nil

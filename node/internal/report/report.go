@@ -88,15 +88,12 @@ type Status struct {
 	HeldOutRewardBefore *float64 `json:"heldout_reward_before"`
 	HeldOutMargin       float64  `json:"heldout_margin,omitempty"` // half of the 95% interval of the latest
 
-	PlannedMemory int64     `json:"planned_memory_bytes"`
-	PeakMemory    int64     `json:"peak_memory_bytes"` // as the device's allocator counts it
-	Started       time.Time `json:"started"`
-	API           string    `json:"api"` // a URL, filled in by whoever serves it
-	Warnings      []Warning `json:"warnings"`
+	PlannedMemory int64           `json:"planned_memory_bytes"`
+	PeakMemory    int64           `json:"peak_memory_bytes"` // as the device's allocator counts it
+	Started       time.Time       `json:"started"`
+	API           string          `json:"api"` // a URL, filled in by whoever serves it
+	Warnings      []swarm.Warning `json:"warnings"`
 }
-
-// Warning is something wrong that a user can put right. It lasts as long as its cause.
-type Warning = swarm.Warning
 
 // Round is one line of metrics.jsonl. Names are TRL's where it has one. The
 // figures on rewards, completions and entropy count the node's own groups only.

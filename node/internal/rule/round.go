@@ -67,7 +67,7 @@ func (r *Round) Finish(own []*group.Group, random *rand.Rand) (advantages [][]fl
 	next = State{Record: r.Record.With(own), Supply: r.Supply + (float64(r.supplied())-r.Supply)/supplyRounds}
 	if r.replays() {
 		var picked []Solution
-		picked, next.Memory = r.Memory.rehearse(r.fresh, 2*(r.Local+r.StandIns)-len(r.Replayed)-r.supplied(), r.Uses, random)
+		picked, next.Memory = r.Memory.rehearse(r.fresh, 2*(r.Local+r.Extra)-len(r.Replayed)-r.supplied(), r.Uses, random)
 		for _, s := range picked {
 			r.Replayed = append(r.Replayed, r.imitation(&group.Group{Question: *s.question}, s.Text, r.Completions))
 		}

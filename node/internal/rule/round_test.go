@@ -20,7 +20,7 @@ func (anyPupil) Refuses(tasks.Question, string) group.Cause             { return
 
 func newRound(name string) *Round {
 	r, _ := Named(name)
-	return &Round{Rule: r, Size: Size{Local: 1, External: 16, StandIns: 7, Completions: 8}, Pupil: anyPupil{}}
+	return &Round{Rule: r, Size: Size{Local: 1, External: 16, Extra: 7, Completions: 8}, Pupil: anyPupil{}}
 }
 
 func question(t *testing.T, task string, seed uint64) tasks.Question {

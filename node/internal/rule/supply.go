@@ -19,12 +19,12 @@ const (
 // Size says how many groups a round has.
 type Size struct {
 	Local, External int // the node's own at least, and its peers' at most
-	StandIns        int // further own groups when no foreign one comes, and fewer as more do
+	Extra           int // further own groups when no foreign one comes, and fewer as more do
 	Completions     int // in each group
 }
 
 // oneForOne reports whether each foreign group takes the place of one of the node's own.
-func (s Size) oneForOne() bool { return s.StandIns == s.External }
+func (s Size) oneForOne() bool { return s.Extra == s.External }
 
 // Questions returns how many questions the node samples itself, once so many peers' groups have
 // proved fit to train on. That divides the work: the more its peers supply, the less it does.
@@ -35,10 +35,10 @@ func (r *Round) Questions(foreign int) int {
 	case r.oneForOne():
 		return r.Local + r.External - foreign
 	}
-	return r.Local + r.standIns()
+	return r.Local + r.extra()
 }
 
-func (r *Round) standIns() int { return max(r.StandIns-int(math.Round(groupsSaved*r.Supply)), 0) }
+func (r *Round) extra() int { return max(r.Extra-int(math.Round(groupsSaved*r.Supply)), 0) }
 
 // supplied counts the foreign groups that take the place of the node's own work. In a large intake only
 // solutions to search tasks do: elsewhere peers send what they find hard, not what this node needs next.
@@ -65,7 +65,7 @@ func (r *Round) Wants(s group.Summary) bool {
 	// Imitating is most of a round's cost, so a larger swarm pays in the choice of solutions, not in their number.
 	// A node with no questions of its own would wait for rare ones for ever, since only a round lowers the Supply.
 	if standing.Searched && r.Local > 0 && !r.oneForOne() {
-		easy *= float64(r.standIns()) / float64(r.StandIns)
+		easy *= float64(r.extra()) / float64(r.Extra)
 	}
 	return s.Useful() && ease(s.Right, s.Size, standing.Reward) <= easy
 }

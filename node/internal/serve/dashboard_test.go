@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"starling/node/internal/report"
-
 	"github.com/chromedp/chromedp"
 
 	"starling/node/internal/api"
+	"starling/node/internal/report"
+	"starling/swarm"
 )
 
 // TestDashboard shows the page nodes whose every figure is known.
@@ -202,7 +202,7 @@ func reading(p page, nodes []*fakeNode) {
 		round++
 		nodes[0].change(func(s *report.Snapshot) {
 			s.Groups = slices.Concat([]report.RecentGroup{{Question: fmt.Sprint("new in ", round)}}, s.Groups)
-			s.Status.Round, s.Status.Warnings = round, []report.Warning{{Code: "no-signal", Message: fmt.Sprintf("for %d rounds: lower --lr", round)}}
+			s.Status.Round, s.Status.Warnings = round, []swarm.Warning{{Code: "no-signal", Message: fmt.Sprintf("for %d rounds: lower --lr", round)}}
 		})
 		p.shows("#warnings", fmt.Sprint(round))
 	}
@@ -247,7 +247,7 @@ func newNode(p page, nodes []*fakeNode) {
 	p.await(`text("#headline").includes("Measuring") && text("#subject").includes("alone") && !text("body").includes("taught")`)
 	p.inEveryLook()
 	nodes[0].change(func(s *report.Snapshot) {
-		s.Status.Phase, s.Status.Warnings = report.Evaluating, []report.Warning{{Code: "no-heldout", Message: "add rows"}}
+		s.Status.Phase, s.Status.Warnings = report.Evaluating, []swarm.Warning{{Code: "no-heldout", Message: "add rows"}}
 	})
 	p.shows("#headline", "No held-out score")
 }

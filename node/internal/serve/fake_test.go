@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"starling/node/internal/model"
-	"starling/node/internal/report"
-
 	"starling/node/internal/api"
 	"starling/node/internal/dashboard"
 	"starling/node/internal/home"
+	"starling/node/internal/model"
+	"starling/node/internal/report"
+	"starling/swarm"
 )
 
 // hostile is text that would break out of HTML, a metric's label or a terminal, if it were not kept as text.
@@ -94,7 +94,7 @@ func newHostileNode() *fakeNode {
 	n := newFakeNode(0, 2)
 	s := &n.snapshot
 	s.Status.Model, s.Status.Swarm = hostile, hostile+"\xff"
-	s.Status.Warnings = []report.Warning{{Code: "clock", Message: hostile}, {Code: "clock", Message: "again"}}
+	s.Status.Warnings = []swarm.Warning{{Code: "clock", Message: hostile}, {Code: "clock", Message: "again"}}
 	s.Status.GroupsDropped[hostile] = 1
 	m := &s.Status.Members[0]
 	m.Model, m.Questions, m.Tasks = hostile, []string{hostile}, map[string]int64{hostile: m.Groups}

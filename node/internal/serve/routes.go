@@ -5,13 +5,13 @@ import (
 	"net/http"
 	"slices"
 
-	"starling/node/internal/model"
-	"starling/node/internal/report"
-
 	"starling/node/internal/api"
 	"starling/node/internal/dashboard"
 	"starling/node/internal/home"
+	"starling/node/internal/model"
 	"starling/node/internal/openai"
+	"starling/node/internal/report"
+	"starling/swarm"
 )
 
 // A Node is what the server needs of one. No method waits for training.
@@ -122,6 +122,6 @@ func (h handler) snapshots(w http.ResponseWriter, nodes []Node) {
 func (h handler) complete(status report.Status) report.Status {
 	status.API = h.url
 	status.Addresses = append([]string{}, status.Addresses...)
-	status.Warnings = append([]report.Warning{}, status.Warnings...)
+	status.Warnings = append([]swarm.Warning{}, status.Warnings...)
 	return status
 }

@@ -56,7 +56,7 @@ type Config struct {
 
 	// These parts of the run are Go code, which a home cannot store.
 	goQuestions, goRule bool
-	standIns            int // see Groups
+	extra               int // see Groups
 }
 
 // Questions names the embedded field.

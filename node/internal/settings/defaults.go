@@ -141,13 +141,13 @@ func (r Record) Fill(c Config) Config {
 func (r Record) fillGroups(c *Config) {
 	const round = 2 * halfRound
 	local, external := valueOr(c.Local, halfRound), valueOr(c.External, halfRound)
-	c.standIns = external
+	c.extra = external
 	if c.Rule == rule.Default {
 		if c.Local == nil && c.External == nil {
 			local, external = valueOr(r.Defaults.Local, local), valueOr(r.Defaults.External, external)
 		}
 		// A group costs far more than a solution, so a large intake is not matched one for one.
-		c.standIns = min(external, max(local, round-local))
+		c.extra = min(external, max(local, round-local))
 	}
 	if c.Local == nil && c.Completions > 0 { // a large card takes whole rounds more
 		local += max(r.Sequences/c.Completions/round-1, 0) * round
@@ -157,7 +157,7 @@ func (r Record) fillGroups(c *Config) {
 
 // Groups returns, for a Config that has been filled, a round's least own groups, its most foreign
 // ones, and how many more of its own it samples when no foreign one comes.
-func (c Config) Groups() (local, external, standIns int) { return *c.Local, *c.External, c.standIns }
+func (c Config) Groups() (local, external, extra int) { return *c.Local, *c.External, c.extra }
 
 // CardSequences returns the decode batch that fills the model's GPU, or 0 if it has none.
 func CardSequences(m Model) int {

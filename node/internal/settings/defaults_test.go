@@ -85,9 +85,9 @@ func TestALargeCardTakesMoreQuestions(t *testing.T) {
 		{engine.GPU{Memory: 16e9, Sequences: 80}, `{}`, 8},
 	} {
 		s := run(t, c.flags)
-		local, _, standIns := restart(t, Record{Sequences: shareOf(c.card, s.MaxMemory)}, s, engine.Info{}).InForce().Groups()
-		if local+standIns != c.want {
-			t.Errorf("%+v with %s takes %d questions, want %d", c.card, c.flags, local+standIns, c.want)
+		local, _, extra := restart(t, Record{Sequences: shareOf(c.card, s.MaxMemory)}, s, engine.Info{}).InForce().Groups()
+		if local+extra != c.want {
+			t.Errorf("%+v with %s takes %d questions, want %d", c.card, c.flags, local+extra, c.want)
 		}
 	}
 }

@@ -33,6 +33,7 @@ const (
 	NoFlag                           // the home remembers it, but the node itself sets it
 	Joins                            // giving it puts a node in a swarm
 	OneSwarm                         // it is granted to one swarm, and a home does not take it along to another
+	OwnWork                          // it names the user's own files, words or programs, which a new swarm sees only if they are given again
 )
 
 // A Table is a list of settings.

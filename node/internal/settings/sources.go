@@ -48,7 +48,7 @@ func Apply(cmd *cobra.Command) error {
 			if e.table != table || flag == nil || flag.Changed || (table == "" && isOwn(flag)) {
 				continue
 			}
-			if err := set(flag, e.place, e.key, e.values); err != nil {
+			if err := set(flags, flag, e.place, e.key, e.values); err != nil {
 				return err
 			}
 		}
@@ -71,18 +71,11 @@ func FromFile(flag *pflag.Flag) bool {
 // The file sets them only in their command's table.
 func Own(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
-		annotate(flags.Lookup(name), ownKey, "true")
+		_ = flags.SetAnnotation(name, ownKey, []string{"true"}) // fails only for a flag that does not exist
 	}
 }
 
 func isOwn(flag *pflag.Flag) bool { return flag.Annotations[ownKey] != nil }
-
-func annotate(flag *pflag.Flag, key, text string) {
-	if flag.Annotations == nil {
-		flag.Annotations = map[string][]string{}
-	}
-	flag.Annotations[key] = []string{text}
-}
 
 func applyVariables(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
@@ -95,7 +88,7 @@ func applyVariables(flags *pflag.FlagSet) (err error) {
 		if isList(flag) {
 			values = strings.Split(text, ",")
 		}
-		err = set(flag, environment, name, values)
+		err = set(flags, flag, environment, name, values)
 	})
 	return err
 }
@@ -126,7 +119,7 @@ func isList(flag *pflag.Flag) bool {
 }
 
 // set gives a flag the values written under key at place.
-func set(flag *pflag.Flag, place, key string, values []string) error {
+func set(flags *pflag.FlagSet, flag *pflag.Flag, place, key string, values []string) error {
 	if len(values) != 1 && !isList(flag) {
 		return fmt.Errorf("%s: %s takes one value, not a list", place, key)
 	}
@@ -142,8 +135,7 @@ func set(flag *pflag.Flag, place, key string, values []string) error {
 		}
 	}
 	flag.Changed = true
-	annotate(flag, originKey, place)
-	return nil
+	return flags.SetAnnotation(flag.Name, originKey, []string{place})
 }
 
 // Refusal words the error of a flag that would not take text, for the setting called name.

@@ -2,7 +2,6 @@ package settings
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -50,22 +49,13 @@ func (r Record) enter(given Config) (Config, error) {
 	if err := s.Complete(); err != nil {
 		return s, err
 	}
-	unasked := ownWork(s.Questions)
-	asked := ownWork(given.Questions)
-	maps.DeleteFunc(unasked, func(flag string, set bool) bool { return !set || asked[flag] })
-	if flags := slices.Sorted(maps.Keys(unasked)); len(flags) > 0 {
+	asked := QuestionRows(&given.Questions).Given().Names()
+	unasked := QuestionRows(&s.Questions).With(OwnWork).Given().where(func(row Setting) bool { return !slices.Contains(asked, row.Name) })
+	if flags := slices.Sorted(slices.Values(unasked.Names())); len(flags) > 0 {
 		return s, Invalidf("%s has your own files or instructions, which the swarm %q has not been shown: "+
 			"give --%s again, or add --forget %s", given.Home, s.Swarm.Name, strings.Join(flags, " and --"), strings.Join(flags, ","))
 	}
 	return s, nil
-}
-
-// ownWork says, by flag, which of the things that a swarm could see or reach the questions have.
-func ownWork(q Questions) map[string]bool {
-	return map[string]bool{
-		"data": len(q.Data) > 0, "eval-data": len(q.EvalData) > 0, "valid-data": len(q.ValidData) > 0,
-		"reward": len(q.Reward) > 0, "judge": q.Judge != "", "reward-command": q.RewardCommand != "", "env": q.Env != "", "system": q.System != "",
-	}
 }
 
 // Repeating returns the start that first was, as c changes it.

@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"slices"
 
 	"starling/engine"
 	"starling/identity"
 	"starling/node/internal/exchange"
+	"starling/node/internal/group"
 	"starling/node/internal/learner"
 	"starling/node/internal/rule"
 	"starling/node/internal/sample"
@@ -185,9 +187,9 @@ func (r *Run) workload(s settings.Config) (engine.Workload, error) {
 			}
 		}
 	}
-	local, _, standIns := s.Groups()
+	local, _, extra := s.Groups()
 	return engine.Workload{
-		Prompts: local + standIns, Completions: s.Completions,
+		Prompts: local + extra, Completions: s.Completions,
 		PromptTokens: longest + templateTokens, CompletionTokens: s.MaxTokens,
 	}, nil
 }
@@ -206,7 +208,7 @@ func (r *Run) newLearner(node identity.ID) *learner.Learner {
 		},
 	}
 	l.CarryOver, l.Overlap = s.CarryOver == "on", s.OwnReward()
-	l.Local, l.External, l.StandIns = s.Groups()
+	l.Local, l.External, l.Extra = s.Groups()
 	if l.Rule, _ = rule.Named(s.Rule); s.LearningRule != nil {
 		l.Rule = rule.Custom(weighing(s.LearningRule))
 	}
@@ -275,4 +277,11 @@ func Exchange(s settings.Config, key *identity.Key) exchange.Config {
 		c.ShareData, c.PeerQuestions, c.RewardPeers = s.ShareData, s.PeerQuestions, s.RewardPeers
 	}
 	return c
+}
+
+// weighing shows groups to an embedder's rule.
+func weighing(r settings.LearningRule) func(*group.Group) []float64 {
+	return func(g *group.Group) []float64 {
+		return r.Advantages(settings.ScoredGroup{Question: g.Question, Completions: slices.Clone(g.Completions), Foreign: g.Foreign})
+	}
 }

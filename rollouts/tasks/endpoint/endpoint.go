@@ -17,6 +17,8 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 	openai "github.com/sashabaranov/go-openai"
+
+	"starling/rollouts/tasks/transcript"
 )
 
 // ErrUnusable marks a failure that no other request would escape: a wrong address, key or model's name.
@@ -33,10 +35,7 @@ type Config struct {
 }
 
 // A Message is one turn of a chat.
-type Message = struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
-}
+type Message = transcript.Message
 
 // A Request asks for one completion.
 type Request struct {

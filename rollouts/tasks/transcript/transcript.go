@@ -15,8 +15,9 @@ var (
 	ErrTooManyTurns = errors.New("the episode has more turns than are allowed here")
 )
 
-// message is the same type as tasks.Message.
-type message = struct {
+// A Message is one turn of a chat. It is an alias of an unnamed type, and so the same type as
+// the messages of packages engine and rollouts, which this one may not import.
+type Message = struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
 }
@@ -61,9 +62,9 @@ func (t Transcript) Completion() string {
 }
 
 // Messages returns the whole episode as a chat.
-func (t Transcript) Messages() (messages []message) {
+func (t Transcript) Messages() (messages []Message) {
 	if t.Opening != "" {
-		messages = append(messages, message{"user", t.Opening})
+		messages = append(messages, Message{"user", t.Opening})
 	}
 	for _, turn := range t.Turns {
 		written, replies := turn.Messages()
@@ -74,13 +75,13 @@ func (t Transcript) Messages() (messages []message) {
 
 // Messages returns the assistant's message with a "tool_call" for each call, and then the replies: from
 // a "tool" to each call, or else from the user.
-func (t Turn) Messages() (written, replies []message) {
-	written, replier := []message{{"assistant", t.Text}}, "user"
+func (t Turn) Messages() (written, replies []Message) {
+	written, replier := []Message{{"assistant", t.Text}}, "user"
 	for _, call := range t.Calls {
-		written, replier = append(written, message{"tool_call", call}), "tool"
+		written, replier = append(written, Message{"tool_call", call}), "tool"
 	}
 	for _, reply := range t.Replies {
-		replies = append(replies, message{replier, reply})
+		replies = append(replies, Message{replier, reply})
 	}
 	return written, replies
 }

@@ -15,9 +15,9 @@ import (
 
 // Rates are in blocks a second.
 const (
-	firstAppetite = 0.5 // until the node has timed a round
-	maxAppetite   = 2000
-	// A node admits this multiple of its appetite, so that a round with bad luck
+	firstIntake = 0.5 // until the node has timed a round
+	maxIntake   = 2000
+	// A node admits this multiple of its intake, so that a round with bad luck
 	// still gets enough, and blocks travel beyond their author's neighbours.
 	Margin = 3
 	// A node with more neighbours than this is one that others depend on. It
@@ -28,7 +28,7 @@ const (
 	minBudget  = 0.2
 	seedBudget = 16
 	// Whatever a node admits or publishes it announces to its neighbours, slow
-	// ones included. These caps bound their cost; a node with a larger appetite
+	// ones included. These caps bound their cost; a node with a larger intake
 	// gets the rest by catching up, in batches.
 	maxBudget    = 8
 	publishRate  = 8
@@ -51,7 +51,7 @@ type Budget struct {
 	known *lru.Cache[wire.Announcement, struct{}]
 
 	mu         sync.Mutex
-	appetite   float64
+	intake     float64
 	neighbours int
 	blockSize  float64 // a moving average of those admitted
 	lottery    *lottery
@@ -63,7 +63,7 @@ func newBudget(seed bool, bandwidth int64) *Budget {
 	b := &Budget{
 		seed: seed, bandwidth: float64(bandwidth),
 		known:     work.NewCache[wire.Announcement, struct{}](knownBlocks),
-		appetite:  firstAppetite,
+		intake:    firstIntake,
 		blockSize: usualBlockSize / 4,
 		lottery:   newLottery(minBudget, time.Now(), rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))),
 		catchUps:  rate.NewLimiter(minBudget, wire.MaxBatch),
@@ -90,7 +90,7 @@ func newShares(limit rate.Limit, burst int) shares {
 
 // plan sets the rates from all that they depend on.
 func (b *Budget) plan() {
-	wanted := max(Margin*b.appetite, minBudget)
+	wanted := max(Margin*b.intake, minBudget)
 	admitted := min(wanted*min(max(float64(b.neighbours)/usualNeighbours, 1), maxScale), maxBudget)
 	if b.seed {
 		admitted = seedBudget
@@ -103,13 +103,13 @@ func (b *Budget) plan() {
 	b.catchUps.SetLimit(rate.Limit(wanted))
 }
 
-// SetAppetite says how many blocks a second the node can use.
-func (b *Budget) SetAppetite(appetite float64) {
+// SetIntake says how many blocks a second the node can use.
+func (b *Budget) SetIntake(intake float64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.appetite = 0
-	if appetite > 0 { // and so not NaN
-		b.appetite = min(appetite, maxAppetite)
+	b.intake = 0
+	if intake > 0 { // and so not NaN
+		b.intake = min(intake, maxIntake)
 	}
 	b.plan()
 }
@@ -122,10 +122,10 @@ func (b *Budget) setNeighbours(n int, _ *peers.Neighbour) {
 }
 
 // Rates returns how many blocks a second the node can use, and how many it admits.
-func (b *Budget) Rates() (appetite, admitted float64) {
+func (b *Budget) Rates() (intake, admitted float64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.appetite, b.lottery.budget
+	return b.intake, b.lottery.budget
 }
 
 func (b *Budget) mayCatchUp(n *peers.Neighbour) bool {

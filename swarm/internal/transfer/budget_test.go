@@ -63,7 +63,7 @@ func TestOneOriginCannotUseUpUploads(t *testing.T) {
 func TestWastefulNeighboursCatchUpOnlyWithWhatIsLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, useful, got := newBudget(false, 0), &peers.Neighbour{Origin: "useful"}, map[bool]int{}
-		b.SetAppetite(10)
+		b.SetIntake(10)
 		askers := []*peers.Neighbour{{Origin: "a"}, {Origin: "b"}, {Origin: "c"}, useful}
 		for range 600 {
 			time.Sleep(100 * time.Millisecond)

@@ -60,10 +60,10 @@ func (c *CatchUp) loop() {
 		if short == 0 {
 			continue
 		}
-		appetite, _ := c.Budget.Rates()
+		intake, _ := c.Budget.Rates()
 		// A batch must last until the next pass ends, however slow the neighbours are.
-		batch := int(2 * appetite * (minCatchUpPause + took).Seconds())
-		patience := time.Duration(float64(maxPatience) * patienceBlocks / max(appetite, patienceBlocks))
+		batch := int(2 * intake * (minCatchUpPause + took).Seconds())
+		patience := time.Duration(float64(maxPatience) * patienceBlocks / max(intake, patienceBlocks))
 		start := time.Now()
 		c.pass(min(max(short, batch), wire.MaxBatch), patience)
 		took = min(time.Since(start), maxPatience)

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"starling/rollouts/tasks/internal/table"
+	"starling/rollouts/tasks/transcript"
 )
 
 // MaxRows bounds a file's rows.
@@ -53,11 +54,8 @@ type File struct {
 	leftOut   leftOut
 }
 
-// A Turn is one message of a prompt. It is the same type as tasks.Message.
-type Turn = struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
-}
+// A Turn is one message of a prompt.
+type Turn = transcript.Message
 
 // A Row is one question.
 type Row struct {

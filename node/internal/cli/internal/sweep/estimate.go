@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/mathext"
+
+	"starling/node/internal/rule"
 )
 
 // An Estimate is a mean over seeds.
@@ -15,13 +17,10 @@ type Estimate struct {
 }
 
 func estimate(values []float64) Estimate {
-	e := Estimate{Mean: mean(values)}
+	mean, deviation := rule.Moments(values)
+	e := Estimate{Mean: mean}
 	if n := float64(len(values)); n > 1 {
-		var squares float64
-		for _, v := range values {
-			squares += (v - e.Mean) * (v - e.Mean)
-		}
-		e.Margin = new(student95(n-1) * math.Sqrt(squares/(n-1)/n))
+		e.Margin = new(student95(n-1) * deviation / math.Sqrt(n))
 	}
 	return e
 }
@@ -51,12 +50,7 @@ func (e *Estimate) format(sign string, decimals int, scale float64) string {
 	return text
 }
 
-func mean(values []float64) (sum float64) {
-	for _, v := range values {
-		sum += v
-	}
-	return sum / float64(len(values))
-}
+func mean(values []float64) float64 { return estimate(values).Mean }
 
 // collect applies measure to each item.
 func collect[T any](items []T, measure func(T) float64) []float64 {

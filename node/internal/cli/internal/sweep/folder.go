@@ -17,6 +17,7 @@ import (
 
 	"starling/node/internal/learner"
 	"starling/node/internal/settings"
+	"starling/rollouts/tasks"
 )
 
 const formatVersion = 1
@@ -28,9 +29,32 @@ type folder struct {
 	lock *flock.Flock
 }
 
+// A manifest is sweep.json: the part of a setup that decides the results. Zero stands for the node's default.
 type manifest struct {
-	Version int `json:"version"`
-	Setup
+	Version int      `json:"version"`
+	Nodes   int      `json:"nodes"`
+	Models  []string `json:"model"`
+	WarmUps []WarmUp `json:"warm-up"`
+	Rounds  int      `json:"rounds"`
+
+	Questions     tasks.Config `json:"questions"`
+	Completions   int          `json:"completions"`
+	MaxTokens     int          `json:"max-tokens"`
+	Temperature   float64      `json:"temperature"`
+	StepsPerRound int          `json:"steps-per-round"`
+	LoRARank      int          `json:"lora-rank"`
+	BaseBits      int          `json:"base-bits,omitempty"`
+	NoFilter      bool         `json:"no-filter"`
+	Trust         string       `json:"trust,omitempty"`
+	EvalEvery     int          `json:"eval-every"`
+	EvalQuestions int          `json:"eval-questions"`
+}
+
+func manifestOf(s Setup) manifest {
+	return manifest{
+		formatVersion, s.Nodes, s.Models, s.WarmUps, s.Rounds, s.Questions, s.Completions, s.MaxTokens, s.Temperature,
+		s.StepsPerRound, s.LoRARank, s.BaseBits, s.NoFilter, strings.Join(s.Trust, ","), s.EvalEvery, s.EvalQuestions,
+	}
 }
 
 // openFolder locks a folder, and refuses one that holds runs of another setup.
@@ -44,7 +68,7 @@ func openFolder(path string, s Setup) (folder, error) {
 	} else if !locked {
 		return f, fmt.Errorf("another sweep is running in %s: wait for it, or choose another --dir", path)
 	}
-	if err := f.claim(manifest{formatVersion, s}); err != nil {
+	if err := f.claim(manifestOf(s)); err != nil {
 		return f, errors.Join(err, f.close())
 	}
 	return f, nil
@@ -69,7 +93,7 @@ func (f folder) claim(m manifest) error {
 	maps.Copy(either, now)
 	for _, name := range slices.Sorted(maps.Keys(either)) {
 		if !bytes.Equal(was[name], now[name]) {
-			return fmt.Errorf("%w: the runs in %s have %s %s, not %s: give the same again, or choose another --dir", settings.ErrInvalid, f.path, name, was[name], now[name])
+			return settings.Invalidf("the runs in %s have %s %s, not %s: give the same again, or choose another --dir", f.path, name, was[name], now[name])
 		}
 	}
 	return nil

@@ -14,7 +14,6 @@ import (
 	"starling/node/internal/cli/internal/cards"
 	"starling/node/internal/lab"
 	"starling/node/internal/settings"
-	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/catalog"
 )
 
@@ -42,24 +41,14 @@ type Plan struct {
 	Baseline string // the name of the arm that others are compared with; the best lone one if empty
 }
 
-// Setup is what the runs in one folder have in common. Zero stands for the node's default.
+// Setup is what the runs in one folder have in common.
 type Setup struct {
-	Nodes   int      `json:"nodes"`
-	Models  []string `json:"model"`   // dealt out in turn
-	WarmUps []WarmUp `json:"warm-up"` // likewise
-	Rounds  int      `json:"rounds"`
+	Nodes   int
+	Models  []string // dealt out in turn
+	WarmUps []WarmUp // likewise
 
-	Questions     tasks.Config `json:"questions"`
-	Completions   int          `json:"completions"`
-	MaxTokens     int          `json:"max-tokens"`
-	Temperature   float64      `json:"temperature"`
-	StepsPerRound int          `json:"steps-per-round"`
-	LoRARank      int          `json:"lora-rank"`
-	BaseBits      int          `json:"base-bits,omitempty"`
-	NoFilter      bool         `json:"no-filter"`
-	Trust         string       `json:"trust,omitempty"` // "all" or "none"
-	EvalEvery     int          `json:"eval-every"`
-	EvalQuestions int          `json:"eval-questions"`
+	// Config is the pattern for every node. What decides a run's result must be in the folder's manifest too.
+	settings.Config
 }
 
 // A Split is a round's local and external groups.
@@ -175,42 +164,34 @@ func orElse[T any](values, fallback []T) []T {
 func (p Plan) validate() error {
 	switch {
 	case p.Nodes < 1 || p.Rounds < 1 || p.EvalEvery < 1 || len(p.Models) == 0 || len(p.Splits) == 0 || len(p.Seeds) == 0:
-		return fmt.Errorf("%w: a sweep needs --nodes, --model, --rounds, --eval-every, --splits and --seeds", settings.ErrInvalid)
+		return settings.Invalidf("a sweep needs --nodes, --model, --rounds, --eval-every, --splits and --seeds")
 	case len(slices.Compact(slices.Sorted(slices.Values(p.Seeds)))) < len(p.Seeds):
-		return fmt.Errorf("%w: --seeds repeats a seed, which would narrow the intervals falsely: give each once", settings.ErrInvalid)
+		return settings.Invalidf("--seeds repeats a seed, which would narrow the intervals falsely: give each once")
 	case max(len(p.Models), len(p.WarmUps)) > p.Nodes:
-		return fmt.Errorf("%w: there are more models or warm-ups than nodes to deal them to: raise --nodes", settings.ErrInvalid)
+		return settings.Invalidf("there are more models or warm-ups than nodes to deal them to: raise --nodes")
 	case p.Baseline != "" && !slices.Contains(p.armNames(), p.Baseline):
-		return fmt.Errorf("%w: --baseline %q is none of the arms: %s", settings.ErrInvalid, p.Baseline, strings.Join(p.armNames(), ", "))
+		return settings.Invalidf("--baseline %q is none of the arms: %s", p.Baseline, strings.Join(p.armNames(), ", "))
 	case p.Nodes == 1 && slices.ContainsFunc(p.Splits, func(s Split) bool { return s.External > 0 }):
-		return fmt.Errorf("%w: one node has nobody to share with: raise --nodes, or give --splits 8/0", settings.ErrInvalid)
+		return settings.Invalidf("one node has nobody to share with: raise --nodes, or give --splits 8/0")
 	}
 	return nil
 }
 
-// members returns the nodes of one of an arm's runs. Device says where they compute.
-func (s Setup) members(a Arm, device settings.Model) []lab.Experiment {
+// members returns the nodes of one of an arm's runs.
+func (s Setup) members(a Arm) []lab.Experiment {
 	members := make([]lab.Experiment, s.Nodes)
 	for i := range members {
-		model := device
-		model.Name, model.LoRARank, model.BaseBits = dealt(s.Models, i), s.LoRARank, s.BaseBits
-		if model.Name == engine.Starter && model.Threads == 0 {
-			model.Threads = 1 // more would only spin, and be charged for it
+		c := s.Config
+		if c.Model.Name = dealt(s.Models, i); c.Model.Name == engine.Starter && c.Threads == 0 {
+			c.Threads = 1 // more would only spin, and be charged for it
 		}
-		model = cards.Deal(model, i, s.Nodes)
-		training := settings.Training{
-			Local: &a.Local, External: &a.External, Rule: cmp.Or(a.Rule, solved), NoCurriculum: a.Even,
-			Completions: s.Completions, MaxTokens: s.MaxTokens, Temperature: s.Temperature, StepsPerRound: s.StepsPerRound,
-		}
+		c.Model = cards.Deal(c.Model, i, s.Nodes)
+		c.Local, c.External, c.Rule, c.NoCurriculum = &a.Local, &a.External, cmp.Or(a.Rule, solved), a.Even
 		if a.Rate != 0 {
-			training.Rate = &a.Rate
+			c.Rate = &a.Rate
 		}
 		warmUp := dealt(s.WarmUps, i)
-		members[i] = lab.Experiment{
-			Config:      settings.Config{Model: model, Questions: s.Questions, Training: training, EvalEvery: s.EvalEvery, EvalQuestions: s.EvalQuestions},
-			WarmUpTasks: warmUp.Tasks, WarmUpSteps: warmUp.Steps, Control: a.Control,
-		}
-		members[i].Config.Swarm = &settings.Swarm{NoFilter: s.NoFilter, Trust: strings.Fields(s.Trust)}
+		members[i] = lab.Experiment{Config: c, WarmUpTasks: warmUp.Tasks, WarmUpSteps: warmUp.Steps, Control: a.Control}
 	}
 	return members
 }

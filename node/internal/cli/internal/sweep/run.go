@@ -12,17 +12,14 @@ import (
 	"starling/node/internal/lab"
 	"starling/node/internal/learner"
 	"starling/node/internal/report"
-	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
 
-// Options say where a sweep runs. They may change when it is resumed.
+// Options say where a sweep is kept, and who is told of its progress.
 type Options struct {
-	Dir             string
-	Device          settings.Model // but for its Name, LoRARank and BaseBits
-	CheckpointEvery time.Duration  // 10 minutes if zero
-	Log             *slog.Logger
-	OnRound         func(Progress) // may be nil
+	Dir     string
+	Log     *slog.Logger
+	OnRound func(Progress) // may be nil
 }
 
 // Progress tells how far a sweep has come.
@@ -131,7 +128,7 @@ type runner struct {
 
 func (r *runner) finish(ctx context.Context) (err error) {
 	r.Log.Info("run", "number", r.progress.Run, "of", r.progress.Runs, "arm", r.run.Arm.String(), "seed", r.run.Seed, "from_round", r.run.Round)
-	members := r.members(r.run.Arm, r.Device)
+	members := r.members(r.run.Arm)
 	first := !slices.ContainsFunc(r.all, func(other *run) bool { return other.Conditions != nil })
 	if first {
 		members[0].Config.Log = r.Log // to say once how the data was read

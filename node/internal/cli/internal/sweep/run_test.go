@@ -27,13 +27,14 @@ func TestMain(m *testing.M) {
 }
 
 func tinyPlan() Plan {
-	return Plan{Setup: Setup{Nodes: 2, Rounds: 5, EvalEvery: 2, EvalQuestions: 12}, Seeds: []uint64{1}}.WithPreset("small")
+	node := settings.Config{Model: settings.Model{Device: "cpu"}, Rounds: 5, EvalEvery: 2, EvalQuestions: 12}
+	return Plan{Setup: Setup{Nodes: 2, Config: node}, Seeds: []uint64{1}}.WithPreset("small")
 }
 
 // sweepIn returns the summary, less its timings, and how many rounds it took.
 func sweepIn(t *testing.T, dir string, p Plan) (s Summary, rounds int) {
 	t.Helper()
-	s, err := Run(t.Context(), p, Options{Dir: dir, Device: settings.Model{Device: "cpu"}, OnRound: func(Progress) { rounds++ }})
+	s, err := Run(t.Context(), p, Options{Dir: dir, OnRound: func(Progress) { rounds++ }})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +57,9 @@ func TestAnInterruptedSweepResumesToTheSameResult(t *testing.T) {
 	dir := t.TempDir()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := Run(ctx, tinyPlan(), Options{Dir: dir, Device: settings.Model{Device: "cpu"}, CheckpointEvery: 1, OnRound: func(p Progress) {
+	p := tinyPlan()
+	p.CheckpointEvery = 1
+	_, err := Run(ctx, p, Options{Dir: dir, OnRound: func(p Progress) {
 		if p.Run == 2 && p.Round == 2 {
 			wantRefusal(t, dir, tinyPlan(), "another sweep is running")
 			cancel()
@@ -140,7 +143,7 @@ func TestThePaperPresetAsksNineTasksUnlessGivenData(t *testing.T) {
 	if err != nil || len(set.Sources()) != 9 {
 		t.Fatal(err)
 	}
-	own := Plan{Setup: Setup{Questions: tasks.Config{Data: []string{"own.csv"}}}}
+	own := Plan{Setup: Setup{Config: settings.Config{Questions: tasks.Config{Data: []string{"own.csv"}}}}}
 	if added := own.WithPreset("paper").Questions.Tasks; added != nil {
 		t.Errorf("the preset added %v", added)
 	}

@@ -3,6 +3,7 @@ package terminal
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -21,7 +22,7 @@ func NewLog(out io.Writer, level slog.Leveler) *slog.Logger {
 
 // NewJSONLog returns a log for programs, with one JSON object a line.
 func NewJSONLog(out io.Writer, level slog.Leveler) *slog.Logger {
-	return slog.New(slog.NewJSONHandler(JSON(out), &slog.HandlerOptions{Level: level}))
+	return slog.New(slog.NewJSONHandler(jsonWriter{out}, &slog.HandlerOptions{Level: level}))
 }
 
 // lineHandler leaves the pairs, and their quoting, to slog's text handler.
@@ -70,10 +71,15 @@ func shorten(groups []string, attr slog.Attr) slog.Attr {
 	return attr
 }
 
-// JSON wraps out for an encoder that writes whole values. It escapes the control characters that
-// JSON allows in a string but a terminal would obey. The decoded values stay the same.
-func JSON(out io.Writer) io.Writer { return jsonWriter{out} }
+// JSON returns an encoder that writes a value a line, with text as it is but for what a terminal would obey.
+func JSON(out io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(jsonWriter{out})
+	encoder.SetEscapeHTML(false)
+	return encoder
+}
 
+// A jsonWriter takes whole values. It escapes the control characters that JSON allows
+// in a string but a terminal would obey. The decoded values stay the same.
 type jsonWriter struct{ out io.Writer }
 
 func (w jsonWriter) Write(value []byte) (int, error) {

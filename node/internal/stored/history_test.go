@@ -1,4 +1,4 @@
-package daemon
+package stored
 
 import (
 	"testing"
@@ -8,9 +8,9 @@ import (
 
 func TestHistoryIsBoundedAndKeepsMeans(t *testing.T) {
 	const rounds = 10_000
-	var h history
+	var h History
 	for round := 1; round <= rounds; round++ {
-		h.addRound(report.Round{Round: round, GroupsLocal: 1, Reward: float64(round)})
+		h.AddRound(report.Round{Round: round, GroupsLocal: 1, Reward: float64(round)})
 		h.addEvaluation(report.Evaluation{Round: round - 1})
 	}
 	if len(h.Rounds) > historyPoints || len(h.Rounds) < historyPoints/2 {

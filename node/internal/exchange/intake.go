@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// appetiteWindow is the least time over which the appetite is averaged.
-const appetiteWindow = 250 * time.Millisecond
+// intakeWindow is the least time over which the intake is averaged.
+const intakeWindow = 250 * time.Millisecond
 
-// appetite measures how many groups a second the learner asks for. Rounds last
+// intake measures how many groups a second the learner asks for. Rounds last
 // from milliseconds to minutes, so no fixed budget would suit.
-type appetite struct {
+type intake struct {
 	mu    sync.Mutex
 	rate  float64   // groups a second, over the last whole window
 	since time.Time // the start of this window
@@ -18,7 +18,7 @@ type appetite struct {
 }
 
 // record notes a round's request. It returns the rate, and whether that is new.
-func (a *appetite) record(now time.Time, asked int) (rate float64, changed bool) {
+func (a *intake) record(now time.Time, asked int) (rate float64, changed bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.since.IsZero() {
@@ -27,7 +27,7 @@ func (a *appetite) record(now time.Time, asked int) (rate float64, changed bool)
 	}
 	a.asked += asked
 	elapsed := now.Sub(a.since)
-	if elapsed < appetiteWindow {
+	if elapsed < intakeWindow {
 		return a.rate, false
 	}
 	a.rate, a.since, a.asked = float64(a.asked)/elapsed.Seconds(), now, 0
@@ -35,7 +35,7 @@ func (a *appetite) record(now time.Time, asked int) (rate float64, changed bool)
 }
 
 // decay lowers the rate if the next round, which will ask for so many groups, is overdue.
-func (a *appetite) decay(now time.Time, next int) (rate float64, changed bool) {
+func (a *intake) decay(now time.Time, next int) (rate float64, changed bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if most := float64(a.asked+next) / now.Sub(a.since).Seconds(); most < a.rate {

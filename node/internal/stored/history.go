@@ -1,25 +1,26 @@
-package daemon
+package stored
 
 import (
 	"maps"
 	"slices"
 
+	"starling/node/internal/learner"
 	"starling/node/internal/report"
 )
 
 // historyPoints bounds each curve of a history.
 const historyPoints = 256
 
-// history holds a node's curves from its first round on, in bounded space.
-type history struct {
+// History holds a node's curves from its first round on, in bounded space.
+type History struct {
 	Rounds      []report.Round      `json:"rounds"` // each the mean of Stride rounds, the last of Filled
 	Stride      int                 `json:"stride"`
 	Filled      int                 `json:"filled"`
 	Evaluations []report.Evaluation `json:"evaluations"`
 }
 
-// addRound extends the curves. When they are full, neighbours are averaged in pairs.
-func (h *history) addRound(r report.Round) {
+// AddRound extends the curves. When they are full, neighbours are averaged in pairs.
+func (h *History) AddRound(r report.Round) {
 	if last := len(h.Rounds) - 1; last >= 0 && h.Filled < h.Stride {
 		h.Filled++
 		h.Rounds[last] = blend(h.Rounds[last], r, 1/float64(h.Filled))
@@ -35,9 +36,14 @@ func (h *history) addRound(r report.Round) {
 	h.Rounds, h.Filled = append(h.Rounds, r), 1
 }
 
-// addEvaluation extends the held-out curve. When it is full, the point whose
+// AddGrade extends the held-out curve.
+func (h *History) AddGrade(g *learner.Grade) {
+	h.addEvaluation(report.Evaluation{Round: g.Round, Time: g.Time, Accuracy: &g.Accuracy, Lenient: &g.Lenient, Tasks: g.Tasks, Reward: g.Reward, Length: g.Length})
+}
+
+// addEvaluation adds a point. When the curve is full, the point whose
 // neighbours are closest goes; the first and the last never do.
-func (h *history) addEvaluation(e report.Evaluation) {
+func (h *History) addEvaluation(e report.Evaluation) {
 	points := append(h.Evaluations, e)
 	if len(points) > historyPoints {
 		gap := func(i int) int { return points[i+1].Round - points[i-1].Round }

@@ -1,0 +1,175 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"time"
+
+	"starling/node/internal/guard"
+	"starling/node/internal/health"
+	"starling/node/internal/home"
+	"starling/node/internal/learner"
+	"starling/node/internal/report"
+	"starling/node/internal/settings"
+	"starling/node/internal/stored"
+)
+
+// A saver writes a learner's checkpoints and metrics into its home. With no home it keeps only the best weights, in memory.
+type saver struct {
+	home    home.Dir
+	record  settings.Record
+	learner *learner.Learner
+	health  *health.Monitor
+	log     *slog.Logger
+
+	inMemory guard.InMemory
+	settle   func() error // makes the best checkpoint that of a new exam, once the run has claimed the home
+	metrics  *home.Metrics
+	saved    time.Time // when a checkpoint was last tried
+	unsaved  bool      // the state has changed since the last checkpoint
+}
+
+// claim makes the home this run's, and opens its metrics.
+func (s *saver) claim() (err error) {
+	if s.home.None() {
+		return nil
+	}
+	if s.settle != nil {
+		if err := s.settle(); err != nil {
+			return err
+		}
+		for _, path := range s.home.Shelf().PruneBests() {
+			s.log.Warn("deleted the oldest of the best checkpoints on earlier held-out questions", "file", path)
+		}
+	}
+	if err := errors.Join(s.home.WriteRecord(s.record), s.home.Shelf().SetAside(s.learner.Round)); err != nil {
+		return err
+	}
+	limit := home.MetricsLimit(s.learner.Policy.Info().Parameters)
+	if s.learner.Round == 0 {
+		if aside, err := s.home.KeepMetrics(limit); err != nil {
+			return err
+		} else if aside != "" {
+			s.log.Warn("the home has trained before but has no checkpoint, so it starts again from round 0", "old_metrics", aside)
+		}
+	}
+	s.metrics, err = s.home.OpenMetrics(s.learner.Round, limit)
+	if err == nil && s.record.Settings.TensorBoard {
+		err = s.metrics.Mirror()
+	}
+	return err
+}
+
+func (s *saver) close() error {
+	if s.metrics == nil {
+		return nil
+	}
+	return s.metrics.Close()
+}
+
+func (s *saver) appendMetrics(line report.Round) error {
+	if s.metrics == nil {
+		return nil
+	}
+	return s.metrics.Append(line)
+}
+
+// save writes a checkpoint, if anything has changed since the last.
+func (s *saver) save(state stored.State) (err error) {
+	if !s.home.None() && s.unsaved {
+		state.Run = s.record
+		s.metrics.Sync()
+		err = s.home.Shelf().Save(state.Round, state, func(w io.Writer) error { return s.learner.Policy.Save(w, true) })
+		s.log.Debug("checkpoint", "round", state.Round, "saved", err == nil)
+	}
+	s.saved, s.unsaved = time.Now(), err != nil
+	return err
+}
+
+// SaveBest keeps the learner's weights as the best so far.
+func (s *saver) SaveBest() error {
+	if s.home.None() {
+		return s.inMemory.SaveBest()
+	}
+	return s.writeBest(s.learner.State, func(w io.Writer) error { return s.learner.Policy.Save(w, false) })
+}
+
+func (s *saver) writeBest(state learner.State, tensors func(io.Writer) error) error {
+	if err := s.home.WriteCheckpoint(s.home.Shelf().Best(), stored.State{State: state, Run: s.record}, tensors); err != nil {
+		return s.home.Shelf().SaveError(err)
+	}
+	return nil
+}
+
+// RestoreBest gives the learner the best weights, with a new optimizer, if the home has them whole.
+func (s *saver) RestoreBest() (restored bool, err error) {
+	if s.home.None() {
+		return s.inMemory.RestoreBest()
+	}
+	checkpoint, err := s.home.OpenCheckpoint(s.home.Shelf().Best(), &stored.State{})
+	if err != nil {
+		s.log.Debug("there is no best checkpoint", "cause", err)
+		return false, nil
+	}
+	defer checkpoint.Close()
+	return true, s.learner.Policy.Restore(checkpoint.Tensors())
+}
+
+// recallBest returns the best grade on the learner's exam, given the starting model's. That comes from
+// the best checkpoint itself, which a crash may have left ahead of the newest. If it was chosen on another
+// exam, it and the former bests all take this one, and the learner is left with the weights of one of them.
+func (s *saver) recallBest(ctx context.Context, start *learner.Grade) (*learner.Grade, error) {
+	exam, best, settle := s.learner.Exam, start, func() error { return nil }
+	for _, path := range s.home.Shelf().Bests() {
+		var state stored.State
+		checkpoint, err := s.home.OpenCheckpoint(path, &state)
+		if errors.Is(err, home.ErrDamaged) {
+			s.health.Raise(health.CheckpointDamaged, "%v; it is no candidate for the best, and may be deleted", err)
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		defer checkpoint.Close()
+		if path == s.home.Shelf().Best() {
+			if state.HeldOut.Exam == exam.ID {
+				return state.HeldOut.Best, nil
+			}
+			if err := s.home.Shelf().KeepBest(checkpoint); err != nil {
+				return nil, s.home.Shelf().SaveError(err)
+			}
+			settle = func() error { return s.home.Remove(path) } // unless one beats the starting model
+		}
+		if err := s.learner.Policy.Restore(checkpoint.Tensors()); err != nil {
+			return nil, err
+		}
+		grade, err := exam.Grade(ctx, s.learner.Encoder)
+		if errors.Is(err, learner.ErrUnmeasured) {
+			return start, nil
+		} else if err != nil {
+			return nil, err
+		}
+		s.log.Info("measured an earlier best checkpoint on these held-out questions", "round", state.Round, "reward", *grade.Reward)
+		if grade.Beats(best) || best == start && !best.Beats(grade) {
+			grade.Round, best = state.Round, grade
+			state.HeldOut = learner.HeldOut{Exam: exam.ID, Best: grade, Scale: grade.Scale}
+			settle = func() error { return s.promote(path, state.State) }
+		}
+	}
+	s.settle = settle
+	return best, nil
+}
+
+// promote makes another checkpoint's weights the best, with a new state.
+func (s *saver) promote(path string, state learner.State) error {
+	checkpoint, err := s.home.OpenCheckpoint(path, &stored.State{})
+	if err != nil {
+		return err
+	}
+	defer checkpoint.Close()
+	return s.writeBest(state, func(w io.Writer) error {
+		_, err := io.Copy(w, checkpoint.Tensors())
+		return err
+	})
+}
