@@ -157,3 +157,10 @@ func TestAMemberIsGuardedAsANodeIs(t *testing.T) {
 		t.Errorf("its trouble is %v, and its rate %g", turn.Trouble, l[0].Learner.SlowedRate())
 	}
 }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
