@@ -40,7 +40,7 @@ def rows_of(args: argparse.Namespace) -> list[Row]:
         Row("svamp", args.larger, files(args.svamp), 2),
         Row("countdown", args.small, ["--tasks", "countdown:3"]),
         Row("classes", args.small, files(args.classes)),
-        Row("calculator", args.small, ["--tasks", "calculator:1"], 0.5, ("--supervised-steps", "5")),
+        Row("calculator", args.small, ["--tasks", "calculator:1"], 0.5, ("--supervised-steps", "5", "--lr", "5e-5")),
         Row("paper", args.small, ["--tasks", "paper"]),
     ]
 
