@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/internal/verify"
@@ -25,6 +26,8 @@ type data struct {
 	log      *slog.Logger
 	judge    *judge         // nil where verifiers score the rows
 	options  map[string]any // for the chat template
+
+	heldOutProblems func() map[uint64]bool // of every file's rows; found when first needed
 }
 
 var verifiers = []string{"", "number", "math", "text", "exact", "choice", "regex", "countdown"}
@@ -58,6 +61,7 @@ func openData(ctx context.Context, c Config) (*data, error) {
 		return nil, err
 	}
 	d := &data{reserved: map[uint64]Split{}, system: c.System, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}
+	d.heldOutProblems = sync.OnceValue(d.findHeldOutProblems)
 	paths := [...][]string{Train: c.Data, Validation: c.ValidData, Test: c.EvalData}
 	for _, use := range []Split{Train, Test, Validation} {
 		for _, path := range paths[use] {
@@ -85,14 +89,16 @@ func openData(ctx context.Context, c Config) (*data, error) {
 		d.index(f)
 		f.frame(c.System, c.Examples)
 		f.studyAnswers(c.Verifier)
+		d.studySolutions(f, c)
 		if f.OwnSystem != nil && c.System != "" {
 			f.notef("--system does not apply to rows that have their own system message, such as %s", f.OwnSystem)
 		}
 		if first := d.files[0]; f.use != Train && f.Verifier == first.Verifier { // test as was trained
 			f.framing, f.maxTokens, f.exact = first.framing, max(f.maxTokens, first.maxTokens), f.exact || first.exact
+			f.thinks = first.thinks
 		}
 	}
-	if len(c.Data) > 0 && len(c.Tasks) == 0 {
+	if len(d.sources()) > 0 && len(c.Tasks) == 0 {
 		d.noteFewHeldOut()
 	}
 	for _, f := range d.files {
@@ -177,6 +183,9 @@ func (d *data) question(f *file, row *dataset.Row) Question {
 		Ref: refOf(row), Source: f.source, Answer: row.Answer,
 		prompt: prompt{framing: f.framing, turns: row.Turns, options: d.options, rowOptions: row.TemplateOptions, tools: row.Tools},
 	}
+	if f.thinks {
+		q.thinkByDefault()
+	}
 	q.Split, _ = d.split(row.Problems())
 	q.check = f.checkOf(row)
 	switch row.Verifier {
@@ -190,7 +199,7 @@ func (d *data) question(f *file, row *dataset.Row) Question {
 
 func (d *data) sources() (sources []Source) {
 	for _, f := range d.files {
-		if f.use == Train {
+		if f.use == Train && !f.unjudged {
 			sources = append(sources, f.source)
 		}
 	}
@@ -215,7 +224,7 @@ func (d *data) draw(source Source, seed uint64) (Question, error) {
 	}
 	random := rand.NewPCG(seed, 0)
 	for range mostFlawed {
-		if q := d.question(f, f.Row(int(rows[random.Uint64()%uint64(len(rows))]))); f.flaw(q) == sound {
+		if q := d.question(f, f.Row(int(rows[random.Uint64()%uint64(len(rows))]))); f.unjudged || f.flaw(q) == sound {
 			return q, nil
 		}
 	}
@@ -243,9 +252,10 @@ func (d *data) heldOut(split Split, n int) (lists [][]Question) {
 }
 
 func (d *data) heldOutFiles(split Split) []*file {
-	given := slices.DeleteFunc(slices.Clone(d.files), func(f *file) bool { return f.use != split })
+	judged := slices.DeleteFunc(slices.Clone(d.files), func(f *file) bool { return f.unjudged })
+	given := slices.DeleteFunc(slices.Clone(judged), func(f *file) bool { return f.use != split })
 	if len(given) == 0 {
-		return d.files
+		return judged
 	}
 	return given
 }
@@ -256,7 +266,7 @@ func (d *data) rebuild(reference string) (Question, error) {
 		return Question{}, err
 	}
 	for _, f := range slices.Backward(d.files) {
-		if i, ok := f.Find(id); ok {
+		if i, ok := f.Find(id); ok && !f.unjudged {
 			row := f.Row(i)
 			if q := d.question(f, row); row.Kind() == verifier && f.flaw(q) == sound {
 				return q, nil

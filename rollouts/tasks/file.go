@@ -16,6 +16,8 @@ type File struct {
 	Verifier       string   // of most rows
 	Notes          []string // what was assumed or passed over
 	Rows           int      // held-out and repeated ones too
+	WorkedRows     int      // that have a worked solution
+	Unjudged       bool     // no verifier can judge its replies, so only supervised steps can use it
 
 	file *file
 	data *data
@@ -40,7 +42,7 @@ func (s *Set) Files() []File {
 		files = append(files, File{
 			Path: f.path, Source: f.source, Format: f.Format, Columns: slices.Clone(f.Columns),
 			Prompt: f.Prompt, Answer: f.Answer, Verifier: f.verifierName(), Notes: slices.Clone(f.Notes),
-			Rows: len(f.Keys), file: f, data: s.data,
+			Rows: len(f.Keys), WorkedRows: f.Solutions.Rows, Unjudged: f.unjudged, file: f, data: s.data,
 		})
 	}
 	return files
@@ -59,6 +61,10 @@ type file struct {
 	guessed   bool // the user chose no verifier
 	exact     bool // the case and spacing of its texts count
 	corrects  bool // many of its answers are their questions unchanged, as in a file of corrections, and the rest are not
+	unjudged  bool // it is only imitated
+
+	workedFraming *framing // of its worked solutions
+	thinks        bool     // its rows are asked with thinking on, as its worked solutions were written
 }
 
 const (

@@ -22,6 +22,7 @@ type flaw int
 
 const (
 	sound flaw = iota
+	unanswered
 	referenceFails
 	emptyPays
 	copyPays
@@ -36,6 +37,9 @@ const (
 // Under a verifier, a row that fails is never asked, whether or not Check was called.
 func (s *Set) Check(ctx context.Context) error {
 	for _, f := range s.data.files {
+		if f.unjudged {
+			continue
+		}
 		check := s.data.checkVerifier
 		if f.Verifier == dataset.Command {
 			check = s.data.checkReward
@@ -59,6 +63,8 @@ func (q Question) lastTurn() string { return q.turns[len(q.turns)-1].Content }
 func (f *file) flaw(q Question) flaw {
 	switch reference := q.Target(Chat); {
 	case q.kind == kind.Judged:
+	case q.kind == kind.Known && q.Answer == "":
+		return unanswered
 	case reference != "" && !q.check.Strict(reference):
 		return referenceFails
 	case q.check.Strict(""):
@@ -100,6 +106,7 @@ func (t *tally) describe(wording [flaws]string) string {
 
 var (
 	verifierFlaws = [flaws]string{
+		unanswered:     "there is no final answer, so the row can only be imitated",
 		referenceFails: "the row's own answer earns 0", emptyPays: "an empty answer earns 1", copyPays: "a copy of the question earns 1",
 	}
 	rewardFlaws = [flaws]string{
@@ -134,7 +141,7 @@ func (d *data) checkVerifier(ctx context.Context, f *file) (note string, err err
 
 func (f *file) advice(common flaw) string {
 	switch {
-	case common == referenceFails:
+	case common == referenceFails || common == unanswered:
 		return "choose a column of short final answers with --answer, or judge with --reward-command"
 	case f.Verifier == dataset.Regexp:
 		return "write patterns that only a right answer matches"

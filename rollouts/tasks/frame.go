@@ -21,10 +21,10 @@ type Frame struct {
 	Options      map[string]any `json:"options,omitempty"`       // for the chat template
 }
 
-// Frames returns the frame of each of [Set.Sources].
+// Frames returns the frame of each of [Set.AllSources].
 func (s *Set) Frames() (frames []Frame) {
 	const samples = 32 // of a source's questions, to find what they all bring
-	for _, source := range s.sources {
+	for _, source := range s.AllSources() {
 		f := Frame{Task: source.Task, Level: source.Level}
 		for seed := range uint64(samples) {
 			q, err := s.Draw(source, seed)

@@ -42,6 +42,10 @@ type Config struct {
 	// If it is zero the examples are invented, so that the prompt holds nothing private.
 	Examples int `json:"examples,omitempty"`
 
+	// Worked says that supervised steps imitate the files' worked solutions. The prompts and the token limit then suit those,
+	// and a file of free-form replies is only imitated. A node sets it from its own settings.
+	Worked bool `json:"-"`
+
 	RewardCommand string        `json:"reward_command,omitempty"` // a shell command that scores completions of the files' rows
 	RewardTimeout time.Duration `json:"reward_timeout,omitempty"` // for a completion, 10 s if zero; for an environment's step, 30 s
 	RewardDir     string        `json:"reward_dir,omitempty"`     // the folder it runs in; the current one if empty
@@ -173,6 +177,7 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 		return nil, err
 	}
 	s.data.judge, s.data.options = s.judge, options
+	s.data.noteLostThoughts()
 	if judge != nil && judge.groups != nil {
 		judge.columns = columnsOf(s.data.files)
 	}
@@ -214,6 +219,17 @@ func (s *Set) hasLevel(source Source) bool {
 // Sources returns what to train on, in the order given. A task named without a
 // level is at level 1. The list is empty if the set has only EvalData.
 func (s *Set) Sources() []Source { return slices.Clone(s.sources) }
+
+// AllSources is [Set.Sources], and then the files that are only imitated, since no verifier can judge their replies.
+func (s *Set) AllSources() []Source {
+	sources := s.Sources()
+	for _, f := range s.data.files {
+		if f.use == Train && f.unjudged {
+			sources = append(sources, f.source)
+		}
+	}
+	return sources
+}
 
 // Levels returns the sources that a curriculum may put in place of one of
 // [Set.Sources], easiest first: every level of a task that was named without

@@ -22,7 +22,9 @@ func (f *file) checkOf(row *dataset.Row) check {
 		c.name = dataset.Exact
 	}
 	c.Whole = c.name == dataset.Text || c.name == dataset.Exact
-	c.Accepts = f.verifier(c.name, row.Answer, row)
+	if c.Accepts = f.verifier(c.name, row.Answer, row); row.Unanswered {
+		c.Accepts = func(string) bool { return false }
+	}
 	if letter := row.ListedLetter(); letter != "" && f.guessed && (c.name == dataset.Text || c.name == dataset.Number || c.name == dataset.Math) {
 		byText, byLetter := c.Accepts, verify.Choice(letter, c.Question)
 		c.Accepts = func(answer string) bool { return byText(answer) || byLetter(answer) }
@@ -101,6 +103,9 @@ func (f *file) studyAnswers(verifier string) {
 
 // verifierName is that of most of the file's rows.
 func (f *file) verifierName() string {
+	if f.unjudged {
+		return "none"
+	}
 	if f.exact && f.Verifier == dataset.Text {
 		return string(dataset.Exact)
 	}

@@ -35,6 +35,11 @@ func (r *Row) setAnswer(value any, verifier Verifier) error {
 	if messages, ok := structured(value).([]any); ok {
 		if _, reply, _ := conversation(messages); reply != "" {
 			value = reply
+		} else if turns := messagesOf(messages); turns != nil { // what follows the prompt, as TRL's "completion" holds it
+			if value = ""; isAssistant(turns[len(turns)-1]) {
+				last, _ := readTurn(messages[len(messages)-1]) // without a thought from another field
+				value = last.Content
+			}
 		}
 	}
 	list := acceptedAnswers(value)

@@ -36,7 +36,7 @@ type copiedRow struct {
 	Fields          map[string]any `json:"columns,omitempty"`
 }
 
-// WriteCopy writes the rows that keep accepts, and returns their number.
+// WriteCopy writes the rows that keep accepts, without their worked solutions, and returns their number.
 func (f *File) WriteCopy(w io.Writer, keep func(Problems) bool) (rows int, err error) {
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
@@ -46,6 +46,9 @@ func (f *File) WriteCopy(w io.Writer, keep func(Problems) bool) (rows int, err e
 			continue
 		}
 		r := f.Row(i)
+		if r.Unanswered {
+			continue
+		}
 		err := encoder.Encode(copiedRow{
 			Version: copyVersion, FileVerifier: f.Verifier, Verifier: r.Verifier,
 			Turns: r.Turns, Stem: r.Stem, Answer: r.Answer, IsJSON: r.IsJSON, Aliases: r.Aliases, Puzzle: r.Puzzle,

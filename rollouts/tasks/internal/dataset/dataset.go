@@ -36,6 +36,7 @@ type File struct {
 	Columns        []string
 	Prompt, Answer string   // what was chosen
 	Verifier       Verifier // of most rows
+	Replies        bool     // the answers are the assistant's whole replies, from conversations or a column of completions
 	Notes          []string
 	Summary
 
@@ -66,6 +67,11 @@ type Row struct {
 	Aliases  []string // other answers that are as right
 	Puzzle   *Puzzle  // under Countdown
 	Verifier Verifier // part of the row's identity, and so never Math: there an answer is a Number or a Text
+
+	Solution Solution
+	// Unanswered says that there is nothing to compare a completion with, as when a conversation ends with
+	// a tool call. Such a row is kept only to be imitated.
+	Unanswered bool
 
 	Tools           string // a JSON list in OpenAI's form, or empty
 	TemplateOptions map[string]any

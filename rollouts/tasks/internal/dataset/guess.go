@@ -77,6 +77,8 @@ func (s *answerSurvey) guess() (kind Verifier, math bool) {
 	switch {
 	case s.puzzles:
 		return Countdown, false
+	case s.rows == 0:
+		return Text, false
 	case s.letters == s.rows || s.nearlyAll(s.listed):
 		return Choice, false
 	case 2*s.numbers > s.rows:

@@ -81,7 +81,11 @@ func (f *File) findDistinct(order []ranked) {
 		}
 	}
 	if repeats := len(f.Keys) - len(f.Distinct); repeats > 0 {
-		f.notef("%d of the rows repeat another's prompt and answer; only the first of them is used", repeats)
+		but := ""
+		if f.Solutions.Rows > 0 {
+			but = ", except that supervised steps imitate the worked solution of each"
+		}
+		f.notef("%d of the rows repeat another's prompt and answer; only the first of them is used%s", repeats, but)
 	}
 }
 

@@ -68,6 +68,9 @@ type Problems struct {
 	Full uint64
 }
 
+// ProblemOf returns the hash of what a conversation asks, as [Row.Problems] gives it for a row with that prompt.
+func ProblemOf(turns []Turn) uint64 { return hashWords(turns) }
+
 // Problems returns the hashes of what the row asks.
 func (r *Row) Problems() Problems {
 	full := hashWords(r.Turns)

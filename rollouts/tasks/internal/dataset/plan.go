@@ -24,6 +24,9 @@ type traits struct {
 }
 
 func (f *File) traitsOf(r *Row) traits {
+	if r.Unanswered {
+		return traits{}
+	}
 	if r.options != nil { // its answer is studied once the options are settled
 		return traits{options: r.optionTraits()}
 	}
@@ -41,7 +44,7 @@ type survey struct {
 func (s *survey) add(r *Row, t traits) {
 	if s.rows++; r.options != nil {
 		s.options.add(r, t.options)
-	} else {
+	} else if !r.Unanswered {
 		s.answers.add(r, t.answer)
 	}
 }
@@ -73,7 +76,7 @@ func (f *File) surveyAnswers(ctx context.Context) (s answerSurvey, err error) {
 	}
 	work := func(stored storedRow) studied {
 		row, _ := decode(stored.encoded)
-		if f.plan.options.settle(row) != nil {
+		if row.Unanswered || f.plan.options.settle(row) != nil {
 			return studied{}
 		}
 		return studied{row, f.answerTraits(row)}
@@ -89,7 +92,10 @@ func (f *File) surveyAnswers(ctx context.Context) (s answerSurvey, err error) {
 
 // settle gives a row its options, its verifier and its answer's canonical spelling.
 func (f *File) settle(r *Row) error {
-	if f.settled {
+	if r.Unanswered {
+		r.Verifier = Text
+	}
+	if f.settled || r.Unanswered {
 		return nil
 	}
 	if err := f.plan.options.settle(r); err != nil {

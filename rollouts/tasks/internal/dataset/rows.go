@@ -65,10 +65,23 @@ func (f *File) copyRows(ctx context.Context, shards []shard) (*survey, error) {
 }
 
 // readRow takes a row's parts from their columns. What depends on the other rows is left to settle.
-func (f *File) readRow(row *Row, fields map[string]any, classes []string) (err error) {
+func (f *File) readRow(row *Row, fields map[string]any, classes []string) error {
 	if f.isCopy {
 		return f.readCopiedRow(row, fields)
 	}
+	err := f.readQuestion(row, fields, classes)
+	if err != nil && !errors.Is(err, errUnanswered) {
+		return err
+	}
+	if f.readSolution(row, fields); err != nil && f.Replies && row.Solution.Turns != nil {
+		row.Unanswered, row.Answer, row.Aliases = true, "", nil
+		return nil
+	}
+	return err
+}
+
+// readQuestion reads the prompt and the answer.
+func (f *File) readQuestion(row *Row, fields map[string]any, classes []string) (err error) {
 	s, o := f.selection, f.options
 	row.TemplateOptions, _ = structured(fields["chat_template_kwargs"]).(map[string]any)
 	row.Tools = readTools(fields["tools"])

@@ -42,6 +42,7 @@ var (
 type selection struct {
 	prompt, answer *selector // a nil answer is the conversation's last message, if any
 	context, input string    // columns to put before and after the prompt
+	solution       string    // a column of worked solutions, beside the answer's
 	options        []string  // one column with a list, or a column for each
 	puzzle         bool      // the rows are Countdown's, and need no prompt
 	unshown        []string  // columns that hold options which the answers name, and that the prompt leaves out
@@ -83,17 +84,21 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 	if (names == nil || names[0] == "category") && reply == "" && o.Verifier != Command {
 		names = append(present(benchmarkNames, first), names...)
 	}
+	if names == nil && reply == "" && o.Verifier != Command {
+		names = present([]string{"completion"}, first)
+	}
 	switch s.answer, err = f.selector("--answer", o.Answer, names, first); {
 	case err != nil:
 		return nil, err
 	case s.answer != nil:
 		f.Answer = s.answer.name
-	case reply != "":
+	case reply != "", o.Verifier != Command && callsTool(firstOf(first, s.prompt.name)):
 		f.Answer = "the last assistant message"
 	case o.Verifier != Command:
 		return nil, f.noAnswerColumn(first)
 	}
 	f.chooseAdditions(s, o, head)
+	f.chooseSolution(s, first)
 	if s.answer == nil || o.Answer != "" || o.Verifier == Command {
 		return s, nil
 	}

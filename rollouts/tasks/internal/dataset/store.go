@@ -82,10 +82,10 @@ func (s *store) all() iter.Seq2[storedRow, error] {
 // encode writes a row as readRow left it. The parts that only a question needs come last, as JSON.
 func encode(r *Row) ([]byte, error) {
 	e := make(encoder, 0, len(r.question())+len(r.Stem)+len(r.Answer)+64)
-	e.numbers(int64(r.Place.Row), int64(r.Place.Line), bit(r.IsJSON), bit(r.marked), bit(r.typed), int64(len(r.Turns)))
-	for _, turn := range r.Turns {
-		e.texts(turn.Role, turn.Content)
-	}
+	e.numbers(int64(r.Place.Row), int64(r.Place.Line), bit(r.IsJSON), bit(r.marked), bit(r.typed), bit(r.Unanswered))
+	e.turns(r.Turns)
+	e.turns(r.Solution.Turns)
+	e.numbers(int64(r.Solution.Repeats), bit(r.Solution.Apart))
 	e.texts(string(r.Verifier), r.Stem, r.Answer, r.Tools)
 	e.list(r.Aliases)
 	if e.numbers(bit(r.options != nil)); r.options != nil {
@@ -107,10 +107,8 @@ func encode(r *Row) ([]byte, error) {
 func decode(encoded string) (r *Row, objects string) {
 	d := decoder(encoded)
 	r = &Row{Place: table.Place{Row: int32(d.number()), Line: int32(d.number())}, IsJSON: d.bit(), marked: d.bit(), typed: d.bit()}
-	r.Turns = make([]Turn, d.number())
-	for i := range r.Turns {
-		r.Turns[i] = Turn{d.text(), d.text()}
-	}
+	r.Unanswered, r.Turns = d.bit(), d.turns()
+	r.Solution = Solution{Turns: d.turns(), Repeats: int(d.number()), Apart: d.bit()}
 	r.Verifier = Verifier(d.text())
 	r.Stem, r.Answer, r.Tools, r.Aliases = d.text(), d.text(), d.text(), d.list()
 	if d.bit() {
@@ -165,6 +163,13 @@ func (e *encoder) list(texts []string) {
 	e.texts(texts...)
 }
 
+func (e *encoder) turns(turns []Turn) {
+	e.numbers(int64(len(turns)))
+	for _, turn := range turns {
+		e.texts(turn.Role, turn.Content)
+	}
+}
+
 type decoder string
 
 func (d *decoder) number() int64 {
@@ -180,6 +185,13 @@ func (d *decoder) text() string {
 	text := string((*d)[:length])
 	*d = (*d)[length:]
 	return text
+}
+
+func (d *decoder) turns() (turns []Turn) {
+	for range d.number() {
+		turns = append(turns, Turn{d.text(), d.text()})
+	}
+	return slices.Clip(turns)
 }
 
 func (d *decoder) list() (texts []string) {

@@ -16,6 +16,7 @@ type Summary struct {
 	LongestAnswer int          // in bytes
 	Multiline     bool         // some answer has several lines
 	OwnSystem     *table.Place // the first row that has its own system message
+	Solutions     SolutionSummary
 
 	rows, answerBytes, texts int
 	answers                  map[string]int // rows that have each, until there are more than MaxClasses
@@ -23,6 +24,9 @@ type Summary struct {
 }
 
 func (s *Summary) add(r *Row) {
+	if s.Solutions.add(r); r.Unanswered {
+		return
+	}
 	if s.rows++; s.rows == 1 {
 		s.answers = map[string]int{}
 	}

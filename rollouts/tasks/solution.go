@@ -1,0 +1,145 @@
+package tasks
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"starling/rollouts/tasks/internal/dataset"
+	"starling/rollouts/tasks/internal/verify"
+	"starling/rollouts/tasks/kind"
+)
+
+// TrainingRows lists the rows that supervised steps may imitate: all of a Data file's that are not held out,
+// counting from 0. Rows with one prompt and answer are all there, since their solutions may differ.
+func (f File) TrainingRows() (rows []int) {
+	for i, key := range f.file.Keys {
+		if split, _ := f.data.split(key.Problems); split == Train && f.file.use == Train {
+			rows = append(rows, i)
+		}
+	}
+	return rows
+}
+
+// Solution returns a row's worked solution as messages, from the assistant's first turn to its last, and the question
+// that they follow. There are no messages if the row has only an answer. If the solution ends in another answer
+// than the row's own, right is false.
+func (f File) Solution(row int) (asked Question, solution []Message, right bool) {
+	r := f.file.Row(row)
+	q, solution := f.data.question(f.file, r), r.Solution.Turns
+	if solution == nil {
+		return q, nil, true
+	}
+	if q.framing = f.file.workedFraming; f.file.Solutions.Thoughts {
+		q.thinkByDefault()
+	}
+	right = true
+	if last := &solution[len(solution)-1]; r.Solution.Apart && last.Role == "assistant" {
+		last.Content, right = q.concluded(last.Content)
+	}
+	start := len(r.Turns) - r.Solution.Repeats
+	whole := slices.Concat(r.Turns[:start], solution)
+	// An earlier exchange may be a held-out row of its own. It is then only shown, with all before it.
+	heldOut := false
+	for i := start; i < len(r.Turns)+1 && i < len(whole); i++ {
+		if whole[i].Role != "assistant" {
+			continue
+		}
+		if heldOut {
+			start = i
+		}
+		heldOut = i < len(r.Turns) && f.data.heldOutProblems()[dataset.ProblemOf(r.Turns[:i])]
+	}
+	if start == 0 || heldOut { // no reply can be parted from what is not to be trained on
+		return f.data.question(f.file, r), nil, true
+	}
+	q.turns = whole[:start:start]
+	return q, whole[start:], right
+}
+
+// concluded makes steps from one column end in the answer from another, as a completion must to earn its reward.
+func (q Question) concluded(steps string) (completion string, right bool) {
+	stated, marked := verify.Marked(verify.AfterThought(steps))
+	switch {
+	case q.Answer == "" || q.check.name == dataset.Regexp:
+		return steps, true
+	case q.kind == kind.Judged && (marked || strings.Contains(steps, q.Answer)): // the user's own reward wants its own form
+		return steps, true
+	case q.kind == kind.Judged:
+		return steps + "\n" + q.Answer, true
+	case q.check.Strict(steps):
+		return steps, true
+	case marked && !q.check.Accepts(stated):
+		return steps, false
+	}
+	return steps + "\n<answer>" + q.Answer + "</answer>", true
+}
+
+func (d *data) findHeldOutProblems() map[uint64]bool {
+	problems := map[uint64]bool{}
+	for problem := range d.reserved {
+		problems[problem] = true
+	}
+	for _, f := range d.files {
+		for _, row := range slices.Concat(f.splits[Validation], f.splits[Test]) {
+			problems[f.Keys[row].Problems.Full] = true
+		}
+	}
+	return problems
+}
+
+// thinkByDefault turns thinking on, unless the user or the row has chosen.
+func (q *Question) thinkByDefault() {
+	if _, chosen := q.TemplateOptions()[thinkingOption]; !chosen {
+		options := map[string]any{thinkingOption: true}
+		maps.Copy(options, q.rowOptions)
+		q.rowOptions = options
+	}
+}
+
+// noteLostThoughts tells when the user's own choice keeps thoughts from being imitated.
+func (d *data) noteLostThoughts() {
+	const note = "thinking is off, so a model with a thinking mode imitates these solutions without their thoughts; give --thinking on to keep them"
+	for _, f := range d.files {
+		if f.thinks && f.use == Train && d.options[thinkingOption] == false {
+			f.notef(note)
+			d.log.Warn(note, "file", f.path)
+		}
+	}
+}
+
+// studySolutions decides how a file's worked solutions are asked for, and whether it is good for nothing else.
+func (d *data) studySolutions(f *file, c Config) {
+	freeForm := f.isFreeForm()
+	f.workedFraming = f.framing
+	// "Reply with the answer alone" and its examples would contradict the solutions.
+	if freeForm || f.Verifier == dataset.Text && !f.classes && 2*f.Solutions.Rows > len(f.Keys) {
+		f.workedFraming = &framing{instruction: c.System}
+	} else if f.framing.chatExamples && c.Examples == 0 && f.Solutions.Longest > f.LongestAnswer {
+		f.workedFraming = &framing{instruction: f.framing.instruction}
+	}
+	if f.unjudged = 2*f.Solutions.Unanswered > len(f.Keys) || c.Worked && freeForm; f.unjudged {
+		f.Notes = slices.DeleteFunc(f.Notes, func(note string) bool { return strings.Contains(note, "word for word") })
+		f.notef("no verifier can judge these replies, so only supervised steps use the file")
+	}
+	if c.Worked || f.unjudged {
+		const bytesPerToken, mostTokens = 3, 2048
+		longest := cmp.Or(f.Solutions.Longest, f.LongestAnswer)
+		f.framing, f.thinks = f.workedFraming, f.Solutions.Thoughts
+		f.maxTokens = max(f.maxTokens, min(longest/bytesPerToken, mostTokens))
+	}
+}
+
+// isFreeForm reports whether the answers are prose, which a right completion would not match word for word.
+func (f *file) isFreeForm() bool {
+	const sampled, phrase, paragraph = 200, 32, 200 // rows, bytes and bytes
+	if !f.guessed || f.Verifier != dataset.Text || f.classes || f.exact {
+		return false
+	}
+	rows, bytes := f.sample(sampled), 0
+	for _, i := range rows {
+		bytes += len(verify.AfterThought(f.Row(int(i)).Answer))
+	}
+	return bytes > paragraph*len(rows) || f.Replies && bytes > phrase*len(rows)
+}
