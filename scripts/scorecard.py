@@ -48,7 +48,7 @@ def rows_of(args: argparse.Namespace) -> list[Row]:
 def read_rounds(home: Path) -> list[dict[str, Any]]:
     path = home / "metrics.jsonl"
     lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []  # the last may be half written
-    return [json.loads(line) for line in lines]
+    return [entry for entry in map(json.loads, lines) if "supervised_step" not in entry]
 
 
 def seconds_of(rounds: list[dict[str, Any]]) -> float:

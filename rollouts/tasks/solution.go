@@ -42,7 +42,7 @@ func (f File) Solution(row int) (asked Question, solution []Message, right bool)
 	whole := slices.Concat(r.Turns[:start], solution)
 	// An earlier exchange may be a held-out row of its own. It is then only shown, with all before it.
 	heldOut := false
-	for i := start; i < len(r.Turns)+1 && i < len(whole); i++ {
+	for i := start; i <= len(r.Turns) && i < len(whole); i++ {
 		if whole[i].Role != "assistant" {
 			continue
 		}
@@ -51,7 +51,7 @@ func (f File) Solution(row int) (asked Question, solution []Message, right bool)
 		}
 		heldOut = i < len(r.Turns) && f.data.heldOutProblems()[dataset.ProblemOf(r.Turns[:i])]
 	}
-	if start == 0 || heldOut { // no reply can be parted from what is not to be trained on
+	if heldOut {
 		return f.data.question(f.file, r), nil, true
 	}
 	q.turns = whole[:start:start]

@@ -33,6 +33,7 @@ func (a *app) openTokenizer(ctx context.Context, name string) (*model.Model, err
 type dataCheck struct {
 	*app
 	questions tasks.Config
+	training  settings.Config // only for --imitate
 	modelName string
 	show      int
 	model     *model.Model // nil without --model
@@ -49,7 +50,7 @@ func (a *app) dataCheckCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&c.modelName, "model", "", "count tokens and word the prompts for this `MODEL`")
 	cmd.Flags().Var(settings.Int(&c.show, 0, 1000), "show", "prompts to show in full")
-	addFlags(cmd.Flags(), "Question", settings.QuestionRows(&c.questions))
+	addFlags(cmd.Flags(), "Question", settings.QuestionRows(&c.questions), settings.TrainingRows(&c.training).Only("imitate"))
 	return cmd
 }
 
@@ -57,6 +58,7 @@ func (c *dataCheck) run(ctx context.Context) (err error) {
 	if len(c.questions.Data)+len(c.questions.EvalData)+len(c.questions.ValidData) == 0 {
 		return usagef("there is nothing to check: give --data FILE")
 	}
+	c.questions.Worked = c.training.Imitate == "whole"
 	set, err := setup.Questions(ctx, c.questions, nil, c.downloads())
 	if err != nil {
 		return err
@@ -87,6 +89,8 @@ type checkedRow struct {
 	Answer   string          `json:"answer"`
 	Verifier string          `json:"verifier"`
 	Messages []tasks.Message `json:"messages"` // as a chat model is given them
+
+	Imitated *imitation `json:"imitated,omitempty"` // of a training row, if the file has worked solutions or --imitate is given
 }
 
 func (c *dataCheck) printRows(ctx context.Context, set *tasks.Set) error {
@@ -96,8 +100,13 @@ func (c *dataCheck) printRows(ctx context.Context, set *tasks.Set) error {
 		for _, note := range file.Notes {
 			c.log.Warn(note, "file", file.Path)
 		}
-		for q := range file.Questions {
-			row := checkedRow{q.Text(), q.Answer, q.Verifier(), q.Messages()}
+		training := file.TrainingRows()
+		for i := range file.Rows {
+			q := file.Question(i)
+			row := checkedRow{Prompt: q.Text(), Answer: q.Answer, Verifier: q.Verifier(), Messages: q.Messages()}
+			if _, trains := slices.BinarySearch(training, i); trains && c.showsImitation(file) {
+				row.Imitated = new(c.imitate(file, i))
+			}
 			if turns := q.Turns(); len(turns) > 1 {
 				row.Prompt = turns
 			}
@@ -142,21 +151,32 @@ func (c *dataCheck) describe(ctx context.Context, file tasks.File) error {
 		tokens += " (estimated; --model counts them exactly)"
 	}
 	table.Row("Prompt tokens", tokens)
+	if c.showsImitation(file) {
+		if imitated, err := c.sumUpImitation(ctx, file); err != nil {
+			return err
+		} else if imitated != "" {
+			table.Row("Imitated", imitated)
+		}
+	}
 	if tooLong > 0 {
 		table.Row("Note", fmt.Sprintf("%d prompts are past the model's context of %d tokens", tooLong, c.model.Policy().Info().Context))
 	}
 	for _, note := range file.Notes {
 		table.Row("Note", note)
 	}
-	if imitable && splits[tasks.Train] > 0 {
+	if imitable && !file.Unjudged && splits[tasks.Train] > 0 {
 		table.Row("Advice", "the known answer is the whole completion, so plain imitation is a better tool than "+
 			"reinforcement or a swarm: give --supervised-steps")
 	}
 	c.printf("%s\n", table.String())
+	training := file.TrainingRows()
 	for i, q := range shown {
 		text := c.render(q)
 		if q.Answer != "" {
 			text += labelled("answer", q.Answer)
+		}
+		if slices.Contains(training, i) && c.showsImitation(file) {
+			text += c.imitate(file, i).text()
 		}
 		c.printf("Row %d (%s)\n%s\n", i+1, q.Split, terminal.Text(text))
 		if err := c.tryCommand(ctx, q); err != nil {
@@ -164,6 +184,10 @@ func (c *dataCheck) describe(ctx context.Context, file tasks.File) error {
 		}
 	}
 	return nil
+}
+
+func (c *dataCheck) showsImitation(file tasks.File) bool {
+	return file.WorkedRows > 0 || c.training.Imitate != ""
 }
 
 // isWholeCompletion reports whether the model is to write a class, a letter or a short text, and nothing before it.

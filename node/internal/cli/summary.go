@@ -44,7 +44,13 @@ func summaryTable(nodes []report.Summary) string {
 	case nodes[0].Margin > 0:
 		text += fmt.Sprintf("These are greedy answers to validation questions, and each figure is within about %.1f points (95%%).\n", 100*nodes[0].Margin)
 	}
-	if m.HeldOutSupervised != nil {
+	if s := nodes[0]; len(nodes) == 1 && s.LastLoss > 0 {
+		text += fmt.Sprintf("%d supervised steps took the loss from %.3g to %.3g.\n", s.SupervisedSteps, s.FirstLoss, s.LastLoss)
+	}
+	if n := nodes[0].SolutionsLeftOut; n > 0 {
+		text += fmt.Sprintf("%d solutions could not be imitated whole, and were left out; `starling data check --model MODEL` says why.\n", n)
+	}
+	if m.HeldOutSupervised != nil && nodes[0].Rounds > 0 {
 		text += fmt.Sprintf("After the supervised steps: %s, so the rounds gained %s.\n", percent(m.HeldOutSupervised), gain(m.HeldOutSupervised, m.HeldOutAfter))
 	}
 	if percent(m.LenientBefore) != percent(m.HeldOutBefore) || percent(m.LenientAfter) != percent(m.HeldOutAfter) {

@@ -22,7 +22,9 @@ func (t *trainer) evaluate(ctx context.Context) error {
 	if err != nil && !errors.Is(err, learner.ErrUnmeasured) {
 		return err
 	}
-	t.health.Check(health.NoHeldOut, err)
+	if len(t.Set.Sources()) > 0 { // a file that is only imitated has no exam, and its note has said so
+		t.health.Check(health.NoHeldOut, err)
+	}
 	if grade == nil {
 		t.report(func(*progress) {})
 		return nil

@@ -97,25 +97,6 @@ func (n *Node) announceNewRun(ctx context.Context, s Config) {
 	n.log.Log(ctx, level, text, "home", n.home.String(), "model", s.Model.Name, "questions", questions, "swarm", swarm)
 }
 
-// checkKnownSolutions refuses supervised steps if a sample of the questions has no solution to copy.
-func checkKnownSolutions(run *setup.Run) error {
-	const samples = 256
-	var names []string
-	advice := ""
-	for _, source := range run.Set.Sources() {
-		for seed := range uint64(samples) {
-			if q, err := run.Set.Draw(source, seed); err != nil || q.Target(run.Learner.Style) != "" {
-				return err
-			}
-		}
-		if names = append(names, source.Task); source.IsData() {
-			advice = ", or name a column of solutions with --answer"
-		}
-	}
-	return settings.Invalidf("--supervised-steps copies known solutions, and none is known for %s: give --supervised-steps 0%s",
-		strings.Join(slices.Compact(names), ", "), advice)
-}
-
 // logChanges tells the user how this start differs from the last, and what it has taken over unasked.
 func (t *trainer) logChanges(found stored.Run, given Config) {
 	past, now := found.Record, t.saver.record
@@ -203,7 +184,7 @@ func (t *trainer) recall() {
 		t.exchange.Recall(teacher)
 	}
 	t.checkHarm()
-	if exam := t.Learner.Exam; t.Learner.HeldOut.Tried && len(exam.Questions) == 0 {
+	if exam := t.Learner.Exam; t.Learner.HeldOut.Tried && len(exam.Questions) == 0 && len(t.Set.Sources()) > 0 {
 		_, err := exam.Grade(context.Background(), t.Learner.Encoder) // there is nothing to ask, and it says why
 		t.health.Check(health.NoHeldOut, err)
 	}

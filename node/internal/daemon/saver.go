@@ -48,14 +48,14 @@ func (s *saver) claim() (err error) {
 		return err
 	}
 	limit := home.MetricsLimit(s.learner.Policy.Info().Parameters)
-	if s.learner.Round == 0 {
+	if s.learner.Round+s.learner.Imitated == 0 {
 		if aside, err := s.home.KeepMetrics(limit); err != nil {
 			return err
 		} else if aside != "" {
 			s.log.Warn("the home has trained before but has no checkpoint, so it starts again from round 0", "old_metrics", aside)
 		}
 	}
-	s.metrics, err = s.home.OpenMetrics(s.learner.Round, limit)
+	s.metrics, err = s.home.OpenMetrics(s.learner.Round, s.learner.Imitated, limit)
 	if err == nil && s.record.Settings.TensorBoard {
 		err = s.metrics.Mirror()
 	}

@@ -37,7 +37,7 @@ func (n *Node) Summary() report.Summary {
 	defer n.progress.mu.Unlock()
 	state := &n.progress.state
 	held := state.HeldOut
-	if held.Round == 0 && state.Round > 0 { // what was measured before the rounds says nothing of their result
+	if held.Round == 0 && (state.Round > 0 || held.Imitating) { // what was measured before training says nothing of its result
 		held.Now = nil
 	}
 	s := report.Summary{
@@ -46,6 +46,10 @@ func (n *Node) Summary() report.Summary {
 		GroupsReceived: state.Received + received, GroupsTrainedForeign: state.TrainedForeign,
 	}
 	s.RewardBefore, s.RewardAfter = heldOutRewards(held)
+	s.SupervisedSteps, s.SolutionsLeftOut = state.Imitated, state.Reading.LeftOut
+	if steps := state.History.Steps; len(steps) > 0 {
+		s.FirstLoss, s.LastLoss = steps[0].Loss, steps[len(steps)-1].Loss
+	}
 	if s.HeldOutBefore != nil {
 		s.LenientBefore = new(held.Before.Lenient)
 	}
@@ -142,6 +146,7 @@ func (n *Node) Snapshot() report.Snapshot {
 	defer n.progress.mu.Unlock()
 	history := n.progress.state.History
 	s.Last, s.Rounds, s.Evaluations = n.progress.last, slices.Clone(history.Rounds), slices.Clone(history.Evaluations)
+	s.Steps = slices.Clone(history.Steps)
 	if !n.progress.state.HeldOut.Scale.KnowsRight() { // which may have come out since they were measured
 		for i := range s.Evaluations {
 			s.Evaluations[i].Accuracy, s.Evaluations[i].Lenient, s.Evaluations[i].Tasks = nil, nil, nil

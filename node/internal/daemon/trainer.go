@@ -11,7 +11,6 @@ import (
 
 	"starling/node/internal/report"
 
-	"starling/engine"
 	"starling/node/internal/exchange"
 	"starling/node/internal/guard"
 	"starling/node/internal/health"
@@ -33,8 +32,6 @@ const (
 	patience = 30 * time.Second
 	// quickExam is the longest evaluation that may delay a cancelled Run.
 	quickExam = 2 * time.Second
-	// imitationQuestions is the batch of a supervised step.
-	imitationQuestions = 16
 )
 
 // A trainer decides what a daemon's learner does next, and reports what came of it.
@@ -69,6 +66,9 @@ func (t *trainer) run(ctx context.Context) error {
 	defer t.running.Store(nil)
 	if t.done() && t.Config.Rounds > 0 {
 		t.log.Warn(fmt.Sprintf("the home has done %d rounds already, so there is nothing to train: raise --rounds to go on", t.Learner.Round))
+	} else if t.done() && t.Config.SupervisedOnly {
+		t.log.Warn(fmt.Sprintf("the home has taken %d supervised steps already, so there is nothing to train: "+
+			"raise --supervised-steps to go on", t.Learner.Imitated))
 	}
 	t.saver.saved = time.Now()
 	if !t.done() && t.Learner.HeldOut.Harm().Steep { // the last run ended on it
@@ -106,6 +106,9 @@ func (t *trainer) outlast(ctx context.Context) (context.Context, func()) {
 }
 
 func (t *trainer) done() bool {
+	if t.Config.SupervisedOnly && t.Learner.Imitated >= t.Config.SupervisedSteps {
+		return true
+	}
 	return t.gate.finished.Load() || t.Config.Rounds > 0 && t.Learner.Round >= t.Config.Rounds
 }
 
@@ -165,22 +168,6 @@ func (t *trainer) lacksGroups(waited time.Duration) bool {
 			"that it can use for minutes: check its peers, or raise --local")
 	}
 	return true
-}
-
-func (t *trainer) imitate(ctx context.Context) error {
-	t.progress.enter(report.Imitating)
-	loss, err := t.Learner.Imitate(ctx, imitationQuestions, t.Learner.Rate, tasks.Question.Target)
-	if errors.Is(err, engine.ErrNotFinite) {
-		return errors.New("a supervised step gave a gradient that is not finite: lower --lr")
-	}
-	if err != nil {
-		return err
-	}
-	t.report(func(*progress) {})
-	if step, steps := t.Learner.Imitated, t.Config.SupervisedSteps; step%10 == 0 || step == steps {
-		t.log.Info("supervised step", "step", step, "of", steps, "loss", loss)
-	}
-	return nil
 }
 
 // round runs a round and any evaluation due after it, and records them.

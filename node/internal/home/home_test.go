@@ -174,7 +174,7 @@ func TestMetricsForgetWhatACrashUndid(t *testing.T) {
 	} {
 		d := At(t.TempDir())
 		check(t, os.WriteFile(d.join("metrics.jsonl"), []byte(c.file), 0o600))
-		m, err := d.OpenMetrics(2, 1<<20)
+		m, err := d.OpenMetrics(2, 0, 1<<20)
 		check(t, err)
 		check(t, errors.Join(m.Append(testState{3}), m.Close()))
 		if got, _ := os.ReadFile(d.join("metrics.jsonl")); string(got) != c.want {
@@ -186,7 +186,7 @@ func TestMetricsForgetWhatACrashUndid(t *testing.T) {
 func TestMetricsKeepTheNewestLinesWithinTheLimit(t *testing.T) {
 	const limit, rounds = 4000, 1000
 	d := At(t.TempDir())
-	m, err := d.OpenMetrics(0, limit)
+	m, err := d.OpenMetrics(0, 0, limit)
 	check(t, err)
 	for round := 1; round <= rounds; round++ {
 		check(t, m.Append(testState{round}))
@@ -211,7 +211,7 @@ func TestMetricsThatAreSetAsideOrMirroredStayBounded(t *testing.T) {
 	for range 3 { // starts that are each killed before their first checkpoint
 		_, err := d.KeepMetrics(limit)
 		check(t, err)
-		m, err := d.OpenMetrics(0, limit)
+		m, err := d.OpenMetrics(0, 0, limit)
 		check(t, err)
 		check(t, m.Mirror())
 		for round := 1; round <= rounds; round++ {
@@ -246,7 +246,7 @@ func TestAFileThatLeadsOutOfTheHomeIsNotWritten(t *testing.T) {
 	notes, path := filepath.Join(t.TempDir(), "notes"), t.TempDir()
 	check(t, os.WriteFile(notes, []byte("mine"), 0o600))
 	check(t, os.Symlink(notes, filepath.Join(path, metricsFile)))
-	_, err := At(path).OpenMetrics(0, 1<<20)
+	_, err := At(path).OpenMetrics(0, 0, 1<<20)
 	wantError(t, err, metricsFile)
 	if text, _ := os.ReadFile(notes); string(text) != "mine" {
 		t.Errorf("the user's file now holds %q", text)

@@ -12,7 +12,7 @@ import (
 
 const metricsFile = "metrics.jsonl"
 
-// Metrics appends a line a round to metrics.jsonl. Past its limit in bytes, the
+// Metrics appends a line for each round or supervised step to metrics.jsonl. Past its limit in bytes, the
 // oldest lines make way.
 type Metrics struct {
 	home        Dir
@@ -25,9 +25,9 @@ type Metrics struct {
 // Larger models have slower rounds, and checkpoints that dwarf the file.
 func MetricsLimit(parameters int64) int64 { return min(max(parameters, 2<<20), 256<<20) }
 
-// OpenMetrics opens metrics.jsonl to go on after round. Lines of later rounds,
+// OpenMetrics opens metrics.jsonl to go on after so many rounds and supervised steps. Later lines,
 // which a crash undid, and a line that it tore are dropped.
-func (d Dir) OpenMetrics(round int, limit int64) (*Metrics, error) {
+func (d Dir) OpenMetrics(round, steps int, limit int64) (*Metrics, error) {
 	m := &Metrics{home: d, limit: limit}
 	if err := m.open(); err != nil {
 		return nil, err
@@ -37,8 +37,11 @@ func (d Dir) OpenMetrics(round int, limit int64) (*Metrics, error) {
 		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, errors.Join(err, m.Close())
 		}
-		var entry struct{ Round int }
-		if err != nil || json.Unmarshal(line, &entry) == nil && entry.Round > round {
+		var entry struct {
+			Round int
+			Step  int `json:"supervised_step"`
+		}
+		if err != nil || json.Unmarshal(line, &entry) == nil && (entry.Round > round || entry.Step > steps) {
 			break
 		}
 		m.size += int64(len(line))

@@ -55,11 +55,16 @@ func (m *Metrics) closeEvents() {
 func event(line []byte) []byte {
 	var head struct {
 		Round uint64
+		Step  uint64 `json:"supervised_step"`
 		Time  time.Time
 	}
 	var figures map[string]any
 	if json.Unmarshal(line, &head) != nil || json.Unmarshal(line, &figures) != nil {
 		return nil
+	}
+	if head.Step > 0 { // these have charts of their own, over their own steps
+		head.Round = head.Step
+		figures = map[string]any{"supervised": map[string]any{"loss": figures["loss"], "grad_norm": figures["grad_norm"]}}
 	}
 	delete(figures, "round")
 	delete(figures, "version")

@@ -51,6 +51,7 @@ type State struct {
 	Tokens         int64 `json:"tokens"`   // of own prompts and completions
 	TrainedForeign int64 `json:"trained_foreign"`
 
+	Reading  Reading  `json:"reading,omitzero"`
 	Slowdown Slowdown `json:"slowdown,omitzero"`
 	rule.State
 	Drafts  []sample.Request `json:"drafts,omitempty"` // own groups that are yet to be finished
@@ -68,12 +69,16 @@ type Learner struct {
 	State
 
 	exchange    Exchange // nil trades with nobody
+	books       []*book  // opened by the first supervised step that reads them
 	slowRounds  int      // in a row, that waited long for rewards
 	emptyRounds uint64   // in a row
 }
 
 // Check reports whether any of the questions fits the policy.
 func (l *Learner) Check() error {
+	if len(l.Questions.Sources) == 0 { // its files are only imitated
+		return nil
+	}
 	_, _, err := l.draw(1, Stream(l.Seed, "check", 0))
 	return err
 }

@@ -36,7 +36,7 @@ func (m *Membership) prepareOffers(ctx context.Context) (err error) {
 		return nil
 	}
 	set := m.Tasks
-	for _, path := range slices.Concat(m.Run.Data, m.Run.EvalData, m.Run.ValidData) {
+	for _, path := range slices.Concat(m.judgedData(), m.Run.EvalData, m.Run.ValidData) {
 		if _, offered := m.offers[path]; offered || catalog.IsHubName(path) {
 			continue
 		}
@@ -59,6 +59,13 @@ func (m *Membership) prepareOffers(ctx context.Context) (err error) {
 		m.offers[path] = o
 	}
 	return nil
+}
+
+// judgedData is the run's data without the files that are only imitated. Those are all worked solutions, and no member needs them.
+func (m *Membership) judgedData() []string {
+	return slices.DeleteFunc(slices.Clone(m.Run.Data), func(path string) bool {
+		return m.Tasks != nil && slices.ContainsFunc(m.Tasks.Files(), func(f tasks.File) bool { return f.Path == path && f.Unjudged })
+	})
 }
 
 func (m *Membership) copyOf(set *tasks.Set, path string) (o offer, err error) {
@@ -103,7 +110,9 @@ func (m *Membership) namelessFile() (*os.File, error) {
 // serveOffers tells the user what each offer holds, then serves it, and returns the questions for an invitation.
 func (m *Membership) serveOffers(s *swarm.Swarm) invite.Questions {
 	served := map[string]string{}
-	q := invite.Describe(m.Run.Questions, func(path string) (name string, _ swarm.File, ok bool) {
+	questions := m.Run.Questions
+	questions.Data = m.judgedData()
+	q := invite.Describe(questions, func(path string) (name string, _ swarm.File, ok bool) {
 		o, offered := m.offers[path]
 		if !offered {
 			return "", swarm.File{}, false

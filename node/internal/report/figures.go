@@ -2,6 +2,7 @@ package report
 
 import (
 	"math"
+	"time"
 
 	"starling/node/internal/learner"
 	"starling/node/internal/rule"
@@ -54,6 +55,16 @@ func RoundOf(result learner.Result) Round {
 	r.ClippedRatio /= float64(len(all))
 	r.Entropy = finite(r.Entropy / float64(max(r.GeneratedTokens, 1)))
 	return r
+}
+
+// StepOf sums up a supervised step that has just led to this state. It has a round's fields, so that every line of the metrics has them.
+func StepOf(result learner.Imitation, after learner.State, rate float64, started time.Time) Round {
+	seconds := time.Since(started).Seconds()
+	return Round{
+		Version: metricsVersion, Round: after.Round, Time: time.Now(), SupervisedStep: after.Imitated, SolutionsLeftOut: after.Reading.LeftOut,
+		Loss: finite(result.Loss), GradNorm: finite(result.GradNorm), LearningRate: rate,
+		NumTokens: after.Tokens, TrainedTokens: result.TrainedTokens, StepTime: seconds, UpdateTime: seconds,
+	}
 }
 
 // finite keeps infinity and NaN out of checkpoints, whose JSON has neither.

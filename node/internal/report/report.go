@@ -44,6 +44,11 @@ type Summary struct {
 	RewardAfter          *float64 `json:"heldout_reward_after"`
 	GroupsReceived       int64    `json:"groups_received"`
 	GroupsTrainedForeign int64    `json:"groups_trained_foreign"`
+
+	SupervisedSteps  int     `json:"supervised_steps,omitzero"`
+	FirstLoss        float64 `json:"supervised_loss_first,omitzero"` // the ends of their curve
+	LastLoss         float64 `json:"supervised_loss_last,omitzero"`
+	SolutionsLeftOut int     `json:"solutions_left_out,omitzero"` // that they could not imitate whole
 }
 
 // Status is a node at a glance. Counts include earlier runs of the same home.
@@ -102,6 +107,10 @@ type Round struct {
 	Round   int       `json:"round"`
 	Time    time.Time `json:"time"`
 
+	// SupervisedStep counts from 1 in the line of a supervised step, whose Round is the number of rounds before it.
+	SupervisedStep   int `json:"supervised_step,omitzero"`
+	SolutionsLeftOut int `json:"solutions_left_out,omitzero"` // so far
+
 	Reward            float64            `json:"reward"`
 	RewardStd         float64            `json:"reward_std"`
 	FracRewardZeroStd float64            `json:"frac_reward_zero_std"`
@@ -133,6 +142,13 @@ type Round struct {
 
 	HeldOut       *float64 `json:"heldout,omitempty"` // if an evaluation followed the round
 	HeldOutReward *float64 `json:"heldout_reward,omitempty"`
+}
+
+// Step is a point on the curve of the supervised loss: the mean of so many Steps, the last of which is Step.
+type Step struct {
+	Step  int     `json:"step"`
+	Steps int     `json:"steps"`
+	Loss  float64 `json:"loss"`
 }
 
 // Evaluation is the accuracy on the validation questions after some rounds.
@@ -182,6 +198,8 @@ type Snapshot struct {
 	Neighbours  []string      `json:"neighbours"`  // IDs of the connected peers
 	Teachers    []Teacher     `json:"teachers"`    // most groups first
 	Groups      []RecentGroup `json:"groups"`      // newest first
+
+	Steps []Step `json:"supervised_steps,omitempty"` // oldest first
 }
 
 // A Peer is a member that the node is connected to or has trained on, with what each has had of the other.

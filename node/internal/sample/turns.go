@@ -34,11 +34,20 @@ func (e Encoder) readTurn(q tasks.Question, written string) (text string, calls 
 // replies returns the tokens between the end of a turn and the start of the next.
 func (e Encoder) replies(q tasks.Question, turn transcript.Turn) ([]int32, error) {
 	_, replies := turn.Messages()
+	return e.between(q, replies)
+}
+
+// between is replies for messages.
+func (e Encoder) between(q tasks.Question, replies []tasks.Message) ([]int32, error) {
 	switch e.Style {
 	case tasks.Plain:
 		return e.Policy.EncodeCompletion(tasks.Frame{}.Question(replies).Plain()), nil
 	case tasks.Compact:
-		return e.Policy.EncodeCompletion(strings.Join(turn.Replies, "\n")), nil
+		var texts []string
+		for _, reply := range replies {
+			texts = append(texts, reply.Content)
+		}
+		return e.Policy.EncodeCompletion(strings.Join(texts, "\n")), nil
 	}
 	next, err := e.Policy.ChatReplies(q.Messages(), replies, chatOptions(q))
 	return next.Tokens, err

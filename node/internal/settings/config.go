@@ -41,6 +41,8 @@ type Config struct {
 	// Rounds ends Run when the node has done this many, earlier runs included.
 	// The home remembers it until it is reached.
 	Rounds int
+	// SupervisedOnly ends Run after the supervised steps, with no round, as --rounds 0 does.
+	SupervisedOnly bool
 	// Seed makes a lone node repeatable. If nil, one is drawn and kept in the home.
 	// In a swarm it is mixed with the node's ID, so that peers draw different questions.
 	Seed *uint64
@@ -92,7 +94,8 @@ type Training struct {
 
 	NoCurriculum    bool          // draw evenly from the tasks, at the levels given
 	StepsPerRound   int           // steps after the first are clipped
-	SupervisedSteps int           // on known answers, before any more rounds; earlier runs' count
+	SupervisedSteps int           // on known solutions, before any more rounds; earlier runs' count
+	Imitate         string        // what they copy of a worked solution: the "whole", or its "answer"
 	MinRoundTime    time.Duration // rest after a quicker round
 
 	KLBeta       float64 // weighs a penalty on the KL divergence from the starting model, which is then held in memory too

@@ -43,6 +43,7 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 	if *r = Record(file.current); file.Profile != "" {
 		file.migrate(r)
 	}
+	r.keepImitation(r.Settings.SupervisedSteps)
 	return nil
 }
 

@@ -47,7 +47,7 @@ func (r Record) Next(c Config, set *tasks.Set, info engine.Info, thinks bool) Re
 		Arithmetic: fmt.Sprintf("%s on %s, pieces of %d tokens, 8-bit moments %t",
 			info.Precision, info.Device, info.Plan.PieceTokens, info.Plan.EightBit),
 		WarmUp: r.WarmUp, Graders: r.Graders.Next(c.Questions),
-		AnswerTokens: cmp.Or(c.MaxTokens, AnswerTokens(c.Model.Name, set, set.Sources(), thinks)),
+		AnswerTokens: cmp.Or(c.MaxTokens, AnswerTokens(c.Model.Name, set, set.AllSources(), thinks)),
 	}
 	if r.Defaults.Temperature == 0 && info.Chat && (thinks || asksForSteps(set)) {
 		next.Defaults.Temperature = stepsTemperature

@@ -72,6 +72,7 @@ func (r Record) inherited(given Config) (Config, error) {
 	}
 	s := given
 	s.inherit(past, forgotten(given)...)
+	s.Worked = s.ImitatesWhole()
 	if len(s.Data)+len(s.EvalData)+len(s.ValidData) == 0 { // with the files go the flags for reading them
 		s.Prompt, s.Answer, s.Verifier, s.Decimal = given.Prompt, given.Answer, given.Verifier, given.Decimal
 		s.RewardCommand, s.Reward, s.Judge = given.RewardCommand, given.Reward, given.Judge
@@ -111,14 +112,16 @@ func forgotten(given Config) []string {
 	forget := slices.Clone(given.Forget)
 	alone := given.Verifier != "" || given.RewardCommand != "" || given.Rewarder != nil // graders that are summed with no other
 	for flag, void := range map[string]bool{
-		"verifier":       given.OwnReward(),
-		"reward-command": given.Verifier != "" || given.OwnReward(),
-		"reward":         alone,
-		"judge":          alone,
-		"rule":           given.LearningRule != nil,
-		"go-rule":        given.Rule != "" || slices.Contains(forget, "go-hooks"),
-		"go-questions":   slices.Contains(forget, "go-hooks"),
-		"swarm-key":      given.Swarm != nil && given.Key != nil,
+		"verifier":        given.OwnReward(),
+		"reward-command":  given.Verifier != "" || given.OwnReward(),
+		"reward":          alone,
+		"judge":           alone,
+		"rounds":          given.SupervisedOnly,
+		"supervised-only": given.Rounds > 0 || slices.Contains(forget, "rounds"),
+		"rule":            given.LearningRule != nil,
+		"go-rule":         given.Rule != "" || slices.Contains(forget, "go-hooks"),
+		"go-questions":    slices.Contains(forget, "go-hooks"),
+		"swarm-key":       given.Swarm != nil && given.Key != nil,
 	} {
 		if void {
 			forget = append(forget, flag)

@@ -84,7 +84,8 @@ func TrainingRows(c *Config) Table {
 	groups := func(target *int) Value { return Int(target, 0, 1024) }
 	rate := func(target *float64) Value { return Float(target, 0, 1) }
 	return Table{
-		{Name: "rounds", Value: Int(&c.Rounds, 1, math.MaxInt), Help: "stop at this many rounds in all, earlier runs included", Default: "no limit"},
+		{Name: "rounds", Value: newRoundsFlag(c), Help: "stop at this many rounds in all, earlier runs included; 0 takes supervised steps alone", Default: "no limit"},
+		{Name: "supervised-only", Value: Bool(&c.SupervisedOnly), Traits: NoFlag},
 		{Name: "local", Value: Optional(&c.Local, groups), Help: "the node's own questions a round, at least; with 0 it only listens", Page: "internals/algorithm.md#a-round"},
 		{Name: "external", Value: Optional(&c.External, groups), Help: "peers' groups a round, at most; the node samples more as fewer come"},
 		{Name: "completions", Value: Int(&c.Completions, 1, rollouts.MaxCompletions), Help: "completions of each question"},
@@ -100,7 +101,9 @@ func TrainingRows(c *Config) Table {
 		{Name: "lora-alpha", Value: Float(&c.LoRAAlpha, 0, 1<<16), Help: "PEFT's lora_alpha, folded into an exported adapter", Default: "the rank"},
 		{Name: "tensorboard", Value: Bool(&c.TensorBoard), Help: "also write the metrics for: tensorboard --logdir HOME"},
 		{Name: "steps-per-round", Value: Int(&c.StepsPerRound, 1, 64), Help: "optimizer steps on each round's groups; those after the first are clipped"},
-		{Name: "supervised-steps", Value: Int(&c.SupervisedSteps, 0, math.MaxInt), Help: "imitate known answers for this many steps before the first round"},
+		{Name: "supervised-steps", Value: Int(&c.SupervisedSteps, 0, math.MaxInt), Help: "imitate known solutions for this many steps before the first round",
+			Page: "supervised.md"},
+		{Name: "imitate", Value: Choice(&c.Imitate, "whole", "answer"), Help: "what supervised steps copy of a worked solution"},
 		{Name: "seed", Value: Optional(&c.Seed, Seed), Help: "random seed", Default: "drawn once, then remembered"},
 		{Name: "min-round-time", Value: Duration(&c.MinRoundTime), Help: "rest after a quicker round"},
 		{Name: "checkpoint-every", Value: Duration(&c.CheckpointEvery), Help: "time between checkpoints", Default: suitsModel},

@@ -39,6 +39,10 @@ func (s Config) Validate() error {
 		return Invalidf("--local and --external are both 0, which leaves nothing to train on: raise one")
 	case listens && s.Swarm == nil:
 		return Invalidf("with --local 0 a node learns from peers alone, and this one has no swarm: add --join, or raise --local")
+	case s.SupervisedOnly && s.SupervisedSteps == 0:
+		return Invalidf("--rounds 0 takes supervised steps alone, and there are none: give --supervised-steps, or leave out --rounds for no limit")
+	case s.SupervisedOnly && s.Rounds > 0:
+		return Invalidf("SupervisedOnly allows no round, and Rounds is %d: set one of them", s.Rounds)
 	case s.RateSchedule != "" && s.RateSchedule != "constant" && s.Rounds == 0:
 		return Invalidf("--lr-schedule %s ends at the last round: give a --rounds that is still to come, or --lr-schedule constant", s.RateSchedule)
 	case s.Swarm == nil:

@@ -52,6 +52,9 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 			_ = r.Close()
 		}
 	}()
+	if err := s.CheckUse(r.Set); err != nil {
+		return nil, err
+	}
 	if !questions.OwnReward() { // before any model is downloaded
 		if err := r.Set.Check(ctx); err != nil {
 			return nil, err
@@ -137,7 +140,7 @@ func (r *Run) load(ctx context.Context, s settings.Config, origin Origin) (err e
 func (r *Run) thinks(m settings.Model) bool {
 	const samples = 64
 	encoder := Encoder(r.Policy, m.Name)
-	for _, source := range r.Set.Sources() {
+	for _, source := range r.Set.AllSources() {
 		for seed := uint64(0); seed < samples && r.Policy.CanThink(); seed++ {
 			if q, err := r.Set.Draw(source, seed); err == nil && encoder.Thinks(q) {
 				return true
@@ -171,7 +174,7 @@ func (r *Run) workload(s settings.Config) (engine.Workload, error) {
 	const samples, templateTokens, bytesPerToken = 64, 48, 2 // a low guess
 	const openingTokens = 512
 	longest, compact := 0, settings.IsStarter(s.Model.Name)
-	for _, source := range r.Set.Sources() {
+	for _, source := range r.Set.AllSources() {
 		for seed := range uint64(samples) {
 			q, err := r.Set.Draw(source, seed)
 			if err != nil {

@@ -2,7 +2,8 @@
 // invitation or exports a model asks a [Policy] first, and decides nothing itself.
 //
 // The user's own rows, and what their environment says, stay here unless they have said otherwise.
-// Weights, keys, commands and paths never go to a swarm, so there is nothing to ask about those.
+// Weights, keys, commands and paths never go to a swarm, so there is nothing to ask about those. Nor do the steps
+// of a worked solution, which only this node imitates, unless they are a part of what its rows are graded by.
 package share
 
 import (

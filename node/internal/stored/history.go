@@ -17,6 +17,7 @@ type History struct {
 	Stride      int                 `json:"stride"`
 	Filled      int                 `json:"filled"`
 	Evaluations []report.Evaluation `json:"evaluations"`
+	Steps       []report.Step       `json:"supervised_steps,omitempty"`
 }
 
 // AddRound extends the curves. When they are full, neighbours are averaged in pairs.
@@ -34,6 +35,25 @@ func (h *History) AddRound(r report.Round) {
 		h.Rounds, h.Stride = h.Rounds[:half], 2*h.Stride
 	}
 	h.Rounds, h.Filled = append(h.Rounds, r), 1
+}
+
+// AddStep extends the curve of the supervised loss. When it is full, the two neighbours that cover the fewest steps become one.
+func (h *History) AddStep(line report.Round) {
+	points := append(h.Steps, report.Step{Step: line.SupervisedStep, Steps: 1, Loss: line.Loss})
+	if len(points) > historyPoints {
+		both := func(i int) int { return points[i-1].Steps + points[i].Steps }
+		least := 1
+		for i := 2; i < len(points); i++ {
+			if both(i) < both(least) {
+				least = i
+			}
+		}
+		earlier, later := points[least-1], &points[least]
+		later.Steps += earlier.Steps
+		later.Loss += (earlier.Loss - later.Loss) * float64(earlier.Steps) / float64(later.Steps)
+		points = slices.Delete(points, least-1, least)
+	}
+	h.Steps = points
 }
 
 // AddGrade extends the held-out curve.

@@ -1,6 +1,7 @@
 package stored
 
 import (
+	"slices"
 	"testing"
 
 	"starling/node/internal/report"
@@ -44,5 +45,16 @@ func TestARoundWithNoOwnGroupsDoesNotLowerTheRewardCurve(t *testing.T) {
 		if point.Reward != 0.5 || point.GroupsLocal == 0 {
 			t.Errorf("reward %v from %d groups", point.Reward, point.GroupsLocal)
 		}
+	}
+}
+
+func TestTheCurveOfTheSupervisedLossIsBounded(t *testing.T) {
+	var h History
+	for step := 1; step <= 1000; step++ {
+		h.AddStep(report.Round{SupervisedStep: step, Loss: float64(step)})
+	}
+	isOff := func(p report.Step) bool { return p.Steps > 8 || int(2*p.Loss+0.5) != 2*p.Step-p.Steps+1 } // the mean of its steps
+	if len(h.Steps) != historyPoints || slices.ContainsFunc(h.Steps, isOff) {
+		t.Errorf("the curve is %v", h.Steps)
 	}
 }

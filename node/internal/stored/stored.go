@@ -60,6 +60,7 @@ func Newest(dir home.Dir, log *slog.Logger) (r Run, err error) {
 	if r.completeRecord(dir, log); r.Record.Exists() {
 		r.takeNewerBest(dir)
 	}
+	r.Record.AfterSteps(r.State.Imitated)
 	return r, nil
 }
 
@@ -101,7 +102,7 @@ func (r *Run) takeNewerBest(dir home.Dir) {
 	}
 	for line := range dir.MetricsLines() {
 		var round report.Round
-		if json.Unmarshal(line, &round) != nil || round.Round <= r.State.Round || round.Round > best.Round {
+		if json.Unmarshal(line, &round) != nil || round.SupervisedStep > 0 || round.Round <= r.State.Round || round.Round > best.Round {
 			continue
 		}
 		if history.AddRound(round); round.HeldOutReward != nil && round.Round < best.Round {

@@ -29,6 +29,7 @@ class LineChart extends HTMLElement {
   //   format: writes a value; tick writes one on the axis
   //   range:  values that the axis must include
   //   start:  a value to mark with a dashed line
+  //   unit:   what the other axis counts, if not rounds
   show(plot) {
     this.#plot = { range: [0], tick: plot.format, ...plot, lines: plot.lines.filter((line) => line.points.length) };
     this.#draw();
@@ -121,7 +122,7 @@ function readout(plot, frame, round) {
   };
   const side = frame.x(round) > frame.width / 2 ? "left" : "right";
   const more = plot.lines.length > mostRows && html("p", {}, `${plot.lines.length - mostRows} more: pick a node`);
-  return html("div", { class: `readout ${side}` }, html("p", {}, `Round ${count(round)}`), plot.lines.slice(-mostRows).map(row), more);
+  return html("div", { class: `readout ${side}` }, html("p", {}, `${plot.unit ?? "Round"} ${count(round)}`), plot.lines.slice(-mostRows).map(row), more);
 }
 
 customElements.define("line-chart", LineChart);

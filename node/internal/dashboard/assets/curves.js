@@ -1,4 +1,4 @@
-// The charts: held-out accuracy, each task, reward, speed, memory and traffic.
+// The charts: held-out accuracy, each task, supervised loss, reward, speed, memory and traffic.
 
 import "./chart.js";
 import { byId, fill, html } from "./dom.js";
@@ -18,6 +18,9 @@ export function drawCurves({ shown, score }) {
   const range = Number.isNaN(start) ? [0] : [start, start > 0.95 ? start - 0.05 : start + 0.05];
   fill(byId("score"), score.name);
   byId("heldout").show({ format: score.format, tick: score.tick, lines: heldOut, start, range });
+
+  byId("supervised").hidden = shown.every((node) => !node.steps.length);
+  byId("loss").show({ format: format.decimal, unit: "Step", lines: lines((node) => node.steps.map(({ step, loss }) => [step, loss])) });
 
   const reward = byRound((r) => (r.groups_local ? r.reward : NaN));
   byId("reward").show({ format: format.decimal, lines: reward, empty: "No completions of its own yet" });

@@ -4,7 +4,7 @@ import { byId, fill } from "./dom.js";
 
 // stateOf names a node's state. Generating and updating alternate too fast to read, so both are "training".
 export function stateOf({ status: { phase, round, settings } }) {
-  if (phase === "stopped" && round >= settings?.rounds) return "finished";
+  if (phase === "stopped" && (round >= settings?.rounds || settings?.supervised_only)) return "finished";
   return ["generating", "updating"].includes(phase) ? "training" : phase;
 }
 

@@ -19,6 +19,7 @@ export function makeView(snapshots, chosenID) {
     status: snapshot.status,
     last: snapshot.last,
     rounds: snapshot.rounds ?? [],
+    steps: snapshot.supervised_steps ?? [],
     evaluations: snapshot.evaluations ?? [],
     peers: snapshot.status.members ?? [],
     groups: snapshot.groups ?? [],

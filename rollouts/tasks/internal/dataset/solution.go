@@ -55,8 +55,10 @@ func (f *File) readSolution(r *Row, fields map[string]any) {
 		}
 	}
 	r.Solution.Apart = s.answer != nil
-	if value, _ := s.prompt.value(fields); s.isChat && (s.answer == nil || endsWithReply(messagesOf(value))) && r.setConversation(value) {
-		return
+	if value, _ := s.prompt.value(fields); s.isChat {
+		if alone := s.answer == nil && s.solution == ""; (alone || endsWithReply(messagesOf(value))) && r.setConversation(value) {
+			return
+		}
 	}
 	if s.solution == "" {
 		return
@@ -89,15 +91,24 @@ func (r *Row) setConversation(value any) bool {
 	for len(turns) > 0 && !endsWithReply(turns) {
 		turns = turns[:len(turns)-1]
 	}
-	first := slices.IndexFunc(turns, isAssistant)
-	if first < 0 {
-		return false
+	if len(turns) > 0 && isAssistant(turns[0]) && turns[0] != r.Turns[0] {
+		r.Solution.Turns = turns
+	} else if first := firstReply(turns); first < len(turns) {
+		r.Solution.Turns, r.Solution.Repeats = turns[first:], len(r.Turns)-firstReply(r.Turns)
 	}
-	r.Solution.Turns = turns[first:]
-	if shared := slices.IndexFunc(r.Turns, isAssistant); first > 0 && shared >= 0 {
-		r.Solution.Repeats = len(r.Turns) - shared
+	return r.Solution.Turns != nil
+}
+
+// firstReply returns the place of the assistant's first turn, or the number of turns. A greeting before
+// the user has spoken replies to nothing, and does not count.
+func firstReply(turns []Turn) int {
+	asked := false
+	for i, turn := range turns {
+		if asked = asked || turn.Role == "user"; asked && isAssistant(turn) {
+			return i
+		}
 	}
-	return true
+	return len(turns)
 }
 
 // messagesOf reads a list of messages with their thoughts. It returns nil for anything else.

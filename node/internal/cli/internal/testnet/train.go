@@ -24,7 +24,7 @@ var (
 
 func (c Config) limit() Limit {
 	switch {
-	case c.Node.Rounds != 0 || c.Duration != 0:
+	case c.Node.Rounds != 0 || c.Node.SupervisedOnly || c.Duration != 0:
 		return Limit{c.Node.Rounds, c.Duration}
 	case c.allStarters():
 		return starterLimit
