@@ -252,12 +252,11 @@ func (d *data) heldOut(split Split, n int) (lists [][]Question) {
 }
 
 func (d *data) heldOutFiles(split Split) []*file {
-	judged := slices.DeleteFunc(slices.Clone(d.files), func(f *file) bool { return f.unjudged })
-	given := slices.DeleteFunc(slices.Clone(judged), func(f *file) bool { return f.use != split })
-	if len(given) == 0 {
-		return judged
+	files := slices.DeleteFunc(slices.Clone(d.files), func(f *file) bool { return f.use != split })
+	if len(files) == 0 {
+		files = slices.Clone(d.files)
 	}
-	return given
+	return slices.DeleteFunc(files, func(f *file) bool { return f.unjudged })
 }
 
 func (d *data) rebuild(reference string) (Question, error) {

@@ -13,6 +13,9 @@ func (d *data) noteFewHeldOut() {
 	for _, f := range files {
 		rows += len(f.splits[Validation])
 	}
+	if len(files) == 0 { // no verifier can judge those that were given, and their notes say so
+		return
+	}
 	switch f := files[0]; {
 	case rows >= enough:
 	case f.use == Validation:

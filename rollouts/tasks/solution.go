@@ -111,7 +111,7 @@ func (d *data) noteLostThoughts() {
 
 // studySolutions decides how a file's worked solutions are asked for, and whether it is good for nothing else.
 func (d *data) studySolutions(f *file, c Config) {
-	freeForm := f.isFreeForm()
+	freeForm := d.isFreeForm(f)
 	f.workedFraming = f.framing
 	// "Reply with the answer alone" and its examples would contradict the solutions.
 	if freeForm || f.Verifier == dataset.Text && !f.classes && 2*f.Solutions.Rows > len(f.Keys) {
@@ -121,7 +121,11 @@ func (d *data) studySolutions(f *file, c Config) {
 	}
 	if f.unjudged = 2*f.Solutions.Unanswered > len(f.Keys) || c.Worked && freeForm; f.unjudged {
 		f.Notes = slices.DeleteFunc(f.Notes, func(note string) bool { return strings.Contains(note, "word for word") })
-		f.notef("no verifier can judge these replies, so only supervised steps use the file")
+		if f.use == Train {
+			f.notef("no verifier can judge these replies, so only supervised steps use the file")
+		} else {
+			f.notef("no verifier can judge these replies, so the file only keeps its prompts out of training")
+		}
 	}
 	if c.Worked || f.unjudged {
 		const bytesPerToken, mostTokens = 3, 2048
@@ -131,15 +135,23 @@ func (d *data) studySolutions(f *file, c Config) {
 	}
 }
 
-// isFreeForm reports whether the answers are prose, which a right completion would not match word for word.
-func (f *file) isFreeForm() bool {
+// isFreeForm reports whether the answers are prose, which a right completion would not match word for word,
+// or are replies on which the verifier that was guessed mostly fails.
+func (d *data) isFreeForm(f *file) bool {
 	const sampled, phrase, paragraph = 200, 32, 200 // rows, bytes and bytes
-	if !f.guessed || f.Verifier != dataset.Text || f.classes || f.exact {
+	if !f.guessed || f.Verifier == dataset.Command {
 		return false
 	}
-	rows, bytes := f.sample(sampled), 0
-	for _, i := range rows {
-		bytes += len(verify.AfterThought(f.Row(int(i)).Answer))
+	var t tally
+	bytes := 0
+	for _, i := range f.sample(sampled) {
+		row, found := f.Row(int(i)), sound
+		if f.Replies {
+			found = f.flaw(d.question(f, row))
+		}
+		t.add(row, found)
+		bytes += len(verify.AfterThought(row.Answer))
 	}
-	return bytes > paragraph*len(rows) || f.Replies && bytes > phrase*len(rows)
+	long := bytes > paragraph*t.rows || f.Replies && bytes > phrase*t.rows
+	return t.isMost() || long && f.Verifier == dataset.Text && !f.classes && !f.exact
 }

@@ -40,6 +40,15 @@ func TestSupervisedStepsImitateTheWholeSolutionOrItsAnswer(t *testing.T) {
 	}
 }
 
+func TestEveryTurnOfTheAssistantsIsImitatedAndNoOther(t *testing.T) {
+	c := imitator(t, 1, `{"messages": [{"role": "user", "content": "N+0"}, {"role": "assistant", "content": "so N"}, `+
+		`{"role": "user", "content": "are you sure"}, {"role": "assistant", "content": "#### N"}]}`)
+	runNode(t, c)
+	if got, want := readMetrics(t, c.Home)[0].TrainedTokens, supervisedBatch*len("so 10.#### 10."); got != want {
+		t.Errorf("%d tokens were trained on, not %d", got, want)
+	}
+}
+
 func TestSupervisedStepsResumeAndThenGoOnToRounds(t *testing.T) {
 	whole := imitator(t, 4, workedRow)
 	runNode(t, whole)

@@ -25,7 +25,7 @@ func usual() Config {
 	return Config{
 		Model: Model{Device: "auto", Precision: "auto"},
 		Training: Training{
-			Rule: rule.Default, Local: new(1), External: new(16), Completions: 8, Temperature: 1, StepsPerRound: 1, Imitate: "whole",
+			Rule: rule.Default, Local: new(1), External: new(16), Completions: 8, Temperature: 1, StepsPerRound: 1,
 		},
 	}
 }

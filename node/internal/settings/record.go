@@ -52,6 +52,9 @@ func (r Record) Next(c Config, set *tasks.Set, info engine.Info, thinks bool) Re
 	if r.Defaults.Temperature == 0 && info.Chat && (thinks || asksForSteps(set)) {
 		next.Defaults.Temperature = stepsTemperature
 	}
+	if c.SupervisedSteps > 0 { // which also tells the run from one that took its steps before there was a choice
+		next.Defaults.Imitate = "whole"
+	}
 	if info.Plan.Rounded {
 		next.Arithmetic += ", 8-bit sampling"
 	}

@@ -103,7 +103,7 @@ func TrainingRows(c *Config) Table {
 		{Name: "steps-per-round", Value: Int(&c.StepsPerRound, 1, 64), Help: "optimizer steps on each round's groups; those after the first are clipped"},
 		{Name: "supervised-steps", Value: Int(&c.SupervisedSteps, 0, math.MaxInt), Help: "imitate known solutions for this many steps before the first round",
 			Page: "supervised.md"},
-		{Name: "imitate", Value: Choice(&c.Imitate, "whole", "answer"), Help: "what supervised steps copy of a worked solution"},
+		{Name: "imitate", Value: Choice(&c.Imitate, "whole", "answer"), Help: "what supervised steps copy of a worked solution", Default: "whole"},
 		{Name: "seed", Value: Optional(&c.Seed, Seed), Help: "random seed", Default: "drawn once, then remembered"},
 		{Name: "min-round-time", Value: Duration(&c.MinRoundTime), Help: "rest after a quicker round"},
 		{Name: "checkpoint-every", Value: Duration(&c.CheckpointEvery), Help: "time between checkpoints", Default: suitsModel},

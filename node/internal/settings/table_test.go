@@ -17,6 +17,7 @@ func TestEveryFieldHasARow(t *testing.T) {
 	c := Config{Swarm: &Swarm{}}
 	hasRow := map[any]bool{&c.Home: true, &c.Rejoin: true, &c.Key: true, &c.Generators: true, &c.Log: true, &c.Questions.Log: true}
 	hasRow[&c.MaxDataMemory] = true // it follows from max-memory
+	hasRow[&c.Worked] = true        // and this from supervised-steps and imitate
 	for _, s := range All(&c) {
 		if hasRow[s.Value.pointer()] {
 			t.Errorf("%s shares its field with another row", s.Name)
