@@ -1,6 +1,6 @@
 """Check that supervised steps train on the same tokens as TRL's SFTTrainer, and have the same first ten losses.
 
-One file has reasoning traces, and the other has tool calls. The model is a tiny random Qwen3, with the tests' small Qwen
+One file has reasoning traces, and the other has tool calls. The model is a random Qwen3, with the tests' small Qwen
 tokenizer and Qwen3's own chat template, which TRL ships. Each file has 16 training rows, so that every step of both
 programs takes them all.
 """
