@@ -45,6 +45,19 @@ func TestARuleAllowsOnlyWhatItsSchemaDoes(t *testing.T) {
 		{`{"type": "string", "enum": ["a<", "\u00e9", 1, "long"], "maxLength": 2}`, `"a<"|"é"`, `1|"long"|"b"`},
 		{`{"type": "string", "pattern": "^[Aa]\\d{2}\"(x|yz)+$"}`, `"a12\"xyz"|"A00\"x"`, `"a1\"x"|"a12"x"|"a12\""`},
 		{`{"type": "string", "format": "date"}`, `"2024-02-29"|"1999-12-31"`, `"2023-02-29"|"1900-02-29"|"2024-04-31"|"2024-13-01"`},
+		{`{"type": "string", "pattern": "^SKU-"}`, `"SKU-"|"SKU-12"`, `"xSKU-1"|"SKU"`},
+		{`{"type": "string", "pattern": "\\.pdf$"}`, `"a.pdf"`, `"a.pdfs"`},
+		{`{"type": "string", "pattern": "@"}`, `"a@b"`, `"ab"`},
+		{`{"type": "string", "pattern": "^\\S+$"}`, `"Việt€—，🙂"`, "\"a b\"|\"a\u2003\"|\"\ufeff\""},
+		{`{"type": "string", "pattern": "^[a-zé]+$", "minLength": 2, "maxLength": 3}`, `"ab"|"ééé"`, `"é"|"abcd"|"a1"`},
+		{`{"type": "string", "pattern": "^(a|bcd){2}$", "minLength": 3, "maxLength": 5}`, `"abcd"`, `"aa"|"bcdbcd"`},
+		{`{"type": "string", "pattern": "^.+$", "maxLength": 100}`, `"a é"`, `""|"` + strings.Repeat("a", 101) + `"`},
+		{`{"type": "string", "format": "date", "pattern": "^20"}`, `"2024-02-29"`, `"1999-12-31"|"2023-02-29"|"20"`},
+		{`{"type": "string", "format": "uri", "minLength": 1, "maxLength": 2083}`, `"https://example.org/a"`, `"a"`},
+		{`{"type": "string", "format": "email", "maxLength": 254}`, `"a@example.org"`, `"a"`},
+		{`{"const": "a", "enum": ["a", "b"]}`, `"a"`, `"b"`},
+		{`{"type": "object", "propertyNames": {"type": "string"}, "additionalProperties": {"type": "null"}}`, `{"x":null}`, `{"x":1}`},
+		{`{"type": "array", "prefixItems": [{"type": "null"}, {"$ref": "#/prefixItems/0"}]}`, `[null,null]`, `[null,1]`},
 		{`{"type": "number", "exclusiveMinimum": 0, "maximum": 1}`, `1|1.0|0.5|0.000000001`, `0|0.0|1.01|-0.5|1.|2|.5`},
 		{`{"anyOf": [{"const": 1}, {"const": 12}]}`, `1|12`, `2|123`},
 		{`{"oneOf": [` + cat + `,` + dog + `]}`, `{"is":"cat"}|{"is": "dog"}`, `{"is":"cow"}`},
@@ -93,6 +106,9 @@ func TestWhatCannotBeKeptToIsRefusedByName(t *testing.T) {
 		`{"type": "integer", "minimum": 1e-99999999}`:                   "minimum must be a number",
 		`{"$ref": "other.json"}`:                                        "$ref",
 		`{"$ref": "#"}`:                                                 "no value matches",
+		`{"propertyNames": {"maxLength": 1}}`:                           "propertyNames",
+		`{"type": "string", "pattern": "^a{3}$", "maxLength": 2}`:       "no text",
+		`{"pattern": "a[ab]{30}$", "maxLength": 99}`:                    "this mix of pattern",
 		`{"type": "text"}`:                                              `no type "text"`,
 
 		`{"title": "` + strings.Repeat("x", maxSchemaBytes) + `"}`:                   "over 64 KiB",
@@ -100,6 +116,8 @@ func TestWhatCannotBeKeptToIsRefusedByName(t *testing.T) {
 		`{"pattern": "` + strings.Repeat("x", maxPatternBytes+1) + `"}`:              "over 1024 bytes",
 		`{"anyOf": [` + many(`{"format": "date-time"}`, maxChoices) + `]}`:           "too many patterns",
 		strings.Repeat(`{"items":`, maxDepth) + "{}" + strings.Repeat(`}`, maxDepth): "nested over 64",
+
+		`{"pattern": "^(a?){1000}a*$", "const": "` + strings.Repeat("a", 1000) + `"}`: "too many patterns",
 
 		strings.Repeat(`{"required": ["a", "b"], "additionalProperties":`, 40) + "{}" + strings.Repeat(`}`, 40): "too many",
 	} {
@@ -157,7 +175,7 @@ func draw(t testing.TB, m *Machine, random *rand.Rand) (text []byte) {
 
 func TestDrawnTextsMatchTheirPatternsThoughTheCacheIsEmptied(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	for _, pattern := range []string{`^[^a-z]{3}\S\\.$`, `^(a?b*)*[é-ü日-本]{2}$`, `^\p{L}+\s\w$`, formats["date-time"], formats["email"]} {
+	for _, pattern := range []string{`^[^a-z]{3}\S\\.$`, `^(a?b*)*[é-ü日-本]{2}$`, `^\p{L}+\s\w$`, "^" + formats["date-time"] + "$", "^" + formats["email"] + "$"} {
 		m, ended := NewMachine(compiled(t, `{"type": "string", "pattern": `+encode(pattern)+`}`), vocabulary), 0
 		for i := range 30 {
 			m.cached += i % 3 * cacheBytes / 2
@@ -174,8 +192,26 @@ func TestDrawnTextsMatchTheirPatternsThoughTheCacheIsEmptied(t *testing.T) {
 	}
 }
 
+func TestTwoRulesTogetherBeginNoTextThatCannotEnd(t *testing.T) {
+	m := NewMachine(compiled(t, `{"type": "string", "pattern": "^[a-z]+@$", "maxLength": 3}`), nil)
+	if _, ok := m.Read(m.start, []byte(`"abc`)); ok {
+		t.Error("there is no room left for the @")
+	}
+}
+
+func TestTheWorkForOneMaskIsBounded(t *testing.T) {
+	const letters = "abcdefghijklmnopqrstuvwxyz"
+	word := func(id int32) []byte { return append([]byte(strings.Repeat("a", int(id)/26)), letters[id%26]) }
+	m := NewMachine(compiled(t, `{"type": "string", "pattern": "^([a-z]?){1000}`+letters+`$"}`), NewVocabulary(26*40, word, nil))
+	s, _ := m.Read(m.start, []byte(`"`))
+	if !m.Mask(s, make([]float32, 26*40)) || m.work > mostWork+30*mostFrames {
+		t.Errorf("no token is allowed, or %d frames were opened", m.work)
+	}
+}
+
 func FuzzSchema(f *testing.F) {
 	f.Add(tree)
+	f.Add(`{"pattern": "^1", "format": "ipv4", "maxLength": 9}`)
 	f.Add(`{"anyOf": [{"type": "number", "minimum": -2.5}, {"enum": [[1], "a"]}, {"pattern": "a+", "prefixItems": [true]}]}`)
 	f.Fuzz(func(t *testing.T, schema string) {
 		if r, err := new(Compiler).Value([]byte(schema)); err == nil {

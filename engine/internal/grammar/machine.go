@@ -10,6 +10,8 @@ const (
 	cacheBytes = 2 << 20
 	// mostFrames bounds the work of one transition. The readings that it cuts off only narrow what is allowed.
 	mostFrames = 8192
+	// mostWork bounds, in the same way, the frames that are opened for one mask or to compile one request's schemas.
+	mostWork = 1 << 20
 )
 
 // A frame is a place in a rule, with what must follow that rule. Equal frames are one pointer.
@@ -47,6 +49,7 @@ type Machine struct {
 	states map[string]*State
 	lastID uint32
 	cached int // bytes
+	work   int // rules visited and frames opened, so far
 }
 
 // NewMachine returns a machine that draws on a vocabulary.
@@ -54,6 +57,7 @@ func NewMachine(r *Rule, v *Vocabulary) *Machine {
 	m := &Machine{vocabulary: v, frames: map[place]*frame{}, states: map[string]*State{}}
 	var begins [257]bool // a class begins at this byte
 	r.walk(func(r *Rule) {
+		m.work++
 		for i := range len(r.text) {
 			begins[r.text[i]], begins[int(r.text[i])+1] = true, true
 		}
@@ -123,6 +127,7 @@ func (m *Machine) settle(todo []*frame) *State {
 			todo = m.open(todo, f)
 		}
 	}
+	m.work += len(seen)
 	return m.state(waiting, complete)
 }
 
@@ -142,6 +147,8 @@ func (m *Machine) open(todo []*frame, f *frame) []*frame {
 		} else if f.done < r.most {
 			todo = append(todo, m.frame(r.parts[0], 0, m.frame(r, f.done+1, f.rest)))
 		}
+	case f.done == len(r.parts)-1: // the last part needs no frame to return to, so a rule that ends in itself recurs
+		todo = append(todo, m.frame(r.parts[f.done], 0, f.rest))
 	case f.done < len(r.parts):
 		todo = append(todo, m.frame(r.parts[f.done], 0, m.frame(r, f.done+1, f.rest)))
 	default: // a sequence or a literal that has been read

@@ -93,11 +93,12 @@ func (m *Machine) allowed(s *State) []uint64 {
 	allow := func(id int32) { mask[id>>6] |= 1 << (id & 63) }
 	path := make([]*State, v.longest+1) // the state before each byte of the token at hand
 	path[0] = s
+	enough := m.work + mostWork
 	for i := 0; i < len(v.nodes); {
 		n := v.nodes[i]
 		next := path[n.depth].next[m.classOf[n.last]]
-		// A pattern can have a state for nearly every token. Past this bound, only single bytes are looked at.
-		if next == nil && (m.cached < 2*cacheBytes || n.depth == 0) {
+		// A pattern can have a state for nearly every token. Past these bounds, only single bytes are looked at.
+		if next == nil && (m.cached < 2*cacheBytes && m.work < enough || n.depth == 0) {
 			next = m.step(path[n.depth], n.last)
 		}
 		if next == nil || next == dead {

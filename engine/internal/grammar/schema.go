@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -27,6 +28,8 @@ var (
 	unsupported = strings.Fields(`not if dependentRequired dependentSchemas dependencies patternProperties propertyNames
 		minProperties maxProperties unevaluatedProperties unevaluatedItems additionalItems contains uniqueItems multipleOf
 		$dynamicRef $recursiveRef`)
+	// These values of unsupported keywords restrict nothing. Zod writes the second for every record.
+	harmless = map[string]string{"uniqueItems": "false", "propertyNames": `{"type":"string"}`}
 )
 
 var (
@@ -86,10 +89,11 @@ func (s schema) counts(of string) (least, most int, err error) {
 type Compiler struct {
 	root  json.RawMessage
 	refs  map[string]*Rule
+	parts map[string]schema // of the root, by the pointers that $ref has passed through
 	depth int
 	bytes int
 	// A short schema can come to far more than its length: by a pattern, or by a part that is used for many properties.
-	parsed, rules int
+	parsed, rules, work int
 }
 
 // Value returns a rule for JSON that matches a JSON Schema. An error names the keyword that it cannot keep to, and its place.
@@ -97,7 +101,7 @@ func (c *Compiler) Value(text json.RawMessage) (*Rule, error) {
 	if c.bytes += len(text); c.bytes > maxSchemaBytes {
 		return nil, fmt.Errorf("the request has over %d KiB of schemas", maxSchemaBytes>>10)
 	}
-	c.root, c.refs = text, map[string]*Rule{}
+	c.root, c.refs, c.parts = text, map[string]*Rule{}, map[string]schema{}
 	r, err := c.value(text, "#")
 	if err == nil && NewMachine(r, nil).start == dead {
 		err = errors.New("no value matches the schema")
@@ -151,7 +155,7 @@ func (c *Compiler) value(text json.RawMessage, path string) (r *Rule, err error)
 		return nil, errors.New("$id is supported only at the top")
 	}
 	for _, keyword := range unsupported {
-		if s.has(keyword) && (keyword != "uniqueItems" || string(s[keyword]) != "false") {
+		if s.has(keyword) && spelt(s[keyword]) != harmless[keyword] {
 			return nil, fmt.Errorf("%s is not supported", keyword)
 		}
 	}
@@ -222,15 +226,29 @@ func (c *Compiler) follow(s schema) (ref string, target json.RawMessage, err err
 	if err == nil && steps[0] == "#" {
 		target = c.root
 	}
-	for _, step := range steps[1:] {
-		var parent schema
-		_ = json.Unmarshal(target, &parent) // what is no object has no such member
-		target = parent[pointerEscapes.Replace(step)]
+	for i, step := range steps[1:min(len(steps), maxDepth)] {
+		parent := strings.Join(steps[:i+1], "/")
+		if c.parts[parent] == nil && target != nil {
+			c.parts[parent], c.parsed = membersOf(target), c.parsed+len(target)
+		}
+		target = c.parts[parent][pointerEscapes.Replace(step)]
 	}
-	if target == nil {
+	if target == nil || len(steps) > maxDepth {
 		return "", nil, fmt.Errorf(`$ref %.80q names nothing in this schema, as "#/$defs/NAME" would`, ref)
 	}
 	return ref, target, nil
+}
+
+// membersOf returns an object's members or, by their indexes, an array's. Any other value has none.
+func membersOf(value json.RawMessage) schema {
+	var items []json.RawMessage
+	members := schema{}
+	if json.Unmarshal(value, &members) != nil && json.Unmarshal(value, &items) == nil {
+		for i, item := range items {
+			members[strconv.Itoa(i)] = item
+		}
+	}
+	return members
 }
 
 // disjoint reports whether the options are objects that all require one property, each with a text of its own there.
@@ -265,14 +283,17 @@ func (c *Compiler) disjoint(options []json.RawMessage) bool {
 
 // listed allows those values of an enum or a const that the schema's other keywords allow too.
 func (c *Compiler) listed(s schema, path string) (*Rule, error) {
-	values := []json.RawMessage{s["const"]}
+	var values []json.RawMessage
 	switch err := s.get("enum", &values); {
 	case err != nil:
 		return nil, err
-	case s.has("enum") && s.has("const"):
-		return nil, errors.New("const is not supported beside enum")
 	case len(values) > maxChoices:
 		return nil, fmt.Errorf("enum has over %d values", maxChoices)
+	case !s.has("enum"):
+		values = append(values, s["const"])
+	case s.has("const"): // as Pydantic 2.7 to 2.9 write a Literal
+		only := spelt(s["const"])
+		values = slices.DeleteFunc(values, func(value json.RawMessage) bool { return spelt(value) != only })
 	}
 	others, err := c.typed(s, path)
 	if err != nil {
@@ -281,7 +302,9 @@ func (c *Compiler) listed(s schema, path string) (*Rule, error) {
 	check, choice := NewMachine(others, nil), Choice()
 	for _, value := range values {
 		text := spelt(value)
-		if after, _ := check.Read(check.start, []byte(text)); after.complete {
+		if allowed, err := c.allows(check, text); err != nil {
+			return nil, err
+		} else if allowed {
 			choice.parts = append(choice.parts, Literal(text))
 		}
 	}
@@ -338,7 +361,7 @@ func (c *Compiler) ofType(s schema, name, path string) (*Rule, error) {
 	case "array":
 		return c.array(s, path)
 	case "string":
-		return c.counted(stringOf(s))
+		return c.counted(c.stringOf(s))
 	case "number", "integer":
 		return c.counted(numberOf(s, name == "integer"))
 	case "boolean":
