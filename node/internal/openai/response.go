@@ -41,7 +41,8 @@ func (r *response) whole() any {
 	}
 	body["usage"] = object{
 		"input_tokens": r.promptTokens, "output_tokens": r.tokens, "total_tokens": r.promptTokens + r.tokens,
-		"input_tokens_details": object{"cached_tokens": 0}, "output_tokens_details": object{"reasoning_tokens": 0},
+		"input_tokens_details":  object{"cached_tokens": 0, "cache_write_tokens": 0},
+		"output_tokens_details": object{"reasoning_tokens": 0},
 	}
 	return body
 }

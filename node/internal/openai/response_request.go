@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"slices"
 )
 
 // A responseRequest is the body of /v1/responses. Nothing is stored, so each one brings its whole conversation.
@@ -14,6 +15,7 @@ type responseRequest struct {
 	Tools           []json.RawMessage `json:"tools"`
 	ToolChoice      json.RawMessage   `json:"tool_choice"`
 	Metadata        json.RawMessage   `json:"metadata"`
+	Include         []string          `json:"include"`
 	Text            struct {
 		Format json.RawMessage `json:"format,omitempty"`
 	} `json:"text"`
@@ -42,8 +44,8 @@ func parseResponse(body []byte) (*request, error) {
 	case asked.Previous != "" || asked.Conversation != nil || asked.Prompt != nil || asked.Background:
 		return nil, invalid("", "nothing is stored here, so previous_response_id, conversation, prompt and background "+
 			"are not supported: send the whole conversation as input")
-	case r.TopLogProbs != 0 || r.N != nil || r.Echo:
-		return nil, invalid("", "top_logprobs, n and echo are not supported here; the routes for completions have them")
+	case r.TopLogProbs != 0 || slices.Contains(asked.Include, "message.output_text.logprobs") || r.N != nil || r.Echo:
+		return nil, invalid("", "log-probabilities, n and echo are not supported here; the routes for completions have them")
 	}
 	r.MaxCompletionTokens = asked.MaxOutputTokens
 	if format := asked.Text.Format; !absent(format) && cmp.Or(json.Unmarshal(format, &r.Format), json.Unmarshal(format, &r.Format.Named)) != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"starling/engine"
 	"starling/rollouts/tasks"
 )
 
@@ -62,10 +63,28 @@ func (m message) calls() (calls []tasks.Message, ok bool) {
 	return calls, true
 }
 
+// isAnswer tells the JSON that a format asks for from a call. Llama's calls are bare JSON too, so any answer
+// of its that has a "name" looks like one.
+func (r *request) isAnswer(text string, looksLikeCall bool) bool {
+	if r.ToolChoice.forces() || !json.Valid([]byte(text)) {
+		return false
+	}
+	var read struct {
+		Name       string
+		Parameters json.RawMessage
+	}
+	return !looksLikeCall || json.Unmarshal([]byte(text), &read) != nil || read.Parameters == nil ||
+		!slices.ContainsFunc(r.constraint.Tools, func(tool engine.Tool) bool { return tool.Name == read.Name })
+}
+
 // findCalls moves the calls out of a finished choice's text. If any is malformed, all stays text.
 func (p *reply) findCalls(c *choice) {
 	turn := p.policy.ReadTurn(c.text.String(), p.Tools)
-	if text := c.text.String(); p.ToolChoice.forces() { // whose arguments may hold any text, even the tag that ends a call
+	if text := c.text.String(); p.constraint != nil {
+		if p.isAnswer(text, len(turn) > 1) {
+			return
+		}
+		// It is one call, whose arguments may hold any text, even the tag that ends a call.
 		turn = []tasks.Message{{}, {Content: text[strings.Index(text, "{") : strings.LastIndex(text, "}")+1]}}
 	}
 	var calls []toolCall

@@ -13,6 +13,23 @@ import (
 
 const withTools = `"tools": [{"type": "function", "function": {"name": "f"}}]`
 
+const asJSON = `, "response_format": {"type": "json_object"}`
+
+func TestAnAnswerWithANameIsNoCall(t *testing.T) {
+	r, err := parse([]byte("{"+hello+", "+withTools+asJSON+"}"), true)
+	if err := cmp.Or(err, r.constrain(nil)); err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]bool{
+		`{"name": "Ada", "age": 36}`: true, `{"name": "f"}`: true, `{"name": "g", "parameters": {}}`: true,
+		`{"name": "f", "parameters": {}}`: false,
+	} {
+		if r.isAnswer(text, true) != want { // Llama's template reads each as a call
+			t.Errorf("%s is an answer: %t", text, !want)
+		}
+	}
+}
+
 func TestCallsComeBackAsOpenAIsDo(t *testing.T) {
 	const call = `<tool_call>{"name":"f","arguments":{"x":1}}</tool_call>`
 	const called = `"id":"","type":"function","function":{"name":"f","arguments":"{\"x\": 1}"}}`
@@ -23,6 +40,8 @@ func TestCallsComeBackAsOpenAIsDo(t *testing.T) {
 		{`, "parallel_tool_calls": false`, call + call, `"tool_calls":[{` + called + `]`},
 		{`, "tool_choice": "none"`, call, `"finish_reason":"stop"`},
 		{`, "tool_choice": "required"`, `<tool_call>{"name": "f", "arguments": {"x": "</tool_call>"}}</tool_call>`, `"finish_reason":"tool_calls"`},
+		{asJSON, `<tool_call>{"name": "f", "arguments": {"x": "</tool_call>"}}</tool_call>`, `"finish_reason":"tool_calls"`},
+		{asJSON, `{"name": "f", "parameters": {}}`, `"finish_reason":"stop"`},
 		{"", call + "<tool_call>{", `"finish_reason":"stop"`},
 	} {
 		r, err := parse([]byte("{"+hello+", "+withTools+c.fields+"}"), true)
