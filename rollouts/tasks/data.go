@@ -33,7 +33,7 @@ type data struct {
 var verifiers = []string{"", "number", "math", "text", "exact", "choice", "regex", "countdown"}
 
 func (c Config) readOptions() (dataset.Options, error) {
-	o := dataset.Options{Prompt: c.Prompt, Answer: c.Answer, Verifier: dataset.Verifier(c.Verifier), Decimal: c.Decimal}
+	o := dataset.Options{Prompt: c.Prompt, Answer: c.Answer, Verifier: dataset.Verifier(c.Verifier), Decimal: c.Decimal, Unchecked: c.DataUnchecked}
 	switch {
 	case !slices.Contains(verifiers, c.Verifier):
 		return o, fmt.Errorf("unknown verifier %q: choose number, math, text, exact, choice, regex or countdown", c.Verifier)
@@ -224,7 +224,11 @@ func (d *data) draw(source Source, seed uint64) (Question, error) {
 	}
 	random := rand.NewPCG(seed, 0)
 	for range mostFlawed {
-		if q := d.question(f, f.Row(int(rows[random.Uint64()%uint64(len(rows))]))); f.unjudged || f.flaw(q) == sound {
+		row, err := f.ReadRow(int(rows[random.Uint64()%uint64(len(rows))]))
+		if err != nil {
+			return Question{}, fmt.Errorf("%s: %w", f.path, err)
+		}
+		if q := d.question(f, row); f.unjudged || f.flaw(q) == sound {
 			return q, nil
 		}
 	}
@@ -266,7 +270,10 @@ func (d *data) rebuild(reference string) (Question, error) {
 	}
 	for _, f := range slices.Backward(d.files) {
 		if i, ok := f.Find(id); ok && !f.unjudged {
-			row := f.Row(i)
+			row, err := f.ReadRow(i)
+			if err != nil { // it is no fault of the peer that named the row
+				return Question{}, fmt.Errorf("%w: %s: %w", ref.ErrAbsentRow, f.path, err)
+			}
 			if q := d.question(f, row); row.Kind() == verifier && f.flaw(q) == sound {
 				return q, nil
 			}

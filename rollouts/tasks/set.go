@@ -35,6 +35,9 @@ type Config struct {
 	Verifier string `json:"verifier,omitempty"` // as --verifier, such as "number" or "math"; guessed if empty
 	Decimal  string `json:"decimal,omitempty"`  // the answers' decimal mark, "point" or "comma"; guessed if empty
 
+	// DataUnchecked only warns of a column that the questions seem to need, and of a data set that has only a test split.
+	DataUnchecked bool `json:"data_unchecked,omitempty"`
+
 	MaxRows       int   `json:"max_rows,omitempty"` // reads only so many rows of each of Data; 0 is all
 	MaxDataMemory int64 `json:"-"`                  // bytes that the files may take; 0 is no limit
 

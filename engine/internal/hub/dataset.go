@@ -76,7 +76,7 @@ func findDataset(ctx context.Context, name, usual string, progress func(string, 
 	stored, _ := os.ReadFile(r.path("listing.json")) // without it, nothing is cached
 	_ = json.Unmarshal(stored, &l)
 	shards, err = l.shards(parts[2], parts[3], usual)
-	if err == nil && exists(r.path("snapshots", l.Commit, shards[0].Name)) || r.offline && errors.Is(err, errBenchmark) {
+	if err == nil && exists(r.path("snapshots", l.Commit, shards[0].Name)) || r.offline && errors.Is(err, ErrBenchmark) {
 		return r, l.Commit, shards, err
 	}
 	if l, err = r.list(ctx, r.revision); err != nil {
@@ -155,7 +155,9 @@ func (r repo) list(ctx context.Context, revision string) (l listing, err error) 
 var (
 	errNoConfiguration = errors.New("it has no configuration")
 	errNoSplit         = errors.New("it has no split")
-	errBenchmark       = errors.New("it has no training split")
+
+	// ErrBenchmark keeps a data set's only split from being trained on unasked, if that is meant for testing.
+	ErrBenchmark = errors.New("it has no training split")
 
 	heldOutSplit = regexp.MustCompile(`(?i)test|eval|^val|^dev`)
 )
@@ -186,7 +188,7 @@ func (l listing) shards(config, split, usual string) ([]listedFile, error) {
 	}
 	if only := slices.Collect(maps.Keys(splits)); split == "" && usual == "train" && len(only) == 1 && heldOutSplit.MatchString(only[0]) {
 		return nil, fmt.Errorf("%w, only %.60q, which others use to compare models: give it as --eval-data, "+
-			"or train on it all the same by adding %.60q to the name", errBenchmark, only[0], ":"+only[0])
+			"or train on it all the same by adding %.60q to the name", ErrBenchmark, only[0], ":"+only[0])
 	}
 	shards, err := pick(splits, split, usual, errNoSplit, "OWNER/NAME:CONFIGURATION:SPLIT")
 	if splits["partial-"+cmp.Or(split, usual)] != nil || err == nil && strings.Contains(shards[0].Name, "/partial-") {

@@ -64,6 +64,7 @@ func (old oldRecord) migrate(r *Record) {
 	case s.Rate == nil && err == nil:
 		r.Defaults.Rate = &rate
 	}
+	s.DataUnchecked = len(s.Data) > 0 // it trained on its data as that was read, whatever a check would now say
 	// Rows of the data were shown before each question, and a run that learnt with them needs them. Format 1 stored no frames.
 	if r.Frames == nil && len(s.Data) > 0 || slices.ContainsFunc(r.Frames, func(f tasks.Frame) bool { return f.Rows() > 0 }) {
 		s.Examples = 4

@@ -39,3 +39,17 @@ func TestAnOldRecordHasItsValuesWrittenOut(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldRunGoesOnUncheckedOnlyWithItsOwnData(t *testing.T) {
+	own := fileWithAnswer(t, "B")
+	r := record(t, fmt.Sprintf(`{"settings": {"model": "a/b", "data": [%q]}, "profile": "cpu", "sized": true}`, own))
+	r = restart(t, r, r.Settings, engine.Info{})
+	for _, c := range []struct {
+		given []string
+		want  bool
+	}{{nil, true}, {[]string{own}, true}, {[]string{fileWithAnswer(t, "A")}, false}} {
+		if q, err := r.Questions(Questions{Data: c.given}, "home"); err != nil || q.DataUnchecked != c.want {
+			t.Errorf("%q: got %t, %v", c.given, q.DataUnchecked, err)
+		}
+	}
+}

@@ -77,6 +77,9 @@ func (r Record) inherited(given Config) (Config, error) {
 		s.Prompt, s.Answer, s.Verifier, s.Decimal = given.Prompt, given.Answer, given.Verifier, given.Decimal
 		s.RewardCommand, s.Reward, s.Judge = given.RewardCommand, given.Reward, given.Judge
 	}
+	if !slices.Equal(s.Stored().Data, past.Data) { // other data is checked anew
+		s.DataUnchecked = given.DataUnchecked
+	}
 	// The flags that only tune a reward or an environment go with it.
 	if s.RewardCommand == "" {
 		s.RewardGroups = given.RewardGroups

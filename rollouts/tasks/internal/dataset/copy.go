@@ -45,11 +45,14 @@ func (f *File) WriteCopy(w io.Writer, keep func(Problems) bool) (rows int, err e
 		if !keep(f.Keys[i].Problems) {
 			continue
 		}
-		r := f.Row(i)
+		r, err := f.ReadRow(i)
+		if err != nil {
+			return rows, err
+		}
 		if r.Unanswered {
 			continue
 		}
-		err := encoder.Encode(copiedRow{
+		err = encoder.Encode(copiedRow{
 			Version: copyVersion, FileVerifier: f.Verifier, Verifier: r.Verifier,
 			Turns: r.Turns, Stem: r.Stem, Answer: r.Answer, IsJSON: r.IsJSON, Aliases: r.Aliases, Puzzle: r.Puzzle,
 			Tools: r.Tools, TemplateOptions: r.TemplateOptions, Fields: r.Fields,

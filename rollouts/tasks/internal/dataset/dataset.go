@@ -26,6 +26,7 @@ type Options struct {
 	Verifier       Verifier // Command makes the answer optional, and keeps whole rows
 	Decimal        string   // "point" or "comma"
 	Published      bool     // the user cannot edit it, so classes get their names and a few faulty rows are left out
+	Unchecked      bool     // a column that the questions seem to need is noted, and not refused
 	FirstRows      int      // read only so many; 0 is all
 	MaxMemory      int64    // bytes for the index; 0 is no limit
 }

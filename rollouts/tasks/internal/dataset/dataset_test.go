@@ -58,13 +58,6 @@ func outcome(t *testing.T, content string, o Options) string {
 	return strings.Join(rows, "|")
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func encoded(e encoding.Encoding, text string) string { return must(e.NewEncoder().String(text)) }
 
 func gzipped(text string) string {

@@ -29,7 +29,7 @@ func (f *File) index(ctx context.Context, rows int) error {
 			return f.leaveOut(i.row.Place, i.err)
 		}
 		f.Keys = append(f.Keys, i.key)
-		f.Summary.add(i.row)
+		f.summarize(i.row)
 		return nil
 	}
 	f.Keys = make([]Key, 0, rows)
@@ -39,7 +39,9 @@ func (f *File) index(ctx context.Context, rows int) error {
 	if err := f.checkLeftOut(len(f.Keys)); err != nil {
 		return err
 	}
-	if last := f.Row(len(f.Keys) - 1); f.separator != 0 && totals.MatchString(last.Turns[0].Content) {
+	if last, err := f.ReadRow(len(f.Keys) - 1); err != nil {
+		return err
+	} else if f.separator != 0 && totals.MatchString(last.Turns[0].Content) {
 		return last.Place.Wrap(fmt.Errorf("%q looks like a row of totals, not a question; remove it", last.Turns[0].Content))
 	}
 	f.noteLeftOut()
@@ -93,7 +95,7 @@ func (f *File) findDistinct(order []ranked) {
 func (f *File) addVariants(rows []ranked) {
 	seen := map[uint64]bool{}
 	for _, r := range rows {
-		_, columns := decode(f.store.read(f.Keys[r.row].span()))
+		_, columns := decode(must(f.store.read(f.Keys[r.row].span())))
 		if hash := shortHash([]byte(columns)); !seen[hash] {
 			seen[hash], f.Distinct = true, append(f.Distinct, r.row)
 		}

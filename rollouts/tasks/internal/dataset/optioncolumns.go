@@ -49,14 +49,16 @@ func (s *selection) answersName(columns []string, head []map[string]any, byTextT
 var optionListName = regexp.MustCompile(`choice|option|candidate|ending|alternative`)
 
 // findOptionsInTemplate marks the lists to letter: those that are named as options, and those of which most answers
-// name an item. Its options are a list under a usual name, or the columns that it letters itself, as in "A) {x} B) {y}".
+// name an item. Its options are a list under a usual name, one under a like name whose letters or positions the answers
+// give, or the columns that it letters itself, as in "A) {x} B) {y}".
 func (s *selection) findOptionsInTemplate(head []map[string]any, allowed bool) {
 	var labelled []string
 	for i, column := range s.prompt.columns {
 		if name := foldName(column); optionListName.MatchString(name) || name == "answers" || 2*s.answersName([]string{column}, head, true) > len(head) {
 			s.prompt.lettered = append(s.prompt.lettered, column)
 		}
-		if allowed && s.options == nil && slices.Contains(optionLists, foldName(column)) {
+		isNamed := optionListName.MatchString(foldName(column)) && 10*s.answersName([]string{column}, head, false) >= 9*len(head)
+		if allowed && s.options == nil && (isNamed || slices.Contains(optionLists, foldName(column))) {
 			s.options = []string{column}
 		}
 		before := strings.TrimRight(s.prompt.literals[i], " ")

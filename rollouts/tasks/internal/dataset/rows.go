@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,7 +51,7 @@ func (f *File) copyRows(ctx context.Context, shards []shard) (*survey, error) {
 		}
 		take := func(c copied) error {
 			if c.err != nil {
-				return f.leaveOut(c.row.Place, c.err)
+				return f.rowFault(c.row.Place, c.err, s.sample)
 			}
 			s.add(c.row, c.traits)
 			s.sample.add(c.sampled)
@@ -62,6 +63,16 @@ func (f *File) copyRows(ctx context.Context, shards []shard) (*survey, error) {
 		before += int32(shard.rows)
 	}
 	return s, f.store.flush()
+}
+
+// rowFault leaves a row out or fails. A wrong choice of columns is told first, since it may be all that ails the row.
+func (f *File) rowFault(at table.Place, fault error, before *sample) error {
+	const enough = 20 // rows to judge the columns by
+	err := f.leaveOut(at, fault)
+	if err != nil && before.rows >= enough {
+		return cmp.Or(f.checkUnused(before), err)
+	}
+	return err
 }
 
 // readRow takes a row's parts from their columns. What depends on the other rows is left to settle.

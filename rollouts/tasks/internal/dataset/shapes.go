@@ -17,6 +17,8 @@ var (
 		text sentence ctx goal`)
 	contextNames = strings.Fields("context passage body article story paragraph") // go before the prompt
 	partNames    = strings.Fields("premise hypothesis")                           // belong in it, but nothing says where
+	// A question is about what these hold, unless they are there for the user's own reward.
+	subjectNames = strings.Fields("table tables text sentence document dialogue dialog scenario facts")
 
 	answerNames   = strings.Fields("reward_model.ground_truth answer final_answer ground_truth target")
 	doubtfulNames = strings.Fields("label solution output category") // the answer only if nothing else could be

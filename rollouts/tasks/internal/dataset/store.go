@@ -47,13 +47,19 @@ func (s *store) flush() (err error) {
 	return err
 }
 
-// read panics if the disk does not give back what was written. That is as fatal as a failure of swap space.
-func (s *store) read(at span) string {
+func (s *store) read(at span) (string, error) {
 	row := make([]byte, at.length)
 	if n, err := s.bytes.ReadAt(row, at.offset); n < len(row) {
-		panic(fmt.Sprintf("cannot read the working copy of the data: %v", err))
+		return "", fmt.Errorf("cannot read the working copy of the data (%v); check its disk, or set TMPDIR to a folder on another", err)
 	}
-	return string(row)
+	return string(row), nil
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }
 
 type storedRow struct {
@@ -123,9 +129,16 @@ func decode(encoded string) (r *Row, objects string) {
 	return r, string(d)
 }
 
-// Row reads the row that Keys[i] stands for.
-func (f *File) Row(i int) *Row {
-	row, objects := decode(f.store.read(f.Keys[i].span()))
+// Row is ReadRow for the start of a run, when the whole store has just been read without fault. It panics if the disk fails.
+func (f *File) Row(i int) *Row { return must(f.ReadRow(i)) }
+
+// ReadRow reads the row that Keys[i] stands for.
+func (f *File) ReadRow(i int) (*Row, error) {
+	encoded, err := f.store.read(f.Keys[i].span())
+	if err != nil {
+		return nil, err
+	}
+	row, objects := decode(encoded)
 	if objects != "" {
 		var decoded [2]map[string]any
 		decoder := json.NewDecoder(strings.NewReader(objects))
@@ -134,7 +147,7 @@ func (f *File) Row(i int) *Row {
 		row.TemplateOptions, row.Fields = decoded[0], decoded[1]
 	}
 	_ = f.settle(row) // a row has a key only if this has succeeded before
-	return row
+	return row, nil
 }
 
 type encoder []byte

@@ -23,7 +23,7 @@ type Summary struct {
 	marker, aliased          *table.Place   // the first rows with a chat template's marker, and with several answers
 }
 
-func (s *Summary) add(r *Row) {
+func (s *Summary) summarize(r *Row) {
 	if s.Solutions.add(r); r.Unanswered {
 		return
 	}

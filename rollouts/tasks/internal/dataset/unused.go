@@ -88,7 +88,7 @@ func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
 	row := &sampledRow{prompt: maphash.String(s.seed, prompt), answer: maphash.String(s.seed, r.Answer), promptBytes: len(prompt)}
 	row.question = maphash.String(s.seed, r.question())
 	for i := range s.columns {
-		text := linesOf(fields[s.columns[i].name])
+		text := showable(fields[s.columns[i].name])
 		cell := sampledCell{hash: maphash.String(s.seed, text), bytes: len(text)}
 		isCopy := strings.Contains(prompt, text) || len(prompt) > 20 && strings.Contains(text, r.question())
 		if cell.worded = hasWords(text) && !isCopy; cell.worded {
@@ -97,6 +97,17 @@ func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
 		row.cells = append(row.cells, cell)
 	}
 	return row
+}
+
+// showable returns a cell's text, or nothing for an object with a field such as "solution".
+func showable(cell any) string {
+	object, _ := cell.(map[string]any)
+	for name := range object {
+		if neverShown.MatchString(foldName(name)) {
+			return ""
+		}
+	}
+	return linesOf(cell)
 }
 
 // hasWords tells text from a name, a number or a code. Chinese, Japanese and Thai put no spaces between words.
@@ -139,6 +150,8 @@ func (s *sample) why(c unusedColumn, beforeAnswer, command bool) string {
 	case isText && slices.Contains(slices.Concat(contextNames, partNames), foldName(c.name)):
 		return "it is named as a part of them"
 	case command:
+	case isText && len(c.values) > 1 && slices.Contains(subjectNames, foldName(c.name)):
+		return "it is named as their subject"
 	case isText && len(c.values) >= 10*len(s.questions) && 2*len(c.values) > s.rows:
 		return "it varies while the prompts repeat"
 	case isText && len(c.values) > 1 && 4*c.mentioned >= s.rows:
@@ -175,9 +188,14 @@ func (f *File) checkUnused(s *sample) error {
 		f.noteUnused(noted)
 		return nil
 	}
-	return fmt.Errorf("the questions seem to need the column %.40q, since %s; give --prompt '%s' to show it, or --prompt '%s' to go without",
+	err := fmt.Errorf("the questions seem to need the column %.40q, since %s; give --prompt '%s' to show it, or --prompt '%s' to go without",
 		slices.Concat(needed, chosen.unshown)[0], cmp.Or(reason, "the answers name its options"),
 		f.template(needed, slices.Concat(chosen.options, chosen.unshown)), f.template(nil, chosen.options))
+	if f.options.Unchecked {
+		f.notef("%v", err)
+		return nil
+	}
+	return err
 }
 
 func (f *File) noteUnused(columns []string) {

@@ -75,7 +75,7 @@ func (j *Judge) ask(key, prompt string) (Reply, error) {
 	case err != nil:
 		return Reply{}, fmt.Errorf("--judge: %w", err)
 	}
-	score, ok := readVerdict(said.Text)
+	score, ok := readVerdict(said.Text, j.rubric == defaultRubric)
 	if !ok || !said.Ended {
 		j.warnUnreadable.Do(func() {
 			j.log.Warn(`the judge's reply does not end in a verdict such as "Score: 1"; such completions are left out`,

@@ -29,10 +29,21 @@ var verdicts = map[string]string{
 func TestVerdicts(t *testing.T) {
 	for reply, want := range verdicts {
 		got := "none"
-		if score, ok := readVerdict(reply); ok {
+		if score, ok := readVerdict(reply, false); ok {
 			got = fmt.Sprint(score)
 		}
 		if got != want {
+			t.Errorf("%q: got %s, want %s", reply, got, want)
+		}
+	}
+}
+
+func TestAVerdictIsHeldToTheScaleThatWasAskedFor(t *testing.T) {
+	for reply, want := range map[string]string{
+		"Score: 0.5": "0.5 true", "yes": "1 true", "Score: 1/10": "0.1 true", "Score: 4 out of 5": "0.8 true",
+		"Score: 8": "0 false", "Score: -1": "0 false", "Score: 11/10": "0 false",
+	} {
+		if got := fmt.Sprint(readVerdict(reply, true)); got != want {
 			t.Errorf("%q: got %s, want %s", reply, got, want)
 		}
 	}
@@ -43,7 +54,7 @@ func FuzzVerdict(f *testing.F) {
 		f.Add(reply)
 	}
 	f.Fuzz(func(t *testing.T, reply string) {
-		if score, _ := readVerdict(reply); !(math.Abs(score) < 1e10) {
+		if score, _ := readVerdict(reply, false); !(math.Abs(score) < 1e10) {
 			t.Errorf("%q gave %v", reply, score)
 		}
 	})

@@ -1,6 +1,7 @@
 package reward
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -12,8 +13,8 @@ import (
 
 const (
 	label = `(?:(?:final|overall|total) )?(?:score|rating|reward|grade|verdict)`
-	// value may go on with its scale, as in 7/10. The reward is the 7.
-	value = `(-?(?:\d{1,9}(?:\.\d{1,20})?|\.\d{1,20})|yes|no|true|false|correct|incorrect)(?: ?(?:/|out of) ?\d+(?:\.0)?)?`
+	// value may go on with its scale, as in 7/10.
+	value = `(-?(?:\d{1,9}(?:\.\d{1,20})?|\.\d{1,20})|yes|no|true|false|correct|incorrect)(?: ?(?:/|out of) ?(\d{1,9})(?:\.0)?)?`
 )
 
 var (
@@ -25,7 +26,21 @@ var (
 )
 
 // readVerdict finds a judge's score: its whole reply, a field of its JSON, its last line, or the one score that its lines give.
-func readVerdict(reply string) (score float64, ok bool) {
+// If the scale is known to be from 0 to 1, then 7/10 is 0.7 and a bare 7 is no verdict. Otherwise both are 7.
+func readVerdict(reply string, unitScale bool) (score float64, ok bool) {
+	found, ok := findVerdict(reply)
+	if !unitScale {
+		return found.score, ok
+	}
+	if score = found.score / cmp.Or(found.outOf, 1); score < 0 || score > 1 {
+		return 0, false
+	}
+	return score, ok
+}
+
+type verdict struct{ score, outOf float64 }
+
+func findVerdict(reply string) (_ verdict, ok bool) {
 	reply = strings.TrimSpace(verify.AfterThought(reply))
 	var object struct{ Score, Rating, Reward json.RawMessage }
 	if json.Unmarshal([]byte(strings.TrimPrefix(strings.Trim(reply, "`"), "json")), &object) == nil {
@@ -33,20 +48,20 @@ func readVerdict(reply string) (score float64, ok bool) {
 	}
 	reply = strings.TrimSpace(decoration.Replace(reply))
 	if found := bare.FindStringSubmatch(reply); found != nil {
-		return scoreOf(found[1]), true
+		return verdict{scoreOf(found[1]), scoreOf(found[2])}, true
 	}
-	var scores []float64
+	var scores []verdict
 	last := false
 	for line := range strings.Lines(reply) {
 		found := labelled.FindStringSubmatch(strings.TrimSpace(line))
 		if last = found != nil; last {
-			scores = append(scores, scoreOf(found[1]))
+			scores = append(scores, verdict{scoreOf(found[1]), scoreOf(found[2])})
 		}
 	}
 	if scores = slices.Compact(scores); last || len(scores) == 1 {
 		return scores[len(scores)-1], true
 	}
-	return 0, false
+	return verdict{}, false
 }
 
 func scoreOf(text string) float64 {

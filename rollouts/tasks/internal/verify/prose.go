@@ -86,6 +86,9 @@ func withoutFarewell(reply string) string {
 		}
 		end := from + at[0] + 1
 		reply = reply[:len(reply)-len(strings.TrimLeft(reply[end:], "*"))]
+		if last := lastLine(reply); itemNumber.MatchString(last) && listItem.MatchString(reply) { // as of "3. Done!"
+			reply = strings.TrimSuffix(reply, last)
+		}
 	}
 	return strings.TrimRightFunc(reply, unicode.IsSpace)
 }
@@ -107,6 +110,7 @@ func lastPassage(text string) string {
 
 var (
 	listItem   = regexp.MustCompile(`(?m)^[ \t*#]*(?:(?:Step )?\d{1,2}[.):]|[-•*])\**[ \t]+`)
+	itemNumber = regexp.MustCompile(`^\d{1,2}\.$`)
 	concluding = regexp.MustCompile(`(?i)\b(?:so|therefore|thus|hence|finally|total|altogether|in all)\b|=`)
 	blockQuote = regexp.MustCompile(`^> +([*$\\"(-]*[\pL\d])`)
 )
