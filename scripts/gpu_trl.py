@@ -108,7 +108,8 @@ def main() -> None:
                 "use_vllm": True,
                 "vllm_mode": "colocate",
                 "vllm_max_model_length": a.prompt_tokens + max(lengths) + 1,
-                "generation_kwargs": {"ignore_eos": True, "detokenize": False},
+                # Without an empty list of stop tokens, completions end early.
+                "generation_kwargs": {"ignore_eos": True, "detokenize": False, "stop_token_ids": []},
             }
         config = GRPOConfig(
             output_dir=folder,
