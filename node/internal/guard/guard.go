@@ -44,8 +44,12 @@ type Guard struct {
 	Learner *learner.Learner
 	Best    BestWeights
 
-	// Since the score last held:
-	own, foreign int                 // groups trained on
+	lessons // since the score last held, or the rate was last halved
+}
+
+// lessons say what a node has trained on, and so whom a fall may be due to.
+type lessons struct {
+	own, foreign int                 // groups
 	taught       map[string][]string // the tasks of each author's
 }
 
@@ -99,7 +103,7 @@ func (g *Guard) Judge() (v Verdict, err error) {
 		g.Slowdowns++
 		l.SlowDown()
 		remedy = fmt.Sprintf("has halved its rate to %.2g; if this recurs, lower --lr", l.SlowedRate())
-		g.own, g.foreign, g.taught = 0, 0, nil
+		g.lessons = lessons{}
 	} else {
 		g.OnTrial = suspects
 	}
@@ -122,7 +126,7 @@ func (g *Guard) hold(tried []string) (v Verdict) {
 		v.Blames, v.Text = true, "the held-out score fell while training on peers' groups and held without them, so the node takes fewer from "+
 			strings.Join(tried, ", ")+"; if this recurs, --block them"
 	}
-	g.own, g.foreign, g.taught = 0, 0, nil
+	g.lessons = lessons{}
 	return v
 }
 

@@ -50,13 +50,14 @@ func (h HeldOut) lostSteps(g *Grade) bool {
 	return start != nil && start.Steps && g.Length < start.Length/2 && g.lead(start) <= 1
 }
 
+// fallFrom words a fall as one of accuracy where that is known and fell, and else as one of mean reward.
 func (h HeldOut) fallFrom(g *Grade) string {
-	name := "the mean held-out reward"
-	if h.Accuracy(g) != nil && h.Now.Accuracy < g.Accuracy {
+	name, inAccuracy := "the mean held-out reward", h.Accuracy(g) != nil && h.Now.Accuracy < g.Accuracy
+	if inAccuracy {
 		name = "held-out accuracy"
 	}
 	show := func(g *Grade) string {
-		if reward := g.RewardAt(h.Floor()); name != "held-out accuracy" && reward != nil {
+		if reward := g.RewardAt(h.Floor()); !inAccuracy && reward != nil {
 			return fmt.Sprintf("%.3g", *reward)
 		}
 		return fmt.Sprintf("%.1f%%", 100*g.Accuracy)
