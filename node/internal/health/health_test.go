@@ -67,3 +67,22 @@ func TestTheSwarmsWarningsAreNewsOnlyOnceTheyOutlastTheirGrace(t *testing.T) {
 	step(2, 1, alone)
 	step(2, 0, alone)
 }
+
+func TestACollapseReplacesTheAdviceOfItsSymptoms(t *testing.T) {
+	m := Training{Monitor: &Monitor{}}
+	for round := range Window {
+		if m.InDoubt() != (round == Window-1) {
+			t.Errorf("after %d silent rounds, in doubt is %t", round, m.InDoubt())
+		}
+		m.Round(Round{Silent: true})
+	}
+	if w := m.Warnings()[0]; strings.Contains(w.Message, "lower --lr") {
+		t.Errorf("with no collapse: %v", w)
+	}
+	m.Raise(Collapsed, "it has fallen: lower --lr")
+	for _, w := range m.Warnings() {
+		if !strings.Contains(w.Message, "lower --lr") || len(m.Warnings()) != 2 {
+			t.Errorf("after a collapse: %v", m.Warnings())
+		}
+	}
+}
