@@ -33,7 +33,8 @@ func Advantages(rewards []float64) []float64 {
 
 // mostTelling keeps a share of the advantages at each end, and zeroes the rest. Those that stay take over the
 // weight of their side, so for rewards of 0 and 1 the expected gradient is as it was. A share of 0 keeps all.
-func mostTelling(advantages []float64, share float64) []float64 {
+// Among equal advantages, those that come first in the order of preference stay.
+func mostTelling(advantages []float64, share float64, preference func(a, b int) int) []float64 {
 	if share == 0 {
 		return advantages
 	}
@@ -41,7 +42,9 @@ func mostTelling(advantages []float64, share float64) []float64 {
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(math.Abs(advantages[b]), math.Abs(advantages[a])) })
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(math.Abs(advantages[b]), math.Abs(advantages[a])), preference(a, b))
+	})
 	kept := make([]float64, len(advantages))
 	for _, sign := range []float64{1, -1} {
 		side := slices.DeleteFunc(slices.Clone(order), func(i int) bool { return sign*advantages[i] <= 0 })

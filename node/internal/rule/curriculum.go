@@ -38,7 +38,13 @@ type Standing struct {
 	Advantage float64 `json:"advantage"`        // absolute
 	Length    float64 `json:"length,omitempty"` // of its completions in bytes; in a search, only of the right ones
 	Searched  bool    `json:"searched,omitempty"`
+	// Written is the length in bytes of all its completions, right or wrong, and AtFirst is what that was over its first groups.
+	Written float64 `json:"written,omitempty"`
+	AtFirst float64 `json:"at_first,omitempty"`
 }
+
+// shrunk reports whether answers have become shorter than they were at first, by more than chance would make them.
+func (s Standing) shrunk() bool { return s.Written < 0.8*s.AtFirst }
 
 // weight is a source's share of the draws. A search task keeps a full share however seldom
 // it is solved, since replay makes many steps of each solution, and its first ones are the dearest.
@@ -90,11 +96,18 @@ func (r Record) Add(source tasks.Source, rewards []float64) {
 func (r Record) describe(g *group.Group) {
 	s := r.Of(g.Question.Source)
 	s.Searched = g.Question.Kind() == kind.Search
+	var written float64
 	for _, c := range g.Completions {
+		written += float64(len(c.Text)) / float64(len(g.Completions))
 		if length := float64(len(c.Text)); c.Reward > 0 || c.Ended && g.Question.Kind() == kind.Known {
 			s.Length = cmp.Or(s.Length, length)
 			s.Length += (length - s.Length) / recent
 		}
+	}
+	s.Written = cmp.Or(s.Written, written)
+	s.Written += (written - s.Written) / float64(min(s.Groups, recent))
+	if s.AtFirst == 0 && s.Groups >= recent {
+		s.AtFirst = s.Written
 	}
 	r[g.Question.Source.String()] = s
 }

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -78,7 +79,8 @@ func (r *Round) Finish(own []*group.Group, random *rand.Rand) (advantages [][]fl
 // contrast checks what it returns, since that may be an embedder's.
 func (r *Round) contrast(g *group.Group) ([]float64, error) {
 	if r.weigh == nil {
-		return mostTelling(Advantages(g.Rewards()), r.Telling), nil
+		advantages := Advantages(g.Rewards())
+		return mostTelling(advantages, r.Telling, r.preference(g, advantages)), nil
 	}
 	advantages := r.weigh(g)
 	notFinite := func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) }
@@ -87,6 +89,17 @@ func (r *Round) contrast(g *group.Group) ([]float64, error) {
 			len(g.Completions), advantages)
 	}
 	return advantages, nil
+}
+
+// preference says which of two completions with equal rewards is the better one to train on. Usually neither is.
+// But a model that is seldom right earns as much by guessing as by working, and drifts towards short answers. Once they have
+// shrunk, it learns from its longest right completion and its shortest wrong one. The reward still decides which is which.
+func (r *Round) preference(g *group.Group, advantages []float64) func(a, b int) int {
+	if !r.Record.Of(g.Question.Source).shrunk() {
+		return func(int, int) int { return 0 }
+	}
+	worth := func(i int) float64 { return advantages[i] * float64(len(g.Completions[i].Text)) }
+	return func(a, b int) int { return cmp.Compare(worth(b), worth(a)) }
 }
 
 // imitateOwn imitates one of a group's solutions, if that was checked whole.

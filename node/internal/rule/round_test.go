@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"starling/node/internal/group"
@@ -141,5 +142,28 @@ func TestASolutionThatIsNotReplayedStopsCountingAgainstItsAuthor(t *testing.T) {
 	}
 	if rounds != 64 {
 		t.Errorf("it counted for %d rounds", rounds)
+	}
+}
+
+func TestShrunkenAnswersLearnFromTheLongestRightAndTheShortestWrong(t *testing.T) {
+	q := question(t, "add", 1)
+	written := func(lengths ...int) *group.Group {
+		g := groupOf(q, 1, 1, 0, 0, 0, 0, 0, 0)
+		for i, length := range lengths {
+			g.Completions[i].Text = strings.Repeat("x", length)
+		}
+		return g
+	}
+	long, short := written(400, 400, 400, 400, 400, 400, 400, 400), written(20, 300, 200, 250, 30, 90, 100, 110)
+	for _, c := range []struct {
+		lately      *group.Group
+		right, miss int
+	}{{long, 0, 2}, {short, 1, 4}} {
+		r := newRound(Default)
+		r.Record = r.Record.With(slices.Repeat([]*group.Group{long}, recent)).With(slices.Repeat([]*group.Group{c.lately}, recent))
+		advantages, err := r.contrast(short)
+		if err != nil || advantages[c.right] <= 0 || advantages[c.miss] >= 0 {
+			t.Errorf("want completions %d and %d to be trained on, got %v, %v", c.right, c.miss, advantages, err)
+		}
 	}
 }

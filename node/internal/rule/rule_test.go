@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -88,7 +89,7 @@ func TestTheMostTellingCompletionsCarryTheWeightOfTheirSide(t *testing.T) {
 		{{1, -1, 0, -3, 3}, {0, 0, 0, -4, 4}},
 		{{0, 0}, {0, 0}},
 	} {
-		if got := mostTelling(c[0], 0.125); !near(got, c[1]) || !near(mostTelling(c[0], 0), c[0]) {
+		if got := mostTelling(c[0], 0.125, cmp.Compare); !near(got, c[1]) || !near(mostTelling(c[0], 0, cmp.Compare), c[0]) {
 			t.Errorf("%v became %v, want %v", c[0], got, c[1])
 		}
 	}
