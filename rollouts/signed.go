@@ -95,6 +95,18 @@ func Decode(block []byte) (*Signed, error) {
 	return &Signed{address(block), body.Author, g, outer.Signature, block}, nil
 }
 
+// Reread returns the group in a block that Decode or Sign has passed before. It verifies nothing, and so is many times faster.
+func Reread(block []byte) (Group, error) {
+	var stored struct {
+		Version uint64    `cbor:"version"`
+		Body    wireGroup `cbor:"body"`
+	}
+	if err := decoder.Unmarshal(block, &stored); err != nil {
+		return Group{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return stored.Body.group(stored.Version), nil
+}
+
 // assemble returns the canonical block of a group that is already signed.
 func assemble(g Group, author identity.ID, signature []byte) ([]byte, error) {
 	body, err := encoder.Marshal(toWire(g, author))

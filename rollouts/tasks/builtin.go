@@ -54,7 +54,7 @@ func (t *builtinTask) question(level int, seed uint64) (Question, string, error)
 // draw steps from the seed to the first training question. The stride is long
 // so that neighbouring seeds do not land on the same one.
 func (t *builtinTask) draw(level int, seed uint64) (Question, error) {
-	for ; ; seed += 0xd1342543de82ef95 {
+	for ; ; seed += ref.SeedStep {
 		if q, _, err := t.question(level, seed); q.Split == Train {
 			return q, err
 		}

@@ -165,6 +165,10 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 			return err
 		}
 		n.closers = append(n.closers, c.Dir.Close)
+		if c.LibraryDir, err = n.home.Folder(home.LibraryFolder); err != nil {
+			return err
+		}
+		n.closers = append(n.closers, c.LibraryDir.Close)
 	}
 	if n.trainer != nil {
 		c.Tasks = n.trainer.Set

@@ -39,12 +39,20 @@ func newAuthors(allow, block []identity.ID) *authors {
 	return &authors{allow: allow, block: block, suspects: suspects}
 }
 
-func (a *authors) admit(author identity.ID, now time.Time) group.Cause {
+// listed says why --block or --allow keeps an author out, if one does.
+func (a *authors) listed(author identity.ID) group.Cause {
 	if slices.Contains(a.block, author) {
 		return blocked
 	}
 	if len(a.allow) > 0 && !slices.Contains(a.allow, author) {
 		return notAllowed
+	}
+	return none
+}
+
+func (a *authors) admit(author identity.ID, now time.Time) group.Cause {
+	if cause := a.listed(author); cause != none {
+		return cause
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"starling/node/internal/group"
+	"starling/node/internal/library"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 	"starling/rollouts/tasks/ref"
@@ -23,11 +26,12 @@ type checker struct {
 	demand  atomic.Pointer[group.Demand]
 	swarm   atomic.Pointer[string] // its ID now
 
+	usersGrader  uint32        // see library.Entry.Grader
 	commandTurns chan struct{} // holds a token for each peer's group that is with the reward command
 }
 
 func newChecker(config Config) *checker {
-	c := &checker{Config: config}
+	c := &checker{Config: config, usersGrader: graderNamed(config.Grader)}
 	c.swarm.Store(&config.Swarm)
 	if c.Tasks != nil {
 		c.commandTurns = make(chan struct{}, max(c.Tasks.RewardWorkers()/usualGroup, 1))
@@ -61,12 +65,20 @@ func wantedSources(set *tasks.Set) (sources map[string]bool, hasData bool) {
 	return sources, hasData
 }
 
-// screen judges a group by its summary alone.
+// screen judges by its summary alone whether a group is for the pool.
 func (c *checker) screen(s group.Summary) group.Cause {
-	wanted, known := c.sources[s.Source]
+	if cause := c.screenSource(s.Source); cause != none || c.demand.Load().Wants(s) {
+		return cause
+	}
+	return unwanted
+}
+
+// screenSource says why the node has no use for a source's questions, if it has none.
+func (c *checker) screenSource(source string) group.Cause {
+	wanted, known := c.sources[source]
 	switch {
 	case c.Tasks == nil:
-	case s.Source == rowSource:
+	case source == rowSource:
 		if !c.hasData && !c.PeerQuestions {
 			return absentData
 		}
@@ -75,26 +87,31 @@ func (c *checker) screen(s group.Summary) group.Cause {
 	case !wanted:
 		return otherTasks
 	}
-	if !c.demand.Load().Wants(s) {
-		return unwanted
-	}
 	return none
 }
 
-// open does the checks that need neither tasks nor state.
-func (c *checker) open(block swarm.Block) (signed *rollouts.Signed, summary group.Summary, cause group.Cause) {
-	signed, err := rollouts.Decode(block.Data)
-	switch {
-	case versionCause(block.Tag) != none:
-		cause = versionCause(block.Tag)
+// decode reads a block, and verifies its signature.
+func decode(data []byte) (*rollouts.Signed, group.Cause) {
+	switch signed, err := rollouts.Decode(data); {
+	case err == nil:
+		return signed, none
 	case errors.Is(err, rollouts.ErrVersion):
-		cause = unknownFormat
+		return nil, unknownFormat
 	case errors.Is(err, rollouts.ErrTooLarge):
-		cause = oversized
+		return nil, oversized
 	case errors.Is(err, rollouts.ErrSignature):
-		cause = badSignature
-	case err != nil:
-		cause = malformed
+		return nil, badSignature
+	}
+	return nil, malformed
+}
+
+// open does the checks of an announced block that need neither tasks nor state.
+func (c *checker) open(block swarm.Block) (signed *rollouts.Signed, summary group.Summary, cause group.Cause) {
+	if cause = versionCause(block.Tag); cause == none {
+		signed, cause = decode(block.Data)
+	}
+	switch {
+	case cause != none:
 	case signed.Swarm != *c.swarm.Load():
 		cause = otherSwarm
 	default:
@@ -106,65 +123,74 @@ func (c *checker) open(block swarm.Block) (signed *rollouts.Signed, summary grou
 	return signed, summary, cause
 }
 
+// verified is a peer's group as this node scored it.
+type verified struct {
+	*group.Group
+	right []library.Solution // indexed as in the signed group, which may have completions that the reward skipped
+}
+
 // rescore gives a group this node's own question, and its own reward for each completion.
-func (c *checker) rescore(ctx context.Context, signed *rollouts.Signed) (*group.Group, group.Cause) {
+func (c *checker) rescore(ctx context.Context, signed *rollouts.Signed) (verified, group.Cause) {
 	q, cause := c.rebuild(signed.Question)
-	if cause != none {
-		return nil, cause
-	}
-	if signed.Episodes != q.Interactive() {
-		return nil, forgedQuestion
-	}
-	if q.RunsCommand() {
-		if !c.Private && !c.RewardPeers {
-			return nil, commandWithheld
-		}
+	switch {
+	case cause != none:
+		return verified{}, cause
+	case signed.Episodes != q.Interactive():
+		return verified{}, forgedQuestion
+	case c.withholds(q):
+		return verified{}, commandWithheld
+	case q.RunsCommand():
 		if !c.awaitTurn(ctx) {
-			return nil, timedOut
+			return verified{}, timedOut
 		}
 		defer func() { <-c.commandTurns }()
 	}
+	q, scored, cause := score(ctx, q, signed.Completions)
+	if cause != none {
+		return verified{}, cause
+	}
 	g := &group.Group{Question: q, Foreign: true, Trusted: c.Trust.covers(signed.Author), Author: signed.Author, Model: signed.Model}
-	fill := c.scoreGroup
-	if q.Interactive() {
-		fill = replayGroup
-	}
-	if cause := fill(ctx, g, signed.Completions); cause != none {
-		return nil, cause
-	}
+	v := verified{g, solutionsAmong(q, scored)}
+	g.Completions = slices.DeleteFunc(scored, func(c rollouts.Completion) bool { return math.IsNaN(c.Reward) })
 	g.FloorCutOffs(0)
-	if len(g.Completions) == 0 || !c.demand.Load().Wants(summarize(q.Ref, g.Completions)) {
-		return nil, unwanted
-	}
-	return g, none
+	return v, none
 }
 
-// scoreGroup fills in a peer's group of completions of one turn.
-func (c *checker) scoreGroup(ctx context.Context, g *group.Group, told []rollouts.Completion) group.Cause {
-	q := g.Question
+// withholds reports whether peers' text must be kept from what scores a question.
+func (c *checker) withholds(q tasks.Question) bool {
+	return q.RunsCommand() && !c.Private && !c.RewardPeers
+}
+
+// score returns completions with this node's own rewards, which are NaN where the reward skipped one.
+// An episode's question comes back with its opening.
+func score(ctx context.Context, q tasks.Question, told []rollouts.Completion) (tasks.Question, []rollouts.Completion, group.Cause) {
+	if q.Interactive() {
+		return replayGroup(ctx, q, told)
+	}
 	completions := make([]transcript.Completion, len(told))
 	for i, claimed := range told {
 		completions[i] = transcript.Completion{Text: claimed.Text, Ended: claimed.Ended}
 	}
 	grades, errs := q.GradeGroup(ctx, completions)
 	if ctx.Err() != nil && errors.Is(errors.Join(errs...), ctx.Err()) {
-		return timedOut
+		return q, nil, timedOut
 	}
+	scored := make([]rollouts.Completion, len(told))
 	for i, claimed := range told {
 		reward, err := grades[i].Reward, errs[i]
 		switch {
 		case errors.Is(err, tasks.ErrSkip):
-			continue
+			reward = math.NaN()
 		case err != nil:
-			return rewardFailed
+			return q, nil, rewardFailed
 		// Only a task's version pins its grader. A user's own program may honestly differ, and
 		// so may a row's verifier, which depends on the other rows of the file that holds it.
 		case reward != claimed.Reward && !q.RunsCommand() && !q.Source.IsData():
-			return falseReward
+			return q, nil, falseReward
 		}
-		g.Completions = append(g.Completions, rollouts.Completion{Text: claimed.Text, Ended: claimed.Ended, Reward: reward})
+		scored[i] = rollouts.Completion{Text: claimed.Text, Ended: claimed.Ended, Reward: reward}
 	}
-	return none
+	return q, scored, none
 }
 
 // rebuild makes the question that a peer refers to. Only under

@@ -50,22 +50,23 @@ func replay(ctx context.Context, q tasks.Question, told []rollouts.Completion) (
 	return episodes[0].Question, replayed, nil
 }
 
-// replayGroup fills in a peer's group of episodes.
-func replayGroup(ctx context.Context, g *group.Group, told []rollouts.Completion) group.Cause {
-	var err error
-	switch g.Question, g.Completions, err = replay(ctx, g.Question, told); {
+// replayGroup is replay, with the cause of any failure.
+func replayGroup(ctx context.Context, q tasks.Question, told []rollouts.Completion) (tasks.Question, []rollouts.Completion, group.Cause) {
+	opened, replayed, err := replay(ctx, q, told)
+	cause := environmentFailed
+	switch {
 	case err == nil:
-		return none
+		cause = none
 	case errors.Is(err, transcript.ErrTooManyTurns):
-		return tooManyTurns
-	case errors.Is(err, transcript.ErrNotReplayed) && g.Question.RunsCommand(): // users' own programs may honestly differ
-		return episodeDiffers
+		cause = tooManyTurns
+	case errors.Is(err, transcript.ErrNotReplayed) && q.RunsCommand(): // users' own programs may honestly differ
+		cause = episodeDiffers
 	case errors.Is(err, transcript.ErrNotReplayed):
-		return falseReward
+		cause = falseReward
 	case ctx.Err() != nil:
-		return timedOut
+		cause = timedOut
 	}
-	return environmentFailed
+	return opened, replayed, cause
 }
 
 // Of every so many of the node's own groups on an environment, one has so many episodes replayed.

@@ -1,12 +1,14 @@
 // Package exchange is all that lies between the swarm and the learner.
 //
 // Inwards, it picks announcements by their tags, rebuilds each question, scores
-// the completions again and pools what the learner wants. Outwards, it signs,
+// the completions again, pools what the learner wants and keeps solutions in the library.
+// Outwards, it signs,
 // stores and publishes the node's own groups. Nothing that a peer says reaches
 // the learner except the text of its completions and whether they ended.
 package exchange
 
 import (
+	"errors"
 	"math/rand/v2"
 	"os"
 	"sync"
@@ -16,6 +18,7 @@ import (
 	"starling/identity"
 	"starling/node/internal/group"
 	"starling/node/internal/health"
+	"starling/node/internal/library"
 	"starling/node/internal/share"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
@@ -31,6 +34,11 @@ type Config struct {
 
 	Dir      *os.Root // for the store and the set of repeats; if nil, nothing is kept on disk
 	MaxStore int64    // bytes; zero means rollouts.StoreSize
+
+	LibraryDir *os.Root // if nil, the library is in memory
+	MaxLibrary int64    // bytes; zero means library.DefaultSize
+	// Grader describes the user's own reward or environment. When it changes, stored solutions are verified again.
+	Grader string
 
 	// Block lists authors to ignore. If Allow is not empty, all others are ignored too.
 	Allow, Block []identity.ID
@@ -71,6 +79,7 @@ type Exchange struct {
 	checker *checker
 	authors *authors
 	archive *archive
+	library *library.Library
 	auditor *auditor
 	pool    pool
 	intake  intake
@@ -79,6 +88,7 @@ type Exchange struct {
 	arrived     chan struct{}
 	stop        func()
 	lastUseless time.Time // when a group that no rule can use was last announced
+	untaught    stretch   // of the library, in which Taught has found nothing
 }
 
 // New returns an exchange that is ready for Want and Check. Close it after use.
@@ -104,6 +114,10 @@ func New(config Config) (*Exchange, error) {
 	if x.pool.used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
 		return nil, err
 	}
+	if x.library, err = library.Open(config.LibraryDir, config.MaxLibrary); err != nil {
+		return nil, err
+	}
+	x.library.Enter(config.Swarm, "") // what the node found alone goes to its next swarm, and to no later one
 	x.Attach(nowhere{})
 	x.SetDemand(group.Demand{Wants: group.Summary.Useful}) // a seed's, for good
 
@@ -125,7 +139,7 @@ func (x *Exchange) Close() error {
 	x.stop()
 	x.auditor.close()
 	x.noteDisk(x.pool.used.Add())
-	return x.archive.flush()
+	return errors.Join(x.archive.flush(), x.library.Close())
 }
 
 // maintain does what must go on while the learner is busy or paused.
@@ -137,11 +151,13 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 		case <-done:
 			return
 		case <-x.archive.due:
+		case <-x.library.Due():
 		case <-ticker.C:
 			x.Refill()
 		}
 		x.noteDisk(x.pool.used.Add())
 		x.noteDisk(x.archive.flush())
+		x.noteDisk(x.library.Flush())
 	}
 }
 
@@ -182,7 +198,7 @@ func (x *Exchange) Refill() {
 // MarkUsed makes the exchange refuse these groups as repeats.
 func (x *Exchange) MarkUsed(keys ...rollouts.RepeatKey) { x.pool.use(keys...) }
 
-// Arrived is signalled when a peer's group enters the pool. Signals that find
+// Arrived is signalled when a peer's group enters the pool, or its solution the library. Signals that find
 // one waiting are merged with it.
 func (x *Exchange) Arrived() <-chan struct{} { return x.arrived }
 
@@ -194,4 +210,4 @@ func signal(c chan<- struct{}) {
 }
 
 // SetSwarm changes the swarm's ID, as a new key does. Close the old transport first, and attach the new one after.
-func (x *Exchange) SetSwarm(id string) { x.checker.swarm.Store(&id) }
+func (x *Exchange) SetSwarm(id string) { x.library.Enter(id, *x.checker.swarm.Swap(&id)) }

@@ -8,7 +8,7 @@ import (
 	"starling/rollouts"
 )
 
-// Publish signs and stores one of the node's own groups, and offers it to the
+// Publish signs and stores one of the node's own groups, keeps its solutions, and offers it to the
 // swarm. It never waits for the network, and a failure is counted, not returned:
 // the round goes on regardless.
 func (x *Exchange) Publish(round int, g *group.Group) {
@@ -21,10 +21,13 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 			question.Answer = ""
 		}
 	}
-	signed, err := rollouts.Sign(rollouts.Group{
+	whole := rollouts.Group{
 		Swarm: *x.checker.swarm.Load(), Time: now, Model: group.Clip(x.config.Model, 100), Round: round,
 		Question: question, Completions: g.Completions, Episodes: g.Question.Interactive(),
-	}, x.config.Key)
+	}
+	doubt := x.auditor.vouch(g)
+	x.keepOwn(whole, g, doubt != none)
+	signed, err := rollouts.Sign(whole, x.config.Key)
 	if errors.Is(err, rollouts.ErrTooLarge) {
 		x.Count(ownOversized)
 		return
@@ -36,7 +39,7 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 		x.Count(unstored)
 	}
 
-	switch doubt := x.auditor.vouch(g); {
+	switch {
 	case doubt == ownUnrepeatable, doubt != none && x.config.Swarm != "":
 		x.Count(doubt)
 		return

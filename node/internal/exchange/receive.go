@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"starling/node/internal/group"
+	"starling/rollouts"
 	"starling/swarm"
 )
 
@@ -23,8 +24,8 @@ func (x *Exchange) Want(tag []byte) bool {
 	return cause == none
 }
 
-// Check judges a block from a neighbour, and pools it if it is a group that
-// this node can train on. Accept has the transport pass it on.
+// Check judges a block from a neighbour. It pools a group that the rule wants,
+// and keeps any solutions that the library lacks. Accept has the transport pass it on.
 func (x *Exchange) Check(ctx context.Context, block swarm.Block) swarm.Verdict {
 	private, cause := x.receive(ctx, block)
 	if cause != none {
@@ -52,27 +53,52 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 		return false, repeat
 	}
 	x.Presence.wrote(e.Author.String(), signed.Model, summary, signed.Time, e.Arrived)
-	if cause := x.checker.screen(summary); cause != none {
+	// The pool takes what the rule wants, and the library the solutions that it lacks. Neither depends on the other.
+	cause = x.checker.screen(summary)
+	if mayBeNew := cause == unwanted && summary.Right > 0 && x.lacks(signed.Question.Ref, e.Author); cause != none && !mayBeNew {
 		return false, cause
 	}
+	kept := false
 	if x.config.Tasks != nil {
-		e.Value, cause = x.checker.rescore(ctx, signed)
-		if lied := cause == falseReward || cause == forgedQuestion; lied && x.authors.blame(e.Author, e.Arrived) {
-			x.add(lowStanding, x.pool.remove(func(other entry) bool { return other.Author == e.Author }))
+		v, failed := x.verify(ctx, signed)
+		if failed != none {
+			return false, failed
 		}
-		if cause != none {
-			return false, cause
+		e.Value, kept, private = v.Group, x.shelve(signed, v) == none, !x.config.Policy.Group(v.Question)
+		if len(v.Completions) == 0 || !x.checker.demand.Load().Wants(summarize(v.Question.Ref, v.Completions)) {
+			cause = unwanted
 		}
-		x.authors.credit(e.Author)
 	}
-	pushedOut, added := x.pool.add(e)
-	if !added {
-		return false, repeat
+	if cause == none {
+		cause = x.offerToPool(e)
 	}
-	x.add(displaced, pushedOut)
+	if cause != none && !kept {
+		return false, cause
+	}
 	x.noteReceived(e.Author, signed.Time.Sub(e.Arrived))
 	if !x.archive.add(signed) {
 		x.Count(unstored)
 	}
-	return e.Value != nil && !x.config.Policy.Group(e.Value.Question), none
+	return private, none
+}
+
+// verify scores a peer's group, and holds its author to what it claimed.
+func (x *Exchange) verify(ctx context.Context, signed *rollouts.Signed) (verified, group.Cause) {
+	v, cause := x.checker.rescore(ctx, signed)
+	if lied := cause == falseReward || cause == forgedQuestion; lied && x.authors.blame(signed.Author, x.config.Now()) {
+		x.add(lowStanding, x.pool.remove(func(other entry) bool { return other.Author == signed.Author }))
+	}
+	if cause == none {
+		x.authors.credit(signed.Author)
+	}
+	return v, cause
+}
+
+func (x *Exchange) offerToPool(e entry) group.Cause {
+	pushedOut, added := x.pool.add(e)
+	if !added {
+		return repeat
+	}
+	x.add(displaced, pushedOut)
+	return none
 }

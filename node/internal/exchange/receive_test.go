@@ -58,7 +58,7 @@ func TestBadGroupsAreCountedAndDroppedAndTheNodeGoesOn(t *testing.T) {
 		"a row":           {changed(func(g *rollouts.Group) { g.Question.Ref = "row/00" }), absentData, swarm.Ignore},
 		"validation":      {on(r.config.Tasks.HeldOut(tasks.Validation, 1)[0]), heldOut, swarm.Ignore},
 		"test":            {on(r.config.Tasks.HeldOut(tasks.Test, 1)[0]), heldOut, swarm.Ignore},
-		"no advantage":    {changed(func(g *rollouts.Group) { g.Completions = g.Completions[:1] }), unwanted, swarm.Ignore},
+		"no advantage":    {changed(func(g *rollouts.Group) { g.Completions = g.Completions[1:] }), unwanted, swarm.Ignore},
 		"a false reward":  {from(1, r.lie(1)), falseReward, swarm.Ignore},
 		"cut off, paid":   {changed(func(g *rollouts.Group) { g.Completions[0].Ended = false }), falseReward, swarm.Ignore},
 		"a forged answer": {changed(func(g *rollouts.Group) { g.Question.Answer = "wrong" }), forgedQuestion, swarm.Ignore},
@@ -213,7 +213,10 @@ func TestTheRuleDecidesWhatIsWanted(t *testing.T) {
 		t.Error("Want does not follow the rule")
 	}
 	r.expect(from(1, mastered), none)
-	r.expect(from(1, r.honest(2)), unwanted)
+	r.expect(from(1, r.honest(2)), none) // for its solution
+	if r.expect(from(2, r.honest(2)), unwanted); r.Pooled() != 1 {
+		t.Errorf("%d groups are pooled", r.Pooled())
+	}
 }
 
 func TestEveryTaskOfTheFamilyIsWantedAtEveryLevel(t *testing.T) {

@@ -31,6 +31,9 @@ func (d Dir) None() bool { return d.path == "" }
 // GroupsFolder is the name, within a home, of the stored groups.
 const GroupsFolder = "groups"
 
+// LibraryFolder is the name, within a home, of its library of solutions.
+const LibraryFolder = "library"
+
 const recordName = "home.json"
 
 // Key is the path of the node's private key.

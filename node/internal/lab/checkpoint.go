@@ -8,16 +8,18 @@ import (
 	"starling/node/internal/guard"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
+	"starling/node/internal/library"
 	"starling/rollouts"
 )
 
 // memberState is what a member's checkpoint holds beside the tensors.
 type memberState struct {
 	learner.State
-	Guard guard.State          `json:"guard,omitzero"`
-	Best  int                  `json:"best_bytes,omitempty"` // of the best weights, which come before the policy's tensors
-	Sent  []block              `json:"sent"`
-	Used  []rollouts.RepeatKey `json:"used"`
+	Guard   guard.State          `json:"guard,omitzero"`
+	Best    int                  `json:"best_bytes,omitempty"` // of the best weights, which come before the policy's tensors
+	Sent    []block              `json:"sent"`
+	Used    []rollouts.RepeatKey `json:"used"`
+	Library []*library.Entry     `json:"library,omitempty"`
 }
 
 const checkpointName = "node-%d.ckpt"
@@ -33,7 +35,7 @@ func (l Lockstep) Restore(dir string) error {
 }
 
 func (m *Member) save(dir home.Dir, name string) error {
-	state := memberState{m.Learner.State, m.guard.State, len(m.best.Tensors), m.sent, m.used}
+	state := memberState{m.Learner.State, m.guard.State, len(m.best.Tensors), m.sent, m.used, m.Exchange.Library().Dump()}
 	return dir.WriteCheckpoint(name, state, func(w io.Writer) error {
 		_, err := w.Write(m.best.Tensors)
 		return errors.Join(err, m.Policy.Save(w, true))
@@ -55,6 +57,7 @@ func (m *Member) restore(dir home.Dir, name string) error {
 	}
 	err = m.Learner.Restore(s.State, tensors)
 	m.Exchange.MarkUsed(s.Used...)
+	m.Exchange.Library().Restore(s.Library)
 	m.endRound(s.Sent)
 	return err
 }

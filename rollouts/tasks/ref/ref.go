@@ -23,6 +23,9 @@ const RowPrefix = "row/"
 // IsRow reports whether a reference names a row of a user's data.
 func IsRow(ref string) bool { return strings.HasPrefix(ref, RowPrefix) }
 
+// SeedStep is added to a seed whose problem is held out, to draw another.
+const SeedStep = 0xd1342543de82ef95
+
 // A Generated names a question that a task makes from a seed. It is written task/version/level/seed.
 type Generated struct {
 	Task           string

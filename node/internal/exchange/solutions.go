@@ -1,0 +1,120 @@
+package exchange
+
+import (
+	"context"
+	"slices"
+
+	"starling/node/internal/group"
+	"starling/node/internal/library"
+	"starling/rollouts"
+	"starling/rollouts/tasks"
+)
+
+// Solved returns one author's solutions to a question: imported or trusted ones if there are any, and
+// otherwise the first that came. It never returns those that the node sampled itself, and is nil if there are no others.
+func (x *Exchange) Solved(ctx context.Context, q tasks.Question) *group.Group {
+	if q.Split != tasks.Train {
+		return nil
+	}
+	held := x.library.Of(q.Ref)
+	for _, trusted := range []bool{true, false} {
+		for _, e := range held {
+			if x.usable(e) && x.trusts(e) == trusted {
+				if g := x.lesson(ctx, e, &q); g != nil {
+					return g
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Taught returns up to n groups of solutions that were imported or are by trusted authors, in order of arrival.
+// after is zero at first, and then the next that an earlier call returned. One goroutine at a time may call it.
+func (x *Exchange) Taught(ctx context.Context, after uint64, n int) (groups []*group.Group, next uint64) {
+	if after > x.library.Last() {
+		after = 0 // it is another library's
+	}
+	if nobody := !x.config.Trust.All && len(x.config.Trust.Authors) == 0; n <= 0 || nobody && x.library.Counts().Imported == 0 {
+		return nil, after
+	}
+	// The cursor stops at the last group, so that an author who is trusted later loses as little as may be.
+	if x.untaught.after != after {
+		x.untaught = stretch{after, after}
+	}
+	for e := range x.library.After(x.untaught.upTo) {
+		if x.usable(e) && x.trusts(e) {
+			if g := x.lesson(ctx, e, nil); g != nil {
+				groups, x.untaught.after = append(groups, g), e.Number
+			} else if ctx.Err() != nil {
+				break
+			}
+		}
+		if x.untaught.upTo = e.Number; len(groups) == n {
+			break
+		}
+	}
+	return groups, x.untaught.after
+}
+
+// A stretch is the entries of a library whose numbers are above after, and up to upTo.
+type stretch struct{ after, upTo uint64 }
+
+// HasSolution reports whether the library has a solution to a question, be it the node's own.
+func (x *Exchange) HasSolution(ref string) bool {
+	return slices.ContainsFunc(x.library.Of(ref), func(e *library.Entry) bool {
+		return !x.checker.stale(e) && (e.Origin == library.Sampled || x.usable(e))
+	})
+}
+
+// Library returns the library, for its counts and for a lockstep's checkpoints. Only the exchange adds to it.
+func (x *Exchange) Library() *library.Library { return x.library }
+
+// usable reports whether an entry is another's, and from an author that today's settings let in.
+func (x *Exchange) usable(e *library.Entry) bool {
+	return e.Origin == library.Imported || e.Origin == library.FromPeer && x.authors.listed(e.Author) == none
+}
+
+func (x *Exchange) trusts(e *library.Entry) bool {
+	return e.Origin != library.FromPeer || x.config.Trust.covers(e.Author)
+}
+
+// lesson returns an entry's solutions as a group, or nil if they cannot be trained on today.
+// known is the entry's question, or nil if that must be rebuilt.
+func (x *Exchange) lesson(ctx context.Context, e *library.Entry, known *tasks.Question) *group.Group {
+	stored, err := rollouts.Reread(e.Block)
+	if err != nil || x.config.Tasks == nil {
+		return nil
+	}
+	g := &group.Group{Foreign: true, Trusted: x.trusts(e), Author: e.Author, Model: stored.Model}
+	if known != nil {
+		g.Question = *known
+	} else if q, cause := x.checker.rebuild(stored.Question); cause == none && x.checker.screenSource(sourceOf(e.Ref)) == none {
+		g.Question = q
+	} else {
+		return nil
+	}
+	var told []rollouts.Completion
+	for _, s := range e.Right {
+		if s.Index >= 0 && s.Index < len(stored.Completions) {
+			told = append(told, rollouts.Completion{Text: stored.Completions[s.Index].Text, Ended: true, Reward: s.Reward})
+		}
+	}
+	// Only a replay gives an episode its opening, and a new reward has its own view of what is right.
+	if len(told) > 0 && (g.Question.Interactive() || e.Grader != x.checker.graderOf(g.Question)) {
+		if e.Origin == library.FromPeer && x.checker.withholds(g.Question) {
+			return nil
+		}
+		var cause group.Cause
+		if g.Question, told, cause = score(ctx, g.Question, told); cause != none {
+			return nil
+		}
+	}
+	for _, s := range solutionsAmong(g.Question, told) {
+		g.Completions = append(g.Completions, told[s.Index])
+	}
+	if len(g.Completions) == 0 {
+		return nil
+	}
+	return g
+}

@@ -1,0 +1,290 @@
+// Package library keeps a node's solutions, by question and in order of arrival, within a bound.
+// It judges nothing: the exchange verifies each entry, and says which are worth a place.
+//
+// New entries wait in memory, where readers see them at once, until Flush writes them to a bbolt file.
+// A library with no folder has only that memory, and forgets its oldest entries when it is full.
+package library
+
+import (
+	"cmp"
+	"errors"
+	"iter"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// DefaultSize and MinSize are of the disk that a library may take.
+	DefaultSize = 1 << 30
+	MinSize     = 4 << 20
+
+	maxMemory  = 256 << 20 // of a library with no folder
+	maxBacklog = 8 << 20   // of the entries that wait for the disk
+)
+
+// ErrBacklog is Add's answer while the disk is too far behind.
+var ErrBacklog = errors.New("too many solutions are waiting for the disk")
+
+// A Library is safe for concurrent use. Only Flush and Close wait for a write.
+type Library struct {
+	disk *disk // nil without a folder
+	room int64 // for unsaved
+	due  chan struct{}
+
+	flushing sync.Mutex
+
+	mu         sync.RWMutex
+	unsaved    []*Entry // oldest first
+	unsavedFor map[string][]*Entry
+	bytes      int64  // of unsaved
+	saved      uint64 // the number up to which entries are read from the disk
+	last       uint64 // no entry has had a higher number
+	counts     Counts
+	swarms     map[string]uint32 // see Entry.Swarm
+	swarm      uint32
+	notes      map[string][]byte // not yet saved
+	grown      chan struct{}     // closed by the next Add; nil while nobody waits
+}
+
+// Open opens the library in a folder, which must stay open, or makes one in memory if that is nil.
+// A size of zero means DefaultSize. Only one process at a time can have a folder's library open.
+func Open(folder *os.Root, size int64) (*Library, error) {
+	size = cmp.Or(size, DefaultSize)
+	l := &Library{
+		room: min(size, maxMemory), due: make(chan struct{}, 1),
+		unsavedFor: map[string][]*Entry{}, swarms: map[string]uint32{}, notes: map[string][]byte{},
+	}
+	if folder == nil {
+		return l, nil
+	}
+	var err error
+	if l.disk, err = openDisk(folder, size); err != nil {
+		return nil, err
+	}
+	head := l.disk.head
+	l.room, l.saved, l.counts = min(size/8, maxBacklog), head.Last, head.Counts
+	maps.Copy(l.swarms, head.Swarms)
+	// Peers and checkpoints remember how far they have read. Numbers go on from the clock,
+	// so that none is used again after a crash, or in a library that replaces a lost one.
+	l.last = max(head.Last, uint64(time.Now().UnixMicro()))
+	return l, nil
+}
+
+// Enter says which swarm the node is in, by its ID, or that it is alone. A swarm that is
+// new to the library takes over what was added under the ID former.
+func (l *Library) Enter(id, former string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, known := l.swarms[id]; !known {
+		number, inherits := l.swarms[former]
+		if !inherits {
+			number = uint32(len(l.swarms))
+		}
+		delete(l.swarms, former)
+		l.swarms[id] = number
+	}
+	l.swarm = l.swarms[id]
+}
+
+// Current reports whether an entry belongs to the swarm that the node is in.
+func (l *Library) Current(e *Entry) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return e.Swarm == l.swarm
+}
+
+// Add adds an entry if fits agrees. That is shown the question's entries from the present swarm, and must not call the library.
+func (l *Library) Add(e *Entry, fits func(held []*Entry) bool) (added bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	held := l.of(e.Ref)
+	alone := len(held) == 0
+	if !fits(l.current(held)) {
+		return false, nil
+	}
+	if l.disk != nil && l.bytes+e.size() > l.room {
+		return false, ErrBacklog
+	}
+	e.Number, e.Swarm, e.First = l.last+1, l.swarm, alone && e.Origin == Sampled
+	l.append(e, alone)
+	return true, nil
+}
+
+// Fits reports whether Add would add an entry for this question.
+func (l *Library) Fits(ref string, fits func(held []*Entry) bool) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return fits(l.current(l.of(ref)))
+}
+
+func (l *Library) current(entries []*Entry) []*Entry {
+	return slices.DeleteFunc(entries, func(e *Entry) bool { return e.Swarm != l.swarm })
+}
+
+func (l *Library) append(e *Entry, alone bool) {
+	l.unsaved, l.unsavedFor[e.Ref] = append(l.unsaved, e), append(l.unsavedFor[e.Ref], e)
+	l.last, l.bytes = e.Number, l.bytes+e.size()
+	l.counts.count(e, alone, 1)
+	for l.disk == nil && l.bytes > l.room {
+		oldest := l.unsaved[0]
+		l.forgetOldest()
+		l.counts.count(oldest, len(l.unsavedFor[oldest.Ref]) == 0, -1)
+	}
+	if l.disk != nil && l.bytes > l.room/4 {
+		select {
+		case l.due <- struct{}{}:
+		default:
+		}
+	}
+	if l.grown != nil {
+		close(l.grown)
+		l.grown = nil
+	}
+}
+
+func (l *Library) forgetOldest() {
+	e := l.unsaved[0]
+	l.unsaved[0], l.unsaved, l.bytes = nil, l.unsaved[1:], l.bytes-e.size()
+	if l.unsavedFor[e.Ref] = l.unsavedFor[e.Ref][1:]; len(l.unsavedFor[e.Ref]) == 0 {
+		delete(l.unsavedFor, e.Ref)
+	}
+}
+
+// Of returns a question's entries, oldest first.
+func (l *Library) Of(ref string) []*Entry {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.of(ref)
+}
+
+func (l *Library) of(ref string) (entries []*Entry) {
+	if l.disk != nil {
+		entries = l.disk.of(ref, l.saved)
+	}
+	return append(entries, l.unsavedFor[ref]...)
+}
+
+// After yields the entries whose numbers are above a number, in order. No lock is held while one is yielded.
+func (l *Library) After(number uint64) iter.Seq[*Entry] {
+	const maxPage = 256
+	return func(yield func(*Entry) bool) {
+		for after, size := number, 1; ; size = min(4*size, maxPage) {
+			page := l.page(after, size)
+			for _, e := range page {
+				if after = e.Number; !yield(e) {
+					return
+				}
+			}
+			if len(page) == 0 {
+				return
+			}
+		}
+	}
+}
+
+func (l *Library) page(after uint64, size int) []*Entry {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if after < l.saved {
+		if page := l.disk.page(after, l.saved, size); len(page) > 0 {
+			return page
+		}
+	}
+	from, found := slices.BinarySearchFunc(l.unsaved, after, func(e *Entry, n uint64) int { return cmp.Compare(e.Number, n) })
+	if found {
+		from++
+	}
+	return slices.Clone(l.unsaved[from:min(from+size, len(l.unsaved))])
+}
+
+// Last returns a number that no entry is above, and that every later entry will be above.
+func (l *Library) Last() uint64 {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.last
+}
+
+// Grown returns a channel that is closed when the next entry is added.
+func (l *Library) Grown() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.grown == nil {
+		l.grown = make(chan struct{})
+	}
+	return l.grown
+}
+
+// Counts says what the library holds.
+func (l *Library) Counts() Counts {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.counts
+}
+
+// Due is signalled when so much waits that Flush should be called early.
+func (l *Library) Due() <-chan struct{} { return l.due }
+
+// Flush returns when all that was added before it is on the disk. If it fails, those entries stay in memory for the next.
+func (l *Library) Flush() error {
+	if l.disk == nil {
+		return nil
+	}
+	l.flushing.Lock()
+	defer l.flushing.Unlock()
+	l.mu.RLock()
+	b := batch{slices.Clone(l.unsaved), maps.Clone(l.notes), maps.Clone(l.swarms)}
+	l.mu.RUnlock()
+	dropped, err := l.disk.write(b)
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range b.entries {
+		l.forgetOldest()
+		l.saved = e.Number
+	}
+	maps.DeleteFunc(l.notes, func(name string, value []byte) bool { return slices.Equal(value, b.notes[name]) })
+	l.counts = l.counts.plus(dropped)
+	return nil
+}
+
+// Close writes what is left, and closes the file.
+func (l *Library) Close() error {
+	if l.disk == nil {
+		return nil
+	}
+	return errors.Join(l.Flush(), l.disk.close())
+}
+
+// Dump returns the entries of a library that has no folder. They are the library's own, so they must not be changed.
+func (l *Library) Dump() []*Entry { return slices.Collect(l.After(0)) }
+
+// Restore fills an empty library that has no folder with what Dump returned.
+func (l *Library) Restore(entries []*Entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range entries {
+		l.append(e, len(l.unsavedFor[e.Ref]) == 0)
+	}
+}
+
+// Note returns what SetNote was last given under a name, or nil.
+func (l *Library) Note(name string) []byte {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if value, unsaved := l.notes[name]; unsaved || l.disk == nil {
+		return value
+	}
+	return l.disk.note(name)
+}
+
+// SetNote keeps a few bytes with the entries. They never reach the disk before the entries that were added earlier.
+func (l *Library) SetNote(name string, value []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.notes[name] = value
+}
