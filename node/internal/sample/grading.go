@@ -108,13 +108,16 @@ func (g *grading) ask(request, first int, completions []Completion) *verdict {
 func (g *grading) askRest(request int, completions []Completion) {
 	r := g.requests[request]
 	paused := func(c Completion) bool { return c.Paused }
+	if failed := slices.IndexFunc(completions, func(c Completion) bool { return c.Err != nil }); failed >= 0 {
+		completions = completions[:failed] // a reward for whole groups would take those for cut-offs
+	}
 	for j := range completions {
 		switch c := &completions[j]; {
 		case r.Question.GradesGroups() && slices.ContainsFunc(completions, paused):
 			c.Paused = true // none has a grade until all have
 		case r.Question.GradesGroups():
 			c.verdict = g.ask(request, 0, completions)
-		case c.Paused || c.Err != nil:
+		case c.Paused:
 		case j < len(r.Completions) && r.Completions[j].Grade != nil:
 			c.Grade = *r.Completions[j].Grade
 		default:

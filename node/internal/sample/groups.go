@@ -70,6 +70,7 @@ type Yield struct {
 	Parts           map[string][]float64 // the values of each named part of the reward
 	Judged, Skipped int                  // finished completions that got a reward, and that the user's reward skipped
 	RewardError     error                // the last failure to score a completion
+	Failures        []error              // why each completion that was not skipped has no reward
 }
 
 // Groups answers requests, and adds them to y as groups. A completion that gets no reward is left
@@ -136,7 +137,7 @@ func (y *Yield) count(c Completion) {
 	case errors.Is(c.Err, tasks.ErrSkip):
 		y.Skipped++
 	case c.Err != nil:
-		y.RewardError = c.Err
+		y.RewardError, y.Failures = c.Err, append(y.Failures, c.Err)
 	case c.Ended || c.Parts != nil: // a reward for whole groups judges cut-offs too
 		y.Judged++
 		for name, value := range c.Parts {

@@ -1,5 +1,5 @@
 // Package sample turns questions into scored groups. It works in text, through a [Model], so
-// anything that can write an answer may stand in for a policy. [Encoder] is the Model of a local one.
+// anything that can write an answer may stand in for a policy. [Encoder] is the Model of a local one, and [Remote] of a server's.
 package sample
 
 import (
@@ -18,7 +18,7 @@ var ErrUnfit = errors.New("the model cannot take a question")
 type Model interface {
 	// Check returns an error that matches [ErrUnfit] if the model cannot be asked a question.
 	Check(tasks.Question) error
-	// Complete answers questions of one turn.
+	// Complete answers questions of one turn. Any completions that it failed to write have an Err, and come last.
 	Complete(context.Context, []Request, Options) ([][]Completion, error)
 	// Converse plays episodes that have opened, and gives each turn to answer. It also returns
 	// how long it waited for replies with nothing else to write.

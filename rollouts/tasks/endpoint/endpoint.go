@@ -17,13 +17,17 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 	openai "github.com/sashabaranov/go-openai"
-
-	"starling/rollouts/tasks/transcript"
 )
 
 // ErrUnusable marks a failure that no other request would escape: a wrong address, key or model's name.
 // An endpoint that has answered before is only down for now, and its failures are not marked.
 var ErrUnusable = errors.New("the endpoint cannot be used")
+
+// ErrRefused marks a request that the server will never take, such as one that is too long for its model.
+var ErrRefused = errors.New("the request was refused")
+
+// ErrSpent is the failure of every request after Config.MaxRequests.
+var ErrSpent = errors.New("all the requests that were allowed have been sent")
 
 // A Config says where a model is, and how hard it may be driven.
 type Config struct {
@@ -32,22 +36,8 @@ type Config struct {
 	Key      string        // if empty, OPENAI_API_KEY where that is meant for this server
 	Parallel int           // requests at once; 1 if zero
 	Timeout  time.Duration // for each try, once its turn has come; 2 minutes if zero
-}
 
-// A Message is one turn of a chat.
-type Message = transcript.Message
-
-// A Request asks for one completion.
-type Request struct {
-	Messages    []Message
-	MaxTokens   int     // the server's own limit if zero
-	Temperature float64 // 0 is all but greedy. A model that takes no temperature uses its own
-}
-
-// A Reply is a completion. A server wrote it, so it is untrusted text.
-type Reply struct {
-	Text  string
-	Ended bool // false if a limit cut it off
+	MaxRequests int64 // for completions, each retry included; no limit if zero
 }
 
 // A Client is safe for concurrent use. Its errors never hold the key.
@@ -59,8 +49,8 @@ type Client struct {
 	listing chan struct{} // holds a token while model is in use
 	model   string
 
-	answered      atomic.Bool
-	noTemperature atomic.Bool
+	answered atomic.Bool
+	refused  [len(extras)]atomic.Bool
 }
 
 const (
@@ -76,7 +66,7 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		transport: newLimitedTransport(max(config.Parallel, 1), cmp.Or(config.Timeout, 2*time.Minute)),
+		transport: newLimitedTransport(config),
 		key:       strings.TrimSpace(cmp.Or(config.Key, sharedKey(base))), listing: make(chan struct{}, 1), model: config.Model,
 	}
 	retrying := &retryablehttp.Client{
@@ -84,7 +74,7 @@ func New(config Config) (*Client, error) {
 		RetryMax:   retries, RetryWaitMin: firstPause, RetryWaitMax: longestWait,
 		CheckRetry: c.worthRetrying, ErrorHandler: retryablehttp.PassthroughErrorHandler,
 		Backoff: func(first, longest time.Duration, try int, response *http.Response) time.Duration {
-			return min(retryablehttp.DefaultBackoff(first, longest, try, response), longest) // it honours any Retry-After
+			return min(retryablehttp.DefaultBackoff(first, longest, try, response), longest) // the transport waits out a longer Retry-After
 		},
 	}
 	options := openai.DefaultConfig(c.key)
@@ -110,15 +100,21 @@ func parseURL(address string) (*url.URL, error) {
 // machine. The variable is often set for other programs, and no other server should learn it.
 func sharedKey(base *url.URL) string {
 	named, err := url.Parse(os.Getenv("OPENAI_BASE_URL"))
-	local := base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback()
-	if local || base.Scheme == "https" && base.Host == "api.openai.com" || err == nil && named.Scheme == base.Scheme && named.Host == base.Host {
+	if IsLocal(base.String()) || base.Scheme == "https" && base.Host == "api.openai.com" || err == nil && named.Scheme == base.Scheme && named.Host == base.Host {
 		return os.Getenv("OPENAI_API_KEY")
 	}
 	return ""
 }
 
+// IsLocal reports whether an address is of a server on this machine.
+func IsLocal(address string) bool {
+	base, err := url.Parse(address)
+	return err == nil && (base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback())
+}
+
 func (c *Client) worthRetrying(ctx context.Context, response *http.Response, err error) (bool, error) {
-	if errors.Is(err, errLate) || errors.Is(err, errTooLarge) || unreachable(err) && !c.answered.Load() {
+	final := errors.Is(err, errLate) || errors.Is(err, errTooLarge) || errors.Is(err, errMoved) || errors.Is(err, ErrSpent)
+	if final || unreachable(err) && !c.answered.Load() {
 		return false, nil
 	}
 	return retryablehttp.DefaultRetryPolicy(ctx, response, err)
@@ -127,42 +123,6 @@ func (c *Client) worthRetrying(ctx context.Context, response *http.Response, err
 func unreachable(err error) bool {
 	failed, ok := errors.AsType[*net.OpError](err)
 	return ok && failed.Op == "dial"
-}
-
-// Complete waits for a turn, and returns the model's reply.
-func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
-	model, err := c.Model(ctx)
-	if err != nil {
-		return Reply{}, err
-	}
-	request := openai.ChatCompletionRequest{Model: model, MaxCompletionTokens: r.MaxTokens}
-	for _, m := range r.Messages {
-		request.Messages = append(request.Messages, openai.ChatCompletionMessage{Role: m.Role, Content: m.Content})
-	}
-	if !c.noTemperature.Load() {
-		request.Temperature = max(float32(r.Temperature), 0.01) // the library would leave out a zero
-	}
-	response, err := c.api.CreateChatCompletion(ctx, request)
-	if err != nil && request.Temperature != 0 && refusesTemperature(err) {
-		c.noTemperature.Store(true)
-		return c.Complete(ctx, r)
-	}
-	if err == nil && len(response.Choices) == 0 {
-		err = errors.New("its reply holds no completion")
-	}
-	if err != nil {
-		return Reply{}, cmp.Or(ctx.Err(), c.explain(err))
-	}
-	c.answered.Store(true)
-	choice := response.Choices[0]
-	return Reply{c.hideKey(choice.Message.Content), choice.FinishReason != openai.FinishReasonLength}, nil
-}
-
-// refusesTemperature knows the library's own refusals for OpenAI's reasoning models, and a server's.
-func refusesTemperature(err error) bool {
-	status, message := statusOf(err)
-	return errors.Is(err, openai.ErrReasoningModelLimitationsOther) || errors.Is(err, openai.ErrReasoningSamplingUnsupported) ||
-		status == http.StatusBadRequest && strings.Contains(message, "temperature")
 }
 
 // Model returns the model's name, which it may have to ask the server for.
@@ -207,15 +167,25 @@ func statusOf(err error) (status int, message string) {
 
 // explain makes a new error, since a server may repeat the key in its refusal.
 func (c *Client) explain(err error) error {
+	if errors.Is(err, ErrSpent) {
+		return ErrSpent
+	}
 	status, message := statusOf(err)
 	if message = c.hideKey(message); status != 0 {
 		message = fmt.Sprintf("it answered %d %s: %.300q", status, http.StatusText(status), message)
 	}
-	wrong := status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound
+	wrong := status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound || errors.Is(err, errMoved)
 	if (wrong || unreachable(err)) && !c.answered.Load() {
 		return fmt.Errorf("%w: %s", ErrUnusable, message)
 	}
+	if isRefusal(status) {
+		return fmt.Errorf("%w: %s", ErrRefused, message)
+	}
 	return errors.New(message)
+}
+
+func isRefusal(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge || status == http.StatusUnprocessableEntity
 }
 
 // hideKey leaves alone the short words that stand for no key, such as "x" and "EMPTY", since they occur in any text.
@@ -225,6 +195,9 @@ func (c *Client) hideKey(text string) string {
 	}
 	return strings.ReplaceAll(text, c.key, "[key]")
 }
+
+// Sent counts the requests for completions that have gone out, retries included.
+func (c *Client) Sent() int64 { return c.transport.sent.Load() }
 
 // Close ends the connections that are idle.
 func (c *Client) Close() { c.transport.next.CloseIdleConnections() }

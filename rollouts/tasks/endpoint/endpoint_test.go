@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func TestTheOnlyModelIsAskedAtAnyFormOfTheAddress(t *testing.T) {
 				say(w, r.URL.Path+" "+request.Model+" "+r.Header.Get("Authorization"), "length")
 			}
 		})
-		if got, err := client.Complete(t.Context(), Request{}); got != (Reply{"/v1/chat/completions only Bearer [key]", false}) {
+		if got, err := client.Complete(t.Context(), Request{}); got.Text != "/v1/chat/completions only Bearer [key]" || got.Ended {
 			t.Errorf("%q: %+v, %v", path, got, err)
 		}
 	}
@@ -62,11 +63,17 @@ func TestFailuresNameTheirCauseAndNeverTheKey(t *testing.T) {
 		{"m", 400, `{"error": {"message": "too long"}}`, "too long", false},
 		{"m", 503, "busy", "503", false},
 		{"m", 200, `{"choices": []}`, "no completion", false},
+		{"m", 200, `<html>`, "invalid character", false},
+		{"m", 200, `{"choices": [{"message": {"content": " "}, "finish_reason": "stop"}]}`, "is empty", false},
+		{"m", 200, `{"choices": [{"message": {"content": "7"}, "finish_reason": "content_filter"}]}`, "content_filter", false},
+		{"m", 200, `{"choices": [{"message": {"refusal": "No."}, "finish_reason": "stop"}]}`, `"No."`, false},
+		{"m", 307, "moved", `try "/elsewhere"`, true},
 		{"m", 200, strings.Repeat(" ", maxBody+1), "more than 4 MiB", false},
 		{"", 200, `{"data": [{"id": "a"}, {"id": "b"}]}`, `one of its 2 models is named, such as ["a" "b"]`, true},
 	} {
 		_, err := serve(t, Config{Model: c.model}, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "0")
+			w.Header().Set("Location", "/elsewhere")
 			w.WriteHeader(c.status)
 			_, _ = io.WriteString(w, c.body)
 		}).Complete(t.Context(), Request{})
@@ -138,6 +145,75 @@ func TestAModelThatTakesNoTemperatureGetsNone(t *testing.T) {
 		}).Complete(t.Context(), Request{})
 		if got.Text != "fine" {
 			t.Errorf("%s: %v", model, err)
+		}
+	}
+}
+
+func TestRetriesCountTowardsTheMostRequests(t *testing.T) {
+	var asked atomic.Int64
+	client := serve(t, Config{Model: "m", MaxRequests: 3}, func(w http.ResponseWriter, _ *http.Request) {
+		asked.Add(1)
+		w.Header().Set("Retry-After", "0")
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	if _, err := client.Complete(t.Context(), Request{}); !errors.Is(err, ErrSpent) || asked.Load() != 3 || client.Sent() != 3 {
+		t.Errorf("after %d requests: %v", asked.Load(), err)
+	}
+}
+
+func TestRetryAfterHoldsBackEveryRequest(t *testing.T) {
+	var asked atomic.Int64
+	client := serve(t, Config{Model: "m", Parallel: 4}, func(w http.ResponseWriter, _ *http.Request) {
+		asked.Add(1)
+		w.Header().Set("Retry-After", "600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	go func() { _, _ = client.Complete(t.Context(), Request{}) }()
+	for client.transport.quietUntil.Load().IsZero() {
+		time.Sleep(time.Millisecond)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := client.Complete(ctx, Request{}); !errors.Is(err, ctx.Err()) || asked.Load() != 1 {
+		t.Errorf("after %d requests: %v", asked.Load(), err)
+	}
+}
+
+// Ollama reads only max_tokens, and OpenAI's newer models refuse it.
+func TestTheTokenLimitHasTheNameThatTheServerTakes(t *testing.T) {
+	for refuses, want := range map[bool]string{false: `"max_tokens":9`, true: `"max_completion_tokens":9`} {
+		got, err := serve(t, Config{Model: "m"}, func(w http.ResponseWriter, r *http.Request) {
+			if body, _ := io.ReadAll(r.Body); refuses && strings.Contains(string(body), "max_tokens") {
+				http.Error(w, `{"error": {"message": "Unsupported parameter: 'max_tokens'"}}`, http.StatusBadRequest)
+			} else {
+				say(w, string(body), "stop")
+			}
+		}).Complete(t.Context(), Request{MaxTokens: 9})
+		if !strings.Contains(got.Text, want) {
+			t.Errorf("it was sent %s: %v", got.Text, err)
+		}
+	}
+}
+
+func TestThoughtsAndCallsGoBothWays(t *testing.T) {
+	const call = `{"name":"f","arguments":{"x":1}}`
+	for _, field := range []string{"reasoning", "reasoning_content"} {
+		var sent []byte
+		got, err := serve(t, Config{Model: "m"}, func(w http.ResponseWriter, r *http.Request) {
+			sent, _ = io.ReadAll(r.Body)
+			_, _ = fmt.Fprintf(w, `{"choices": [{"finish_reason": "tool_calls", "message": {%q: "hm %s", "content": null, `+
+				`"tool_calls": [{"function": {"name": "f", "arguments": "{\"x\":1}"}}]}}]}`, field, key)
+		}).Complete(t.Context(), Request{
+			Tools:    []byte(`[{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]`),
+			Messages: []Message{{"user", "go"}, {"assistant", ""}, {"tool_call", call}, {"tool", "2"}},
+		})
+		if got.Thought != "hm [key]" || len(got.Calls) != 1 || got.Calls[0] != call || !got.Ended {
+			t.Errorf("%s: %+v, %v", field, got, err)
+		}
+		for _, want := range []string{`"tool_calls":[{"id":"call00002"`, `"arguments":"{\"x\":1}"`, `"tool_call_id":"call00002"`, `"tools":[{`} {
+			if !strings.Contains(string(sent), want) {
+				t.Errorf("no %s in %s", want, sent)
+			}
 		}
 	}
 }
