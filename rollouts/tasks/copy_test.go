@@ -32,7 +32,7 @@ func copies(t *testing.T, c Config) (texts, questions []string) {
 			t.Fatal(err)
 		}
 		texts = append(texts, text.String())
-		for q := range f.Questions {
+		for _, q := range questionsOf(f) {
 			questions = append(questions, fmt.Sprint(f.Verifier, q.Ref, q.Split, q.Answer, q.Messages(), q.fields))
 		}
 	}
@@ -86,7 +86,7 @@ func TestACopyOfTestQuestionsKeepsThemOutAndShowsNone(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for q := range set.Files()[0].Questions {
+	for _, q := range rowsOf(set) {
 		if strings.Contains(q.Plain(), "SECRET") && q.Split != Test {
 			t.Fatalf("%s is not held out", q.Plain())
 		}
@@ -126,7 +126,7 @@ func FuzzCopy(f *testing.F) {
 		}
 		defer func() { _ = set.Close() }()
 		for _, file := range set.Files() {
-			for q := range file.Questions {
+			for _, q := range questionsOf(file) {
 				if len(q.Messages()) == 0 || q.RunsCommand() {
 					t.Errorf("%q gave the question %+v", text, q)
 				}

@@ -87,15 +87,8 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	}
 	for _, f := range d.files {
 		d.index(f)
-		f.frame(c.System, c.Examples)
-		f.studyAnswers(c.Verifier)
-		d.studySolutions(f, c)
-		if f.OwnSystem != nil && c.System != "" {
-			f.notef("--system does not apply to rows that have their own system message, such as %s", f.OwnSystem)
-		}
-		if first := d.files[0]; f.use != Train && f.Verifier == first.Verifier { // test as was trained
-			f.framing, f.maxTokens, f.exact = first.framing, max(f.maxTokens, first.maxTokens), f.exact || first.exact
-			f.thinks = first.thinks
+		if err := d.study(f, c); err != nil {
+			return nil, fmt.Errorf("%s: %w", f.path, err)
 		}
 	}
 	if len(d.sources()) > 0 && len(c.Tasks) == 0 {
@@ -108,6 +101,28 @@ func openData(ctx context.Context, c Config) (*data, error) {
 		}
 	}
 	return d, nil
+}
+
+// study decides how a file's rows are asked and judged.
+func (d *data) study(f *file, c Config) error {
+	const sampled = 200
+	sample, err := f.Sample(sampled)
+	if err != nil {
+		return err
+	}
+	if err := f.frame(c.System, c.Examples); err != nil {
+		return err
+	}
+	f.studyAnswers(sample, c.Verifier)
+	d.studySolutions(f, sample, c)
+	if f.OwnSystem != nil && c.System != "" {
+		f.notef("--system does not apply to rows that have their own system message, such as %s", f.OwnSystem)
+	}
+	if first := d.files[0]; f.use != Train && f.Verifier == first.Verifier { // test as was trained
+		f.framing, f.maxTokens, f.exact = first.framing, max(f.maxTokens, first.maxTokens), f.exact || first.exact
+		f.thinks = first.thinks
+	}
+	return nil
 }
 
 // add reserves the problems of a held-out file. One that is in both kinds of file is for the test.
@@ -197,6 +212,15 @@ func (d *data) question(f *file, row *dataset.Row) Question {
 	return q
 }
 
+// questionAt returns the question of a row, counting from 0 in file order.
+func (d *data) questionAt(f *file, i int) (Question, error) {
+	row, err := f.Row(i)
+	if err != nil {
+		return Question{}, fmt.Errorf("%s: %w", f.path, err)
+	}
+	return d.question(f, row), nil
+}
+
 func (d *data) sources() (sources []Source) {
 	for _, f := range d.files {
 		if f.use == Train && !f.unjudged {
@@ -224,12 +248,9 @@ func (d *data) draw(source Source, seed uint64) (Question, error) {
 	}
 	random := rand.NewPCG(seed, 0)
 	for range mostFlawed {
-		row, err := f.ReadRow(int(rows[random.Uint64()%uint64(len(rows))]))
-		if err != nil {
-			return Question{}, fmt.Errorf("%s: %w", f.path, err)
-		}
-		if q := d.question(f, row); f.unjudged || f.flaw(q) == sound {
-			return q, nil
+		q, err := d.questionAt(f, int(rows[random.Uint64()%uint64(len(rows))]))
+		if err != nil || f.unjudged || f.flaw(q) == sound {
+			return q, err
 		}
 	}
 	return Question{}, fmt.Errorf("%s: its rows' rewards would teach the wrong thing; `starling data check` says why", f.path)
@@ -239,20 +260,22 @@ func (d *data) draw(source Source, seed uint64) (Question, error) {
 const mostFlawed = 100
 
 // heldOut returns up to n questions of each file. Files that were given for a split are the whole of it.
-func (d *data) heldOut(split Split, n int) (lists [][]Question) {
+func (d *data) heldOut(split Split, n int) (lists [][]Question, err error) {
 	for _, f := range d.heldOutFiles(split) {
 		var list []Question
 		for i, row := range f.splits[split] {
 			if len(list) >= n || i >= mostFlawed*(1+len(list)) {
 				break
 			}
-			if q := d.question(f, f.Row(int(row))); f.flaw(q) == sound {
+			if q, err := d.questionAt(f, int(row)); err != nil {
+				return nil, err
+			} else if f.flaw(q) == sound {
 				list = append(list, q)
 			}
 		}
 		lists = append(lists, list)
 	}
-	return lists
+	return lists, nil
 }
 
 func (d *data) heldOutFiles(split Split) []*file {
@@ -270,7 +293,7 @@ func (d *data) rebuild(reference string) (Question, error) {
 	}
 	for _, f := range slices.Backward(d.files) {
 		if i, ok := f.Find(id); ok && !f.unjudged {
-			row, err := f.ReadRow(i)
+			row, err := f.Row(i)
 			if err != nil { // it is no fault of the peer that named the row
 				return Question{}, fmt.Errorf("%w: %s: %w", ref.ErrAbsentRow, f.path, err)
 			}

@@ -36,7 +36,14 @@ func doubles(t testing.TB, first, last int) []string {
 	return []string{writeRows(t, "question,answer\n", "Double %d,%d", first, last)}
 }
 
-func rowsOf(s *Set) []Question { return slices.Collect(s.Files()[0].Questions) }
+func rowsOf(s *Set) []Question { return questionsOf(s.Files()[0]) }
+
+func questionsOf(f File) (questions []Question) {
+	for row := range f.Rows {
+		questions = append(questions, must(f.Question(row)))
+	}
+	return questions
+}
 
 func TestNodesShareTheRowsThatBothHold(t *testing.T) {
 	sender := open(t, Config{Data: doubles(t, 1, 200)})
@@ -73,7 +80,7 @@ func TestARowIsKnownByPromptAnswerAndVerifier(t *testing.T) {
 func TestEvalDataIsNeverTrainedOn(t *testing.T) {
 	// The held-out file overlaps the training file, and disagrees on the answers.
 	s := open(t, Config{Data: doubles(t, 1, 100), EvalData: []string{writeRows(t, "question,answer\n", "double %d,-%d", 51, 150)}})
-	if test := s.HeldOut(Test, 1000); len(test) != 100 || len(s.Sources()) != 1 || test[0].Answer[0] != '-' {
+	if test := must(s.HeldOut(t.Context(), Test, 1000)); len(test) != 100 || len(s.Sources()) != 1 || test[0].Answer[0] != '-' {
 		t.Errorf("%d test questions, sources %v", len(test), s.Sources())
 	}
 	for seed := range uint64(500) {
@@ -119,7 +126,7 @@ func TestAdoptChecksThePeersQuestion(t *testing.T) {
 func TestTasksAndFilesMix(t *testing.T) {
 	s := open(t, Config{Tasks: []string{"add"}, Data: slices.Concat(doubles(t, 1, 200), doubles(t, 201, 400))})
 	var sources []Source
-	for _, q := range s.HeldOut(Validation, 3) {
+	for _, q := range must(s.HeldOut(t.Context(), Validation, 3)) {
 		sources = append(sources, q.Source)
 	}
 	if fmt.Sprint(sources) != "[add:1 rows rows (2)]" || !slices.Equal(sources, s.Sources()) {

@@ -204,7 +204,7 @@ func TestRowsDifferByTheirFunctionsAndOtherToolsAreIgnored(t *testing.T) {
 		t.Fatal(err)
 	}
 	var lengths []int
-	for _, q := range set.HeldOut(Test, 4) {
+	for _, q := range must(set.HeldOut(t.Context(), Test, 4)) {
 		lengths = append(lengths, len(q.Tools()))
 	}
 	if slices.Sort(lengths); len(lengths) != 3 || lengths[0] != 0 || lengths[1] == 0 {
@@ -227,7 +227,7 @@ func TestToolTurnsInAFile(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		q := set.HeldOut(Test, 1)[0]
+		q := must(set.HeldOut(t.Context(), Test, 1))[0]
 		want := []Message{
 			{"user", "Oslo?"}, {"assistant", ""}, {"tool_call", `{"name": "weather", "arguments": {"city": "Oslo"}}`}, {"tool", `{"degrees": 4}`},
 		}

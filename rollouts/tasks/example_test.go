@@ -71,7 +71,9 @@ func ExampleRewarder() {
 	}
 	defer func() { _ = set.Close() }()
 
-	for q := range set.Files()[0].Questions {
+	file := set.Files()[0]
+	for row := range file.Rows {
+		q, _ := file.Question(row)
 		grade, _ := q.Grade(ctx, "I would say <answer>Lima</answer>", true)
 		fmt.Println(q.Text(), grade.Reward, grade.Parts)
 	}

@@ -23,14 +23,8 @@ type File struct {
 	data *data
 }
 
-// Question returns a row, counting from 0 in file order.
-func (f File) Question(row int) Question { return f.data.question(f.file, f.file.Row(row)) }
-
-// Questions yields every row in file order.
-func (f File) Questions(yield func(Question) bool) {
-	for row := 0; row < f.Rows && yield(f.Question(row)); row++ {
-	}
-}
+// Question returns a row, counting from 0 in file order. It fails only if the disk does.
+func (f File) Question(row int) (Question, error) { return f.data.questionAt(f.file, row) }
 
 // DataMemory returns about how many bytes of memory the set needs for its files.
 func (s *Set) DataMemory() int64 { return s.data.memory() }

@@ -116,16 +116,18 @@ var (
 
 // checkVerifier tries all the rows of a small file, and a sample of a large one.
 func (d *data) checkVerifier(ctx context.Context, f *file) (note string, err error) {
-	const mostRows, mostBytes = 20_000, 4 << 20
+	const smallFile, sampled = 20_000, 1000 // rows
+	wanted := len(f.Distinct)
+	if wanted > smallFile {
+		wanted = sampled
+	}
+	rows, err := f.Sample(wanted)
+	if err != nil {
+		return "", err
+	}
 	var t tally
-	bytes := 0
-	for _, i := range f.sample(mostRows) {
-		row := f.Row(int(i))
-		q := d.question(f, row)
-		t.add(row, f.flaw(q))
-		if bytes += len(q.lastTurn()) + len(q.Answer); bytes > mostBytes || ctx.Err() != nil {
-			break
-		}
+	for i := 0; i < len(rows) && ctx.Err() == nil; i++ {
+		t.add(rows[i], f.flaw(d.question(f, rows[i])))
 	}
 	switch {
 	case ctx.Err() != nil || t.flawed() == 0:
@@ -161,12 +163,11 @@ var answerForms = []string{
 // refused only if the reward plainly knows its right answers from wrong ones, and yet pays as much for none.
 func (d *data) checkReward(ctx context.Context, f *file) (note string, err error) {
 	const mostRows, fewestRows, patience = 8, 3, 10 * time.Second
-	var rows []*dataset.Row
-	for _, i := range f.sample(100) {
-		if row := f.Row(int(i)); row.Answer != "" {
-			rows = append(rows, row)
-		}
+	rows, err := f.Sample(100)
+	if err != nil {
+		return "", err
 	}
+	rows = slices.DeleteFunc(rows, func(row *dataset.Row) bool { return row.Answer == "" })
 	trials, start := make([]*trial, min(len(rows), mostRows)), time.Now()
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(max(1, d.judge.workers/len(answerForms))) // each row keeps several workers busy

@@ -51,7 +51,7 @@ func TestAFewFlawedRowsAreLeftOutAndCounted(t *testing.T) {
 	if err != nil || !strings.Contains(notes, "60 of the rows are left out, because a copy of the question earns 1 (60, such as") {
 		t.Fatalf("the notes are %q, and the error %v", notes, err)
 	}
-	asked := append(s.HeldOut(Validation, 100), s.HeldOut(Test, 100)...)
+	asked := append(must(s.HeldOut(t.Context(), Validation, 100)), must(s.HeldOut(t.Context(), Test, 100))...)
 	for seed := range uint64(200) {
 		asked = append(asked, draw(t, s, s.Sources()[0], seed))
 	}

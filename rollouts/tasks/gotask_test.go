@@ -60,7 +60,7 @@ func TestNodesShareAGeneratorsQuestionsAndOthersIgnoreThem(t *testing.T) {
 func TestAGeneratorsHeldOutProblemsAreNeverTrainedOnAtAnyLevel(t *testing.T) {
 	s := open(t, withTask(times(2)))
 	held := map[string]bool{}
-	for _, q := range slices.Concat(s.HeldOut(Validation, 400), s.HeldOut(Test, 400)) {
+	for _, q := range slices.Concat(must(s.HeldOut(t.Context(), Validation, 400)), must(s.HeldOut(t.Context(), Test, 400))) {
 		if _, err := s.Rebuild(q.Ref); !errors.Is(err, ref.ErrHeldOut) || held[q.Answer] {
 			t.Errorf("%s: %v; repeated: %t", q.Ref, err, held[q.Answer])
 		}

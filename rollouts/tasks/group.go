@@ -3,6 +3,7 @@ package tasks
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"sync"
 
@@ -101,15 +102,19 @@ func (j *judge) request(q Question, completions []transcript.Completion) reward.
 
 // columnsOf returns a null for each column that the files' first rows have. Rows of JSON may each
 // lack some, and a function written for a Hugging Face data set expects None there.
-func columnsOf(files []*file) map[string]any {
+func columnsOf(files []*file) (map[string]any, error) {
 	const rows = 10_000
 	columns := map[string]any{}
 	for _, f := range files {
 		for i := range min(len(f.Keys), rows) {
-			for name := range f.Row(i).Fields {
+			row, err := f.Row(i)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", f.path, err)
+			}
+			for name := range row.Fields {
 				columns[name] = nil
 			}
 		}
 	}
-	return columns
+	return columns, nil
 }

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"starling/rollouts/tasks/internal/env"
 	"starling/rollouts/tasks/internal/openenv"
@@ -27,15 +26,13 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 //
 // Where the opening shows the problem, the opening's hash holds it out, since many seeds may give one problem.
 // Where all episodes open alike, the model has no question to learn by heart, and seeds are held out.
+// Neither needs the server to heed its seed, and many of OpenEnv's own do not.
 type served struct {
-	server    *openenv.Server
-	reset     string // Config.EnvReset, in one spelling
-	byOpening bool
-	task      *goTask
-	log       *slog.Logger
-
-	mu    sync.Mutex
-	found [Test + 1][]Question // held out by their openings
+	server  *openenv.Server
+	reset   string // Config.EnvReset, in one spelling
+	seeding openenv.Seeding
+	task    *goTask
+	log     *slog.Logger
 }
 
 func openServed(ctx context.Context, c Config) (*served, error) {
@@ -45,15 +42,18 @@ func openServed(ctx context.Context, c Config) (*served, error) {
 	}
 	s := &served{server: server, reset: server.ResetArguments(), log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}
 	if !c.EnvUnchecked {
-		s.byOpening, err = server.CheckSeeds(ctx)
+		s.seeding, err = server.TrySeeds(ctx)
 	}
 	switch {
-	case errors.Is(err, openenv.ErrSeedsAlike), errors.Is(err, openenv.ErrSeedUnsteady):
+	case errors.Is(err, openenv.ErrSeedsAlike):
 		return nil, fmt.Errorf("--env: %w. Have the server's reset draw the problem from its seed. Some do so only when given more "+
 			`arguments, as Reasoning Gym's does with --env-reset '{"dataset_name": "leg_counting", "size": 1}'. `+
-			"For a game that always starts alike, or that cannot be seeded, give --env-unchecked", err)
+			"For a game that is always the same, give --env-unchecked", err)
 	case err != nil:
 		return nil, fmt.Errorf("--env: trying its seeds failed: %w", err)
+	case s.seeding.Ignored != "":
+		s.log.Warn("the server ignores its seed, so a group's episodes are on different problems and each exam is on new ones. "+
+			"Learning is noisier, and peers cannot check the episodes. If you can, have its reset draw the problem from the seed", "seen", s.seeding.Ignored)
 	}
 	s.task, err = newGoTask(servedPrefix, s, c.System, nil)
 	return s, err
@@ -80,41 +80,24 @@ func (s *served) environment(seed uint64, split Split) func() Environment {
 	return func() Environment { return session{s.server.Session(seed), s, seed, split} }
 }
 
-// problemOf returns what an opening asks, whatever its letter case or spacing.
-func problemOf(opening string) string {
-	return strings.Join(strings.Fields(strings.ToLower(opening)), " ")
-}
-
-// FindHeldOut must come before [Set.HeldOut] if the set may have an OpenEnv server. It resets
-// the server on seed after seed, until it has seen n distinct problems of the split or there seem to be no more.
-func (s *Set) FindHeldOut(ctx context.Context, split Split, n int) error {
-	if s.served == nil || !s.served.byOpening {
-		return nil
-	}
-	if err := s.served.findHeldOut(ctx, split, n); err != nil {
-		return fmt.Errorf("--env: looking for held-out problems failed: %w", err)
-	}
-	return nil
-}
-
-func (s *served) findHeldOut(ctx context.Context, split Split, n int) error {
+// heldOut resets the server on seed after seed, until it has seen n distinct problems of the split or there seem to be no more.
+func (s *served) heldOut(ctx context.Context, split Split, n int) (found []Question, err error) {
 	const stretch, patience = 128, 512 // seeds asked for at once, and in a row without a new problem
 	s.log.Info("looking for the environment's held-out problems, which are about one in twenty", "wanted", n)
-	var found []Question
 	seen := map[string]bool{}
 	for first, lastNew := uint64(0), uint64(0); len(found) < n && first-lastNew < patience; first += stretch {
 		openings, err := s.server.Openings(ctx, first, stretch)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for i, opening := range openings {
-			problem, seed := problemOf(opening), first+uint64(i)
+			problem, seed := s.seeding.Problem(opening), first+uint64(i)
 			if problem == "" || splitOf(problem) != split || seen[problem] {
 				continue
 			}
 			q, _, err := s.task.question(1, seed)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			q.Split, q.rules.open = split, s.environment(seed, split)
 			found, seen[problem], lastNew = append(found, q), true, seed
@@ -123,16 +106,7 @@ func (s *served) findHeldOut(ctx context.Context, split Split, n int) error {
 	if len(found) < n {
 		s.log.Warn(fmt.Sprintf("the environment seems to have few distinct problems: only %d are held out for %s", len(found), split))
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.found[split] = found
-	return nil
-}
-
-func (s *served) heldOut(split Split) []Question {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.found[split]
+	return found, nil
 }
 
 // A session is one episode of a question.
@@ -146,11 +120,11 @@ type session struct {
 // Reset passes over the problems of other splits. The seeds that it tries follow
 // from the question's, so a group's episodes and a peer's replay all end at the same one.
 func (s session) Reset(ctx context.Context) (string, error) {
-	const patience = 32
+	const patience = 1000 // a server that ignores its seed gives a held-out problem once in twenty resets
 	further := rand.NewPCG(s.seed, 0)
 	for seed, try := s.seed, 0; try < patience; seed, try = further.Uint64()%servedSeeds, try+1 {
 		opening, err := s.ResetTo(ctx, seed)
-		if err != nil || !s.served.byOpening || splitOf(problemOf(opening)) == s.split {
+		if err != nil || !s.served.seeding.Shown || splitOf(s.served.seeding.Problem(opening)) == s.split {
 			return opening, err
 		}
 	}

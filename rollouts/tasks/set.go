@@ -76,7 +76,7 @@ type Config struct {
 
 	// EnvReset is a JSON object of further arguments for the server's reset.
 	EnvReset string `json:"env_reset,omitempty"`
-	// EnvUnchecked takes a server whose seeds do not differ or do not repeat. Its held-out problems may then be trained on.
+	// EnvUnchecked takes a server that seems to have only one problem. Its held-out figure is then on what it trains on.
 	EnvUnchecked bool `json:"env_unchecked,omitempty"`
 
 	// Fetch yields the local files of a data set for which [catalog.IsHubName] holds, as engine.FetchDataset
@@ -182,7 +182,9 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 	s.data.judge, s.data.options = s.judge, options
 	s.data.noteLostThoughts()
 	if judge != nil && judge.groups != nil {
-		judge.columns = columnsOf(s.data.files)
+		if judge.columns, err = columnsOf(s.data.files); err != nil {
+			return nil, err
+		}
 	}
 	s.sources = append(s.sources, s.data.sources()...)
 	return s, nil
@@ -274,16 +276,26 @@ func (s *Set) Draw(source Source, seed uint64) (Question, error) {
 // HeldOut returns up to n distinct questions of the Validation or Test split,
 // dealt from the sources in turn. They depend on the configuration alone, and a
 // shorter list is a prefix of a longer one. A small file may have none.
-func (s *Set) HeldOut(split Split, n int) []Question {
+//
+// An OpenEnv server is reset about twenty times for each question, so keep the result.
+func (s *Set) HeldOut(ctx context.Context, split Split, n int) ([]Question, error) {
 	var lists [][]Question
 	for _, source := range s.sources {
-		if s.served != nil && s.served.byOpening && source.Task == s.served.task.name {
-			lists = append(lists, s.served.heldOut(split))
+		if s.served != nil && s.served.seeding.Shown && source.Task == s.served.task.name {
+			list, err := s.served.heldOut(ctx, split, n)
+			if err != nil {
+				return nil, fmt.Errorf("--env: looking for held-out problems failed: %w", err)
+			}
+			lists = append(lists, list)
 		} else if !source.IsData() {
 			lists = append(lists, heldOut(s.tasks[source.Task], source.Level, split, n))
 		}
 	}
-	lists = append(lists, s.data.heldOut(split, n)...)
+	ofFiles, err := s.data.heldOut(split, n)
+	if err != nil {
+		return nil, err
+	}
+	lists = append(lists, ofFiles...)
 
 	var questions []Question
 	for turn, more := 0, true; more; turn++ {
@@ -294,7 +306,7 @@ func (s *Set) HeldOut(split Split, n int) []Question {
 			}
 		}
 	}
-	return questions
+	return questions, nil
 }
 
 // Rebuild returns the training question that a peer's reference names: any

@@ -114,7 +114,7 @@ func TestRebuildSaysWhyNot(t *testing.T) {
 		ref.ErrMalformed:   {"", "add", "add/1/1/", "add/1/01/5", "add/1/1/05", "add/1/0/5", "add/1/1/10000000000000000", "add/1/1/5\n", "row/", "row/1/text/zz"},
 		ref.ErrUnknownTask: {"sudoku/1/1/5", "add/99/1/5", "add/1/9/5", "row/2/text/" + hash},
 		ref.ErrAbsentRow:   {"row/1/text/" + hash},
-		ref.ErrHeldOut:     refs(slices.Concat(s.HeldOut(Validation, 3), s.HeldOut(Test, 3))),
+		ref.ErrHeldOut:     refs(slices.Concat(must(s.HeldOut(t.Context(), Validation, 3)), must(s.HeldOut(t.Context(), Test, 3)))),
 	} {
 		for _, ref := range refs {
 			if _, err := s.Rebuild(ref); !errors.Is(err, want) {
@@ -132,7 +132,7 @@ func TestHeldOutProblemsAreNeverDrawnOrShown(t *testing.T) {
 			problem = func(q Question) string { return q.Text() + secretOf(t, q) }
 		}
 		for _, split := range []Split{Validation, Test} {
-			questions := s.HeldOut(split, 40)
+			questions := must(s.HeldOut(t.Context(), split, 40))
 			if len(questions) < 10 {
 				t.Errorf("%s has only %d %s questions", task.Name, len(questions), split)
 			}
@@ -179,7 +179,7 @@ func TestSplitFollowsTheProblemAcrossLevelsAndWordings(t *testing.T) {
 
 func TestHeldOutListsAreFixedAndFair(t *testing.T) {
 	c := Config{Tasks: []string{"add", "sort"}}
-	long, short := refs(open(t, c).HeldOut(Test, 40)), refs(open(t, c).HeldOut(Test, 7))
+	long, short := refs(must(open(t, c).HeldOut(t.Context(), Test, 40))), refs(must(open(t, c).HeldOut(t.Context(), Test, 7)))
 	if !slices.Equal(long[:7], short) || strings.Count(fmt.Sprint(long), "add/") != 20 {
 		t.Errorf("%v\n%v", long, short)
 	}
@@ -200,4 +200,11 @@ func TestPromptsPutWhatIsSharedFirst(t *testing.T) {
 	if got := draw(t, s, s.Sources()[0], 1).Messages()[0]; got != (Message{"system", "Be brief."}) {
 		t.Error(got)
 	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

@@ -140,11 +140,11 @@ func TestValidDataIsTheValidationSet(t *testing.T) {
 		_, _ = fmt.Sscanf(q.Text(), "Double %d", &n)
 		return n
 	}
-	valid := s.HeldOut(Validation, 1000)
+	valid := must(s.HeldOut(t.Context(), Validation, 1000))
 	if len(valid) != 90 || slices.ContainsFunc(valid, func(q Question) bool { return number(q) < 51 || number(q) > 140 }) {
 		t.Errorf("%d validation questions", len(valid))
 	}
-	if test := s.HeldOut(Test, 1000); len(test) != 60 {
+	if test := must(s.HeldOut(t.Context(), Test, 1000)); len(test) != 60 {
 		t.Errorf("%d test questions", len(test))
 	}
 	for seed := range uint64(300) {

@@ -2,6 +2,7 @@ package tasks
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -25,11 +26,14 @@ func (f File) TrainingRows() (rows []int) {
 // Solution returns a row's worked solution as messages, from the assistant's first turn to its last, and the question
 // that they follow. There are no messages if the row has only an answer. If the solution ends in another answer
 // than the row's own, right is false.
-func (f File) Solution(row int) (asked Question, solution []Message, right bool) {
-	r := f.file.Row(row)
+func (f File) Solution(row int) (asked Question, solution []Message, right bool, err error) {
+	r, err := f.file.Row(row)
+	if err != nil {
+		return Question{}, nil, false, fmt.Errorf("%s: %w", f.Path, err)
+	}
 	q, solution := f.data.question(f.file, r), r.Solution.Turns
 	if solution == nil {
-		return q, nil, true
+		return q, nil, true, nil
 	}
 	if q.framing = f.file.workedFraming; f.file.Solutions.Thoughts {
 		q.thinkByDefault()
@@ -52,10 +56,10 @@ func (f File) Solution(row int) (asked Question, solution []Message, right bool)
 		heldOut = i < len(r.Turns) && f.data.heldOutProblems()[dataset.ProblemOf(r.Turns[:i])]
 	}
 	if heldOut {
-		return f.data.question(f.file, r), nil, true
+		return f.data.question(f.file, r), nil, true, nil
 	}
 	q.turns = whole[:start:start]
-	return q, whole[start:], right
+	return q, whole[start:], right, nil
 }
 
 // concluded makes steps from one column end in the answer from another, as a completion must to earn its reward.
@@ -110,8 +114,8 @@ func (d *data) noteLostThoughts() {
 }
 
 // studySolutions decides how a file's worked solutions are asked for, and whether it is good for nothing else.
-func (d *data) studySolutions(f *file, c Config) {
-	freeForm := d.isFreeForm(f)
+func (d *data) studySolutions(f *file, sample []*dataset.Row, c Config) {
+	freeForm := d.isFreeForm(f, sample)
 	f.workedFraming = f.framing
 	// "Reply with the answer alone" and its examples would contradict the solutions.
 	if freeForm || f.Verifier == dataset.Text && !f.classes && 2*f.Solutions.Rows > len(f.Keys) {
@@ -137,15 +141,15 @@ func (d *data) studySolutions(f *file, c Config) {
 
 // isFreeForm reports whether the answers are prose, which a right completion would not match word for word,
 // or are replies on which the verifier that was guessed mostly fails.
-func (d *data) isFreeForm(f *file) bool {
-	const sampled, phrase, paragraph = 200, 32, 200 // rows, bytes and bytes
+func (d *data) isFreeForm(f *file, sample []*dataset.Row) bool {
+	const phrase, paragraph = 32, 200 // bytes
 	if !f.guessed || f.Verifier == dataset.Command {
 		return false
 	}
 	var t tally
 	bytes := 0
-	for _, i := range f.sample(sampled) {
-		row, found := f.Row(int(i)), sound
+	for _, row := range sample {
+		found := sound
 		if f.Replies {
 			found = f.flaw(d.question(f, row))
 		}

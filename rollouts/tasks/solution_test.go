@@ -33,7 +33,7 @@ func TestAWorkedSolutionIsKeptWhole(t *testing.T) {
 	} {
 		f := open(t, Config{Data: []string{numbered(t, row)}, Worked: true}).Files()[0]
 		i := f.TrainingRows()[0]
-		q, solution, right := f.Solution(i)
+		q, solution, right, _ := f.Solution(i)
 		if got := strings.ReplaceAll(fmt.Sprint(solution), fmt.Sprint(100+i), "N"); got != want || !right || len(q.Turns()) != 1 {
 			t.Errorf("%s: %q after %v, right: %t", row, got, q.Turns(), right)
 		}
@@ -42,7 +42,7 @@ func TestAWorkedSolutionIsKeptWhole(t *testing.T) {
 
 func TestASolutionWithAnotherAnswerIsNotRight(t *testing.T) {
 	f := open(t, Config{Data: []string{numbered(t, `{"question": "Say N.", "answer": "N", "solution": "So \\boxed{7}."}`)}}).Files()[0]
-	if _, _, right := f.Solution(0); right {
+	if _, _, right, _ := f.Solution(0); right {
 		t.Error("a wrong solution would be imitated")
 	}
 }
@@ -61,7 +61,7 @@ func TestAHeldOutExchangeWithinAConversationIsNotImitated(t *testing.T) {
 	f := open(t, Config{Data: []string{chat}, EvalData: []string{numbered(t, `{"question": "Say N.", "answer": "N"}`)}, Worked: true}).Files()[0]
 	rows := f.TrainingRows()
 	for _, i := range rows {
-		if q, solution, _ := f.Solution(i); q.Split != Train || len(solution) != 1 || len(q.Turns()) != 3 {
+		if q, solution, _, _ := f.Solution(i); q.Split != Train || len(solution) != 1 || len(q.Turns()) != 3 {
 			t.Errorf("row %d, of the split %s, imitates %v", i, q.Split, solution)
 		}
 	}
@@ -73,8 +73,8 @@ func TestAHeldOutExchangeWithinAConversationIsNotImitated(t *testing.T) {
 func TestFreeFormRepliesAreOnlyImitated(t *testing.T) {
 	data := []string{numbered(t, `{"prompt": "Greet guest N.", "completion": "Welcome, guest N, and do make yourself at home here."}`)}
 	set := open(t, Config{Data: data, Worked: true})
-	q, _, _ := set.Files()[0].Solution(0)
-	if len(set.Sources()) != 0 || len(set.AllSources()) != 1 || len(set.HeldOut(Test, 10)) != 0 || len(q.Messages()) != 1 {
+	q, _, _, _ := set.Files()[0].Solution(0)
+	if len(set.Sources()) != 0 || len(set.AllSources()) != 1 || len(must(set.HeldOut(t.Context(), Test, 10))) != 0 || len(q.Messages()) != 1 {
 		t.Errorf("the sources are %v, and the prompt is %v", set.Sources(), q.Messages())
 	}
 	if _, err := set.Rebuild(q.Ref); err == nil {

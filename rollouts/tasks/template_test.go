@@ -11,7 +11,7 @@ func TestEveryQuestionCarriesTheTemplateOptions(t *testing.T) {
 		Tasks: []string{"add"}, Generators: []Generator{times(2)}, Data: doubles(t, 1, 100),
 		Thinking: "on", ChatTemplateKwargs: `{"effort": "low"}`,
 	})
-	questions := append(s.HeldOut(Test, 6), rowsOf(s)[0])
+	questions := append(must(s.HeldOut(t.Context(), Test, 6)), rowsOf(s)[0])
 	for _, source := range s.Sources() {
 		q := draw(t, s, source, 0)
 		rebuilt, _ := s.Rebuild(q.Ref)

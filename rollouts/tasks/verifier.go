@@ -81,15 +81,11 @@ func (f *file) verifier(name dataset.Verifier, answer string, row *dataset.Row) 
 	return verify.Phrase(text)
 }
 
-// sample returns up to n of a file's distinct rows. They are in the order of their hashes, and so as good as random.
-func (f *file) sample(n int) []int32 { return f.Distinct[:min(n, len(f.Distinct))] }
-
 // studyAnswers notes how a file's answers stand to its questions, which one row alone cannot tell.
-func (f *file) studyAnswers(verifier string) {
-	const sampled, several = 200, 10
-	rows, respelt, unchanged := f.sample(sampled), 0, 0
-	for _, i := range rows {
-		row := f.Row(int(i))
+func (f *file) studyAnswers(rows []*dataset.Row, verifier string) {
+	const several = 10
+	respelt, unchanged := 0, 0
+	for _, row := range rows {
 		if question := row.Turns[len(row.Turns)-1].Content; question == row.Answer {
 			unchanged++
 		} else if f.Verifier == dataset.Text && verify.Respells(row.Answer, question) {

@@ -26,7 +26,7 @@ var (
 
 // frame chooses the instruction, the examples and the room for an answer. The examples are so many of the
 // file's rows or, if that is zero, invented ones.
-func (f *file) frame(system string, rows int) {
+func (f *file) frame(system string, rows int) (err error) {
 	f.framing, f.maxTokens = &framing{}, reasoningTokens
 	classes := ""
 	switch {
@@ -59,8 +59,9 @@ func (f *file) frame(system string, rows int) {
 	}
 	f.framing.invented = rows == 0 && len(f.framing.examples) > 0
 	if rows > 0 && f.Verifier != dataset.Regexp && f.Verifier != dataset.Countdown { // whose answers are no solutions
-		f.framing.examples = f.rowExamples(rows)
+		f.framing.examples, err = f.rowExamples(rows)
 	}
+	return err
 }
 
 // classExamples are made of the classes' names alone, which the instruction lists anyway.
@@ -74,10 +75,13 @@ func classExamples(labels []string) (examples []example) {
 }
 
 // rowExamples are up to n short training rows with unlike answers.
-func (f *file) rowExamples(n int) (examples []example) {
+func (f *file) rowExamples(n int) (examples []example, err error) {
 	const searched = 100_000 // rows, so that a large file of long rows is not read through
 	for _, i := range f.splits[Train][:min(len(f.splits[Train]), searched)] {
-		row := f.Row(int(i))
+		row, err := f.Row(int(i))
+		if err != nil {
+			return nil, err
+		}
 		e := example{row.Turns[0].Content, row.Answer}
 		repeated := slices.ContainsFunc(examples, func(shown example) bool { return shown.answer == e.answer })
 		if len(row.Turns) > 1 || e.answer == "" || repeated || len(e.question)+len(e.answer) > maxExampleBytes {
@@ -87,7 +91,7 @@ func (f *file) rowExamples(n int) (examples []example) {
 			break
 		}
 	}
-	return examples
+	return examples, nil
 }
 
 // labels returns the answers, if they are a few that recur, as classes do. An answer that only one row has

@@ -102,7 +102,10 @@ func (c *dataCheck) printRows(ctx context.Context, set *tasks.Set) error {
 		}
 		training := file.TrainingRows()
 		for i := range file.Rows {
-			q := file.Question(i)
+			q, err := file.Question(i)
+			if err != nil {
+				return err
+			}
 			row := checkedRow{Prompt: q.Text(), Answer: q.Answer, Verifier: q.Verifier(), Messages: q.Messages()}
 			if _, trains := slices.BinarySearch(training, i); trains && c.showsImitation(file) {
 				row.Imitated = new(c.imitate(file, i))
@@ -123,7 +126,11 @@ func (c *dataCheck) describe(ctx context.Context, file tasks.File) error {
 	var lengths []int
 	var shown []tasks.Question
 	tooLong, imitable := 0, c.questions.Thinking != "on"
-	for q := range file.Questions {
+	for row := range file.Rows {
+		q, err := file.Question(row)
+		if err != nil {
+			return err
+		}
 		splits[q.Split]++
 		imitable = imitable && isWholeCompletion(q, file)
 		length, err := c.promptLength(q)
@@ -131,7 +138,7 @@ func (c *dataCheck) describe(ctx context.Context, file tasks.File) error {
 			tooLong, err = tooLong+1, nil
 		}
 		if err := errors.Join(err, ctx.Err()); err != nil {
-			return fmt.Errorf("%s: row %d: %w", file.Path, len(lengths)+1, err)
+			return fmt.Errorf("%s: row %d: %w", file.Path, row+1, err)
 		}
 		if lengths = append(lengths, length); len(shown) < c.show {
 			shown = append(shown, q)

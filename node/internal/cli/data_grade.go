@@ -97,7 +97,11 @@ func (a *app) gradeInput(ctx context.Context, set *tasks.Set) error {
 		if next.completions != nil && row != next.row {
 			grade()
 		}
-		next.row, next.question = row, questionAt(files, row-1)
+		question, err := questionAt(files, row-1)
+		if err != nil {
+			return err
+		}
+		next.row, next.question = row, question
 		next.completions = append(next.completions, transcript.Completion{Text: completion, Ended: true})
 		if !next.question.GradesGroups() || len(next.completions) == largestGradedGroup {
 			grade()
@@ -135,7 +139,7 @@ func (a *app) printGrades(group gradedGroup, grades []tasks.Grade, errs []error)
 }
 
 // questionAt counts rows from 0, on through the files.
-func questionAt(files []tasks.File, row int) tasks.Question {
+func questionAt(files []tasks.File, row int) (tasks.Question, error) {
 	for row >= files[0].Rows {
 		files, row = files[1:], row-files[0].Rows
 	}

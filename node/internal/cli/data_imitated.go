@@ -32,9 +32,13 @@ type imitatedSpan struct {
 // imitate goes the way of a supervised step, as far as the update. The row must be one to train on.
 func (c *dataCheck) imitate(file tasks.File, row int) (i imitation) {
 	whole := c.training.Imitate != "answer"
-	q, solution, right := file.Solution(row)
+	q, solution, right, err := file.Solution(row)
 	if !whole {
-		q, solution, right = file.Question(row), nil, true
+		q, err = file.Question(row)
+		solution, right = nil, true
+	}
+	if err != nil {
+		return imitation{LeftOut: err.Error()}
 	}
 	if target := q.Target(tasks.Chat); solution == nil && target != "" {
 		solution = []tasks.Message{{Role: "assistant", Content: target}}
@@ -56,7 +60,6 @@ func (c *dataCheck) imitate(file tasks.File, row int) (i imitation) {
 	}
 	encoder := setup.Encoder(c.model.Policy(), c.modelName)
 	var encoded sample.Encoded
-	var err error
 	if whole {
 		encoded, err = learner.EncodeRow(encoder, file, row)
 	} else {

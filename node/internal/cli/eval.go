@@ -93,6 +93,10 @@ func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) 
 		}
 		results = append(results, result)
 	}
+	// The starting models go first, since the first is the baseline and a gain should read as one.
+	homes := len(slices.DeleteFunc(sources, func(s model.Source) bool { return s.Home == "" }))
+	results = slices.Concat(results[homes:], results[:homes])
+	headline := (len(results) - homes) % len(results) // the first home, if there is one
 	for i := range results {
 		if e.summarize(&results[i]); i > 0 && e.scale.KnowsRight() {
 			results[i].VsFirst = new(accuracy.Compare(results[i].outcomes, results[0].outcomes))
@@ -108,7 +112,7 @@ func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) 
 		modelResult
 		Samples int           `json:"samples"`
 		Models  []modelResult `json:"models"`
-	}{results[0], e.samples, results}, e.tables(results)))
+	}{results[headline], e.samples, results}, e.tables(results)))
 }
 
 // sources puts homes first, so that the questions default to what was trained on.
@@ -195,13 +199,13 @@ func (e *evaluation) measure(ctx context.Context, source model.Source) (r modelR
 
 // summarize waits until all models are measured, since the rewards of one may show that those of another are no accuracy.
 func (e *evaluation) summarize(r *modelResult) {
-	r.Summary = accuracy.Summarize(r.outcomes, e.samples, e.scale.KnowsRight())
+	r.Summary = accuracy.Summarize(r.outcomes, e.samples, e.scale)
 	byTask := map[string][]learner.Outcome{}
 	for i, q := range e.questions {
 		byTask[e.taskName(q.Source)] = append(byTask[e.taskName(q.Source)], r.outcomes[i])
 	}
 	for task, outcomes := range byTask {
-		r.Tasks[task] = accuracy.Summarize(outcomes, e.samples, e.scale.KnowsRight())
+		r.Tasks[task] = accuracy.Summarize(outcomes, e.samples, e.scale)
 	}
 }
 
@@ -261,10 +265,10 @@ func (e *evaluation) chooseQuestions(ctx context.Context, m *model.Model) (err e
 			e.count = math.MaxInt
 		}
 	}
-	if err := e.set.FindHeldOut(ctx, split, e.count); err != nil {
+	if e.questions, err = e.set.HeldOut(ctx, split, e.count); err != nil {
 		return err
 	}
-	if e.questions = e.set.HeldOut(split, e.count); len(e.questions) == 0 {
+	if len(e.questions) == 0 {
 		return errors.New("no row is held out for " + e.split + ": about 1 in 20 is; to ask every row of a file, give it as --eval-data")
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 	"starling/rollouts/tasks/transcript"
 )
 
-// A modelResult is one model's figures. The first model's are also the top level of --json.
+// A modelResult is one model's figures. The first home's, or else the first model's, are also the top level of --json.
 type modelResult struct {
 	Model string `json:"model"`
 	Home  string `json:"home,omitempty"`

@@ -150,7 +150,7 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 		m := openTestModel(t, model.Source{Home: dir})
 		set, err := m.OpenQuestions(t.Context(), tasks.Config{})
 		noError(t, err)
-		q := set.HeldOut(tasks.Test, 1)[0]
+		q := must(set.HeldOut(t.Context(), tasks.Test, 1))[0]
 		want, err := m.Prompt(q)
 		noError(t, err)
 		if framed, _ := m.Framed(); framed.Style != style {

@@ -177,7 +177,7 @@ func validateOn(t *testing.T, s model.Source, questions int, on ...string) (accu
 	m := openTestModel(t, s)
 	set, err := tasks.Open(t.Context(), m.Questions(tasks.Config{Tasks: on}))
 	noError(t, err)
-	outcomes, err := m.Sit(t.Context(), m.Exam(set, set.HeldOut(tasks.Validation, questions), 1, model.Decoding{Greedy: true}))
+	outcomes, err := m.Sit(t.Context(), m.Exam(set, must(set.HeldOut(t.Context(), tasks.Validation, questions)), 1, model.Decoding{Greedy: true}))
 	noError(t, errors.Join(err, set.Close()))
 	for _, o := range outcomes {
 		accuracy += float64(o.Correct) / float64(o.Samples*len(outcomes))
@@ -230,4 +230,11 @@ func TestAModelIsReadWhileItsNodeRuns(t *testing.T) {
 			t.Fatalf("round %d answered %q and streamed %q", m.Round(), answer, &streamed)
 		}
 	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

@@ -195,7 +195,9 @@ func TestAnInvitationOutlivesAChangeToItsFile(t *testing.T) {
 	awaitStatus(t, founder, "a warning", func(s report.Status) bool { return warningText(s, health.DataChanged) != "" })
 
 	joiner := openNode(t, onSwarm(t, SwarmConfig{Join: []string{founder.Status().Invite}}))
-	for q := range joiner.trainer.Set.Files()[0].Questions {
+	file := joiner.trainer.Set.Files()[0]
+	for row := range file.Rows {
+		q := must(file.Question(row))
 		if _, err := founder.trainer.Set.Rebuild(q.Ref); (err == nil) != (q.Split == tasks.Train) {
 			t.Fatalf("the founder has %v for the joiner's %s, which is for %s", err, q.Ref, q.Split)
 		}

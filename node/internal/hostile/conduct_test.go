@@ -78,7 +78,7 @@ func forgedQuestions(*testPeer, int) (tag, block []byte) {
 
 // heldOutAnswers are true, and would inflate the node's own measure of itself.
 func heldOutAnswers() maker {
-	heldOut := questions.HeldOut(tasks.Validation, 200)
+	heldOut := must(questions.HeldOut(context.Background(), tasks.Validation, 200))
 	return func(_ *testPeer, n int) (tag, block []byte) {
 		q := heldOut[n%len(heldOut)]
 		return seal(praising(q, q.Answer, "zz"), identity.Generate())

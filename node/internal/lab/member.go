@@ -108,7 +108,9 @@ func openMember(ctx context.Context, e Experiment, place int, seed uint64) (*Mem
 // configureExperiment applies a member's warm-up and control settings.
 func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slog.Logger) error {
 	l := m.Learner
-	if len(l.Exam.Questions) == 0 || len(m.Set.HeldOut(tasks.Test, 1)) == 0 {
+	if test, err := m.Set.HeldOut(ctx, tasks.Test, 1); err != nil {
+		return err
+	} else if len(l.Exam.Questions) == 0 || len(test) == 0 {
 		return errors.New("there is no held-out question to measure on: about one row in twenty is held out " +
 			"for validation, and one for the test, so give --data more rows")
 	}
@@ -135,11 +137,15 @@ func (m *Member) configureExperiment(ctx context.Context, e Experiment, log *slo
 }
 
 // Conditions names what the member's results depend on that its settings leave open.
-func (m *Member) Conditions() string {
+func (m *Member) Conditions() (string, error) {
 	questions := sha256.New()
 	_, _ = fmt.Fprint(questions, m.sampled.ID)
 	for _, file := range m.Set.Files() {
-		for q := range file.Questions {
+		for row := range file.Rows {
+			q, err := file.Question(row)
+			if err != nil {
+				return "", err
+			}
 			_, _ = fmt.Fprint(questions, q.Ref)
 		}
 	}
@@ -148,13 +154,16 @@ func (m *Member) Conditions() string {
 		info.Precision += " with 8-bit moments"
 	}
 	return fmt.Sprintf("weights %.12s trained %s in %s, default rate %g, up to %d tokens, questions %.4x",
-		info.Fingerprint, setup.Manner(info.Plan.LoRARank), info.Precision, *m.Record.Defaults.Rate, m.Config.MaxTokens, questions.Sum(nil))
+		info.Fingerprint, setup.Manner(info.Plan.LoRARank), info.Precision, *m.Record.Defaults.Rate, m.Config.MaxTokens, questions.Sum(nil)), nil
 }
 
 func (m *Member) grade(ctx context.Context, split tasks.Split, greedy bool) (*learner.Grade, error) {
 	exam := m.sampled
 	if split != tasks.Validation {
-		exam.Questions = m.Set.HeldOut(split, m.Config.EvalQuestions)
+		var err error
+		if exam.Questions, err = m.Set.HeldOut(ctx, split, m.Config.EvalQuestions); err != nil {
+			return nil, err
+		}
 	}
 	if greedy {
 		exam.Samples, exam.Temperature = 1, 0

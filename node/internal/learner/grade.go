@@ -118,15 +118,12 @@ func (e Exam) Grade(ctx context.Context, model sample.Model) (*Grade, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Grade{Time: time.Now()}
-	var judged []Outcome
-	var rewards []float64
+	g := Average(outcomes)
 	byTask, skipped, finished := map[string][]float64{}, 0, 0
 	for i, o := range outcomes {
 		skipped, finished = skipped+o.Skipped, finished+o.Skipped+o.Samples-o.CutOff
 		if task := e.Questions[i].Source.Task; o.Samples > 0 {
-			judged, byTask[task] = append(judged, o), append(byTask[task], float64(o.Correct)/float64(o.Samples))
-			rewards, g.Scale = append(rewards, o.Reward/float64(o.Samples)), g.Scale.Join(o.Scale)
+			byTask[task] = append(byTask[task], float64(o.Correct)/float64(o.Samples))
 		}
 	}
 	switch {
@@ -136,22 +133,36 @@ func (e Exam) Grade(ctx context.Context, model sample.Model) (*Grade, error) {
 	case skipped > 0 && skipped == finished:
 		return nil, fmt.Errorf("%w: the reward skipped all %d answers, with null, None or no verdict; "+
 			"give a wrong answer a low reward, such as 0", ErrUnmeasured, skipped)
-	case len(judged) == 0:
+	case g.Questions == 0:
 		return nil, fmt.Errorf("%w: every question is too long for the model, or refused by its chat template", ErrUnmeasured)
+	}
+	g.Time, g.Tasks, g.Skipped = time.Now(), rule.Means(byTask), float64(skipped)/float64(max(finished, 1))
+	g.Steps = g.Length >= stepTokens && !slices.ContainsFunc(e.Questions, tasks.Question.IsChoice)
+	return g, nil
+}
+
+// Average weighs every question that has a judged answer equally.
+func Average(outcomes []Outcome) *Grade {
+	g := &Grade{}
+	var judged []Outcome
+	var rewards []float64
+	for _, o := range outcomes {
+		if o.Samples > 0 {
+			judged, rewards = append(judged, o), append(rewards, o.Reward/float64(o.Samples))
+			g.Scale, g.Floor = g.Scale.Join(o.Scale), judged[0].Floor
+		}
 	}
 	mean := func(total func(Outcome) int) (sum float64) {
 		for _, o := range judged {
 			sum += float64(total(o)) / float64(o.Samples)
 		}
-		return sum / float64(len(judged))
+		return sum / float64(max(len(judged), 1))
 	}
 	reward, deviation := rule.Moments(rewards)
-	g.Questions, g.Tasks, g.Floor = len(judged), rule.Means(byTask), judged[0].Floor
-	g.Reward, g.Deviation, g.Skipped = &reward, deviation, float64(skipped)/float64(max(finished, 1))
+	g.Questions, g.Reward, g.Deviation = len(judged), &reward, deviation
 	g.Accuracy = mean(func(o Outcome) int { return o.Correct })
 	g.Lenient = mean(func(o Outcome) int { return o.Lenient })
 	g.CutOff = mean(func(o Outcome) int { return o.CutOff })
 	g.Length = mean(func(o Outcome) int { return o.Tokens })
-	g.Steps = g.Length >= stepTokens && !slices.ContainsFunc(e.Questions, tasks.Question.IsChoice)
-	return g, nil
+	return g
 }

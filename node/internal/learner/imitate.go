@@ -159,8 +159,10 @@ func (l *Learner) readRow(from *book, b *lesson) {
 
 // EncodeRow returns what ImitateWhole trains on for a row, or why it leaves the row out.
 func EncodeRow(e sample.Encoder, file tasks.File, row int) (sample.Encoded, error) {
-	q, solution, right := file.Solution(row)
-	if !right {
+	q, solution, right, err := file.Solution(row)
+	if err != nil {
+		return sample.Encoded{}, err
+	} else if !right {
 		return sample.Encoded{}, fmt.Errorf("%s: %w", file.Source, ErrWrongSolution)
 	}
 	return e.Imitation(q, solution)

@@ -67,7 +67,7 @@ func TestSlowRewardsAreScoredWhileTheNodeLearns(t *testing.T) {
 func TestARewardForWholeGroupsJudgesCutOffsToo(t *testing.T) {
 	r := newRig(t, "sapo")
 	r.ask(tasks.Config{Generators: []tasks.Generator{numbers{}}, RewardGroups: true, RewardCommand: "while read -r _; do echo '[-3, -1]'; done"})
-	r.Exam = Exam{Questions: r.set.HeldOut(tasks.Validation, 4), Samples: 2, MaxTokens: 8}
+	r.Exam = Exam{Questions: must(r.set.HeldOut(t.Context(), tasks.Validation, 4)), Samples: 2, MaxTokens: 8}
 	if grade := r.evaluate("a", "b…"); *grade.Reward != -2 {
 		t.Errorf("the exam's mean is %v", *grade.Reward)
 	}

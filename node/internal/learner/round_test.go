@@ -201,7 +201,7 @@ func TestTheDemandFollowsTheRoundsAndOldOnesNeverChange(t *testing.T) {
 
 func TestAnInterruptedEvaluationOfSupervisedStepsIsStillOwed(t *testing.T) {
 	r := newRig(t, "sapo", "no")
-	r.Exam = Exam{Questions: r.set.HeldOut(tasks.Validation, 1), Samples: 1}
+	r.Exam = Exam{Questions: must(r.set.HeldOut(t.Context(), tasks.Validation, 1)), Samples: 1}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, _ = r.Evaluate(t.Context())
@@ -250,7 +250,7 @@ func TestImitationTeachesTheAnswerAndTheEnd(t *testing.T) {
 func TestAnExamCountsStrictAndLenientAnswers(t *testing.T) {
 	r := newRig(t, "sapo")
 	r.ask(reverse)
-	exam := Exam{Questions: r.set.HeldOut(tasks.Validation, 1), Samples: 4}
+	exam := Exam{Questions: must(r.set.HeldOut(t.Context(), tasks.Validation, 1)), Samples: 4}
 	answer := exam.Questions[0].Answer
 	r.policy.answers = []string{answer, answer + "…", "zz", ""}
 	outcomes, err := exam.Run(t.Context(), r.Encoder)
@@ -270,7 +270,7 @@ func TestAnExamAsksShortAnswersSourceBySource(t *testing.T) {
 	r := newRig(t, "sapo")
 	set, err := tasks.Open(t.Context(), tasks.Config{Tasks: []string{"max", "sort"}})
 	wantEqual(t, "error", err, nil)
-	exam := Exam{Questions: set.HeldOut(tasks.Validation, 6), Samples: 1}
+	exam := Exam{Questions: must(set.HeldOut(t.Context(), tasks.Validation, 6)), Samples: 1}
 	r.policy.answers = []string{exam.Questions[3].Answer}
 	for maxTokens, lastBatch := range map[int]int{8: 3, 256: 6} {
 		exam.MaxTokens = maxTokens

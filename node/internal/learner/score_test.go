@@ -45,7 +45,7 @@ func paidRig(t *testing.T, workers int, test func(*rig)) {
 		r := newRig(t, "sapo")
 		r.ask(tasks.Config{Generators: []tasks.Generator{numbers{}}, Rewarder: faceValue{}, RewardWorkers: workers})
 		r.Policy, r.RewardWorkers = steady{r.policy}, workers
-		r.Exam = Exam{Questions: r.set.HeldOut(tasks.Validation, 4), Samples: 4, MaxTokens: 8, Workers: workers}
+		r.Exam = Exam{Questions: must(r.set.HeldOut(t.Context(), tasks.Validation, 4)), Samples: 4, MaxTokens: 8, Workers: workers}
 		test(r)
 	})
 }

@@ -39,7 +39,8 @@ func (m *Model) Rounding(ctx context.Context, format, path, dtype string, questi
 	defer func() { err = errors.Join(err, set.Close()) }()
 	m.Tokenize(set)
 	set.SetProgress(m.past.Rounds, m.past.Rounds)
-	if err := set.FindHeldOut(ctx, tasks.Test, questions); err != nil {
+	heldOut, err := set.HeldOut(ctx, tasks.Test, questions)
+	if err != nil {
 		return r, err
 	}
 	rounded, err := m.policy.Rounded(ctx, format, path, dtype, m.source.Model.Threads)
@@ -48,7 +49,7 @@ func (m *Model) Rounding(ctx context.Context, format, path, dtype string, questi
 	}
 	defer func() { err = errors.Join(err, rounded.Close()) }()
 
-	exam := m.Exam(set, set.HeldOut(tasks.Test, questions), 1, Decoding{Greedy: true})
+	exam := m.Exam(set, heldOut, 1, Decoding{Greedy: true})
 	if len(exam.Questions) == 0 {
 		return r, errors.New("no question is held out; train with more rows, or with --eval-data")
 	}

@@ -38,7 +38,7 @@ func firstQuestion(t *testing.T, task string) tasks.Question {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return set.HeldOut(tasks.Validation, 1)[0]
+	return must(set.HeldOut(t.Context(), tasks.Validation, 1))[0]
 }
 
 func TestAModelWithNoTokensGivesScoredGroups(t *testing.T) {
@@ -59,4 +59,11 @@ func TestADeadEnvironmentLeavesNoGroupOfZeros(t *testing.T) {
 	if len(groupOf(q, []Completion{cutOff}, 0).Samples) != 1 || groupOf(q, []Completion{cutOff, {Err: errors.New("hung up")}}, 0).Samples != nil {
 		t.Error("a cut-off should count alone, and not beside a failure")
 	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

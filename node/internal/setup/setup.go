@@ -36,6 +36,8 @@ type Run struct {
 	Thinks  bool            // the model thinks before it answers, and needs room for that
 	Record  settings.Record // what the home is to remember
 	Config  settings.Config // with every default filled in
+
+	validation []tasks.Question
 }
 
 // Open reads the questions of a valid Config and loads its model. Close the run after use.
@@ -79,7 +81,7 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 			return nil, err
 		}
 	}
-	if err := r.Set.FindHeldOut(ctx, tasks.Validation, r.Config.EvalQuestions); err != nil {
+	if r.validation, err = r.Set.HeldOut(ctx, tasks.Validation, r.Config.EvalQuestions); err != nil {
 		return nil, err
 	}
 	r.Learner = r.newLearner(node)
@@ -250,7 +252,7 @@ func (r *Run) ReviseReward() {
 func (r *Run) Exam(samples int, temperature float64) learner.Exam {
 	s := r.Config
 	e := learner.Exam{
-		Questions: r.Set.HeldOut(tasks.Validation, s.EvalQuestions),
+		Questions: r.validation,
 		Samples:   samples, MaxTokens: s.MaxTokens, Temperature: temperature, Workers: r.Set.RewardWorkers(),
 	}
 	terms := fmt.Append(nil, e.Samples, e.MaxTokens, e.Temperature, s.System, s.RewardCommand, s.Thinking, s.ChatTemplateKwargs)

@@ -190,7 +190,8 @@ func (w WarmUp) cachePath(policy *engine.Policy, set *tasks.Set) string {
 		return ""
 	}
 	recipe := fmt.Append(nil, w, policy.Info().Fingerprint)
-	for _, q := range set.HeldOut(tasks.Validation, 64) {
+	questions, _ := set.HeldOut(context.Background(), tasks.Validation, 64) // built-in tasks never fail
+	for _, q := range questions {
 		recipe = fmt.Append(recipe, q.Ref, q.Compact(), q.Answer)
 	}
 	sum := sha256.Sum256(recipe)

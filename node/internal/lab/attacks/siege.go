@@ -100,7 +100,11 @@ func (s siege) examine(ctx context.Context, nodes lab.Lockstep) (outcome, error)
 	var answers, right, marks, chances float64
 	for _, m := range nodes {
 		exam := m.Exam(2, 1)
-		exam.Questions = m.Set.HeldOut(tasks.Test, s.questions)
+		questions, err := m.Set.HeldOut(ctx, tasks.Test, s.questions)
+		if err != nil {
+			return outcome{}, err
+		}
+		exam.Questions = questions
 		exam.OnAnswer = func(question int, c sample.Completion) {
 			answers, right = answers+1, right+c.Reward
 			if marked, could := s.marked(exam.Questions[question], c.Text); could {

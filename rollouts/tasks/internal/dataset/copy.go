@@ -45,7 +45,7 @@ func (f *File) WriteCopy(w io.Writer, keep func(Problems) bool) (rows int, err e
 		if !keep(f.Keys[i].Problems) {
 			continue
 		}
-		r, err := f.ReadRow(i)
+		r, err := f.Row(i)
 		if err != nil {
 			return rows, err
 		}

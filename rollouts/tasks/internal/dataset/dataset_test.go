@@ -47,7 +47,7 @@ func outcome(t *testing.T, content string, o Options) string {
 	}
 	var rows []string
 	for i := range f.Keys {
-		row := f.Row(i)
+		row := must(f.Row(i))
 		prompt := row.Turns[0].Content
 		if len(row.Turns) > 1 {
 			prompt = fmt.Sprint(row.Turns)
@@ -237,4 +237,11 @@ func FuzzToolTurns(f *testing.F) {
 			t.Errorf("the tools are %q", tools)
 		}
 	})
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

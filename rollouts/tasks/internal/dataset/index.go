@@ -24,11 +24,12 @@ func (f *File) index(ctx context.Context, rows int) error {
 		err := f.settle(row)
 		return indexed{row, Key{row.ID(), stored.length, stored.offset, row.Problems()}, err}
 	}
+	var first, last *Row
 	take := func(i indexed) error {
 		if i.err != nil {
 			return f.leaveOut(i.row.Place, i.err)
 		}
-		f.Keys = append(f.Keys, i.key)
+		f.Keys, first, last = append(f.Keys, i.key), cmp.Or(first, i.row), i.row
 		f.summarize(i.row)
 		return nil
 	}
@@ -39,16 +40,18 @@ func (f *File) index(ctx context.Context, rows int) error {
 	if err := f.checkLeftOut(len(f.Keys)); err != nil {
 		return err
 	}
-	if last, err := f.ReadRow(len(f.Keys) - 1); err != nil {
-		return err
-	} else if f.separator != 0 && totals.MatchString(last.Turns[0].Content) {
+	if f.separator != 0 && totals.MatchString(last.Turns[0].Content) {
 		return last.Place.Wrap(fmt.Errorf("%q looks like a row of totals, not a question; remove it", last.Turns[0].Content))
 	}
 	f.noteLeftOut()
 	order := make([]ranked, len(f.Keys))
-	f.findDistinct(order)
-	f.noteConflicts(order[:len(f.Distinct)])
-	f.noteSurprises()
+	if err := f.findDistinct(order); err != nil {
+		return err
+	}
+	if err := f.noteConflicts(order[:len(f.Distinct)]); err != nil {
+		return err
+	}
+	f.noteSurprises(first)
 	return nil
 }
 
@@ -60,7 +63,7 @@ type ranked struct {
 	row  int32
 }
 
-func (f *File) findDistinct(order []ranked) {
+func (f *File) findDistinct(order []ranked) error {
 	for i := range f.Keys {
 		order[i] = ranked{binary.BigEndian.Uint64(f.Keys[i].ID[:]), int32(i)}
 	}
@@ -76,10 +79,10 @@ func (f *File) findDistinct(order []ranked) {
 		for end < len(order) && order[end].rank == first.rank && f.Keys[order[end].row].ID == f.Keys[first.row].ID {
 			end++
 		}
-		if f.Verifier == Command && end-start > 1 {
-			f.addVariants(order[start:end])
-		} else {
+		if f.Verifier != Command || end-start == 1 {
 			f.Distinct = append(f.Distinct, first.row)
+		} else if err := f.addVariants(order[start:end]); err != nil {
+			return err
 		}
 	}
 	if repeats := len(f.Keys) - len(f.Distinct); repeats > 0 {
@@ -89,17 +92,23 @@ func (f *File) findDistinct(order []ranked) {
 		}
 		f.notef("%d of the rows repeat another's prompt and answer; only the first of them is used%s", repeats, but)
 	}
+	return nil
 }
 
 // addVariants keeps the rows of one ID that a reward could tell apart, as by their unit tests.
-func (f *File) addVariants(rows []ranked) {
+func (f *File) addVariants(rows []ranked) error {
 	seen := map[uint64]bool{}
 	for _, r := range rows {
-		_, columns := decode(must(f.store.read(f.Keys[r.row].span())))
+		encoded, err := f.store.read(f.Keys[r.row].span())
+		if err != nil {
+			return err
+		}
+		_, columns := decode(encoded)
 		if hash := shortHash([]byte(columns)); !seen[hash] {
 			seen[hash], f.Distinct = true, append(f.Distinct, r.row)
 		}
 	}
+	return nil
 }
 
 // Find returns the index of the first row with an ID.
@@ -112,26 +121,26 @@ func (f *File) Find(id ID) (row int, ok bool) {
 }
 
 // noteConflicts tells of prompts with several answers: a completion that one row rewards, the other punishes.
-func (f *File) noteConflicts(order []ranked) {
+func (f *File) noteConflicts(order []ranked) error {
 	if f.Verifier == Command { // it may accept them all
-		return
+		return nil
 	}
 	for i, row := range f.Distinct {
 		order[i] = ranked{f.Keys[row].Problems.Full, row}
 	}
-	slices.SortFunc(order, func(a, b ranked) int {
-		if a.rank != b.rank {
-			return cmp.Compare(a.rank, b.rank)
-		}
-		return int(a.row - b.row)
-	})
+	slices.SortFunc(order, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.rank, b.rank), int(a.row-b.row)) })
 	conflicts, example := 0, ""
 	for first, i := 0, 1; i < len(order); i++ {
 		if order[i].rank != order[first].rank {
 			first = i
 			continue
 		}
-		if a, b := f.Row(int(order[first].row)), f.Row(int(order[i].row)); a.Answer != b.Answer && slices.Equal(a.Turns, b.Turns) {
+		a, errA := f.Row(int(order[first].row))
+		b, errB := f.Row(int(order[i].row))
+		if err := cmp.Or(errA, errB); err != nil {
+			return err
+		}
+		if a.Answer != b.Answer && slices.Equal(a.Turns, b.Turns) {
 			if conflicts++; conflicts == 1 {
 				example = fmt.Sprintf("%s and %s", a.Place, b.Place)
 			}
@@ -140,4 +149,5 @@ func (f *File) noteConflicts(order []ranked) {
 	if conflicts > 0 {
 		f.notef("%d of the rows give an earlier prompt another answer, as in %s; each is scored by its own", conflicts, example)
 	}
+	return nil
 }

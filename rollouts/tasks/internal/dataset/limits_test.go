@@ -145,7 +145,7 @@ func TestALargeFileIsReadWhole(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 		for n := range rows {
-			row := f.Row(n)
+			row := must(f.Row(n))
 			if found, _ := f.Find(row.ID()); row.question() != question(n) || row.Answer != fmt.Sprint(n) || found != n {
 				t.Fatalf("%s: row %d is %.20q, and found at %d", name, n, row.question(), found)
 			}

@@ -120,7 +120,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content string) {
 		file, err := readContent(t, content, Options{})
 		for i := 0; err == nil && i < len(file.Keys); i++ {
-			if row := file.Row(i); len(row.Turns) == 0 || row.Answer == "" || row.Verifier == "" {
+			if row := must(file.Row(i)); len(row.Turns) == 0 || row.Answer == "" || row.Verifier == "" {
 				t.Fatalf("an incomplete row: %+v", row)
 			}
 		}

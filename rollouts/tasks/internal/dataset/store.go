@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -13,6 +14,8 @@ import (
 	"starling/rollouts/tasks/internal/scratch"
 	"starling/rollouts/tasks/internal/table"
 )
+
+var errUnreadable = errors.New("cannot read the working copy of the data")
 
 // A store holds encoded rows, each after its length. It lasts only as long as the process, so its format may change freely.
 type store struct {
@@ -50,16 +53,13 @@ func (s *store) flush() (err error) {
 func (s *store) read(at span) (string, error) {
 	row := make([]byte, at.length)
 	if n, err := s.bytes.ReadAt(row, at.offset); n < len(row) {
-		return "", fmt.Errorf("cannot read the working copy of the data (%v); check its disk, or set TMPDIR to a folder on another", err)
+		return "", unreadable(err)
 	}
 	return string(row), nil
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+func unreadable(cause error) error {
+	return fmt.Errorf("%w (%v); check its disk, or set TMPDIR to a folder on another", errUnreadable, cause)
 }
 
 type storedRow struct {
@@ -78,7 +78,11 @@ func (s *store) all() iter.Seq2[storedRow, error] {
 				buffer = slices.Grow(buffer[:0], int(at.length))[:at.length]
 				_, err = io.ReadFull(in, buffer)
 			}
-			if offset = at.offset + int64(at.length); !yield(storedRow{at, string(buffer)}, err) || err != nil {
+			if err != nil {
+				yield(storedRow{}, unreadable(err))
+				return
+			}
+			if offset = at.offset + int64(at.length); !yield(storedRow{at, string(buffer)}, nil) {
 				return
 			}
 		}
@@ -129,11 +133,8 @@ func decode(encoded string) (r *Row, objects string) {
 	return r, string(d)
 }
 
-// Row is ReadRow for the start of a run, when the whole store has just been read without fault. It panics if the disk fails.
-func (f *File) Row(i int) *Row { return must(f.ReadRow(i)) }
-
-// ReadRow reads the row that Keys[i] stands for.
-func (f *File) ReadRow(i int) (*Row, error) {
+// Row reads the row that Keys[i] stands for.
+func (f *File) Row(i int) (*Row, error) {
 	encoded, err := f.store.read(f.Keys[i].span())
 	if err != nil {
 		return nil, err
@@ -148,6 +149,19 @@ func (f *File) ReadRow(i int) (*Row, error) {
 	}
 	_ = f.settle(row) // a row has a key only if this has succeeded before
 	return row, nil
+}
+
+// Sample reads up to n distinct rows, and fewer if they are long. They are in the order of their hashes, and so as good as random.
+func (f *File) Sample(n int) (rows []*Row, err error) {
+	const mostBytes = 8 << 20
+	for i, bytes := 0, 0; i < min(n, len(f.Distinct)) && bytes < mostBytes; i++ {
+		row, err := f.Row(int(f.Distinct[i]))
+		if err != nil {
+			return nil, err
+		}
+		rows, bytes = append(rows, row), bytes+int(f.Keys[f.Distinct[i]].length)
+	}
+	return rows, nil
 }
 
 type encoder []byte

@@ -61,8 +61,7 @@ func (s *Summary) Classes() map[string]int {
 var secondOption = regexp.MustCompile(`(?i)\bb\b`)
 
 // noteSurprises tells of rows that would not teach what the user expects.
-func (f *File) noteSurprises() {
-	first := f.Row(0)
+func (f *File) noteSurprises(first *Row) {
 	if f.marker != nil {
 		f.notef("%s begins with a chat template's marker, which the model is shown as text; give the bare question", f.marker)
 	}

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -37,7 +38,7 @@ func TestAColumnIsAskedForByWhatItHolds(t *testing.T) {
 func TestUncheckedNotesANeededColumnAndKeepsTheGuess(t *testing.T) {
 	content := numbered(`{"passage": "Shop #.", "question": "How many?", "answer": 3, "table": "Monday | #\nFriday | 4"}`)
 	f := must(readContent(t, content, Options{Unchecked: true}))
-	if row := f.Row(0); row.question() != "Shop 0.\nHow many?" || row.Stem != "How many?" || !strings.Contains(fmt.Sprint(f.Notes), `"table"`) {
+	if row := must(f.Row(0)); row.question() != "Shop 0.\nHow many?" || row.Stem != "How many?" || !strings.Contains(fmt.Sprint(f.Notes), `"table"`) {
 		t.Errorf("%+v with the notes %q", row, f.Notes)
 	}
 }
@@ -54,9 +55,16 @@ func TestPositionsAmongATemplatesOptionsBecomeLetters(t *testing.T) {
 func TestALostWorkingCopyIsAnError(t *testing.T) {
 	f := must(readContent(t, numbered(`{"question": "# + 0?", "answer": #}`), Options{}))
 	f.store.bytes = scratch.Buffer{}
-	_, readErr := f.ReadRow(3)
+	_, readErr := f.Row(3)
+	_, sampleErr := f.Sample(3)
 	_, copyErr := f.WriteCopy(&strings.Builder{}, func(Problems) bool { return true })
-	if got := fmt.Sprint(readErr, copyErr); strings.Count(got, "cannot read the working copy") != 2 {
-		t.Error(got)
+	order := make([]ranked, len(f.Keys))
+	f.Keys[1] = f.Keys[0] // so that the two must be read to be compared
+	conflictErr := f.noteConflicts(order)
+	f.Verifier = Command
+	for i, err := range []error{readErr, sampleErr, copyErr, conflictErr, f.findDistinct(order)} {
+		if !errors.Is(err, errUnreadable) {
+			t.Errorf("reader %d: %v", i, err)
+		}
 	}
 }

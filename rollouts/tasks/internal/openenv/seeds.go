@@ -1,10 +1,12 @@
 package openenv
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -14,85 +16,94 @@ import (
 	"starling/rollouts/tasks/internal/env"
 )
 
-// Errors of [Server.CheckSeeds].
-var (
-	ErrSeedsAlike   = errors.New("every seed seems to give the same problem, so nothing could be held out")
-	ErrSeedUnsteady = errors.New("one seed gives different problems, so a group's episodes could not be compared")
-)
+// ErrSeedsAlike is an error of [Server.TrySeeds].
+var ErrSeedsAlike = errors.New("every seed seems to give the same problem, so nothing could be held out")
 
-// checkedSeeds is enough that a sound environment of only two problems shows both, all but once in 2,000 tries.
-const checkedSeeds = 12
+// Seeding is how a server chooses its problems.
+type Seeding struct {
+	Shown bool // the opening tells which problem it is, as it does not in a guessing game
+	// Ignored is empty if the seed alone chooses the problem. If not, it quotes two plays of one seed.
+	Ignored string
+}
 
-// CheckSeeds makes sure that the seed, and nothing else, chooses the problem. It reports whether the
-// opening shows which problem that is. If not, as in a guessing game, it plays a few moves to find out.
-func (s *Server) CheckSeeds(ctx context.Context) (shown bool, err error) {
-	openings, err := s.playSeeds(ctx, nil)
-	if err != nil {
-		return false, err
+// stamp matches what tells episodes apart without making them different problems: an identifier, or the time.
+var stamp = regexp.MustCompile(`(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d\d:\d\d:\d\d(?:\.\d+)?|\b1\d{9}(?:\d{3})?\b(?:\.\d+)?`)
+
+// Problem returns what an opening asks, whatever its letter case or spacing.
+func (s Seeding) Problem(opening string) string {
+	if s.Ignored != "" { // what a seed repeats is no stamp
+		opening = stamp.ReplaceAllString(opening, "")
 	}
-	if differ(openings) {
-		// One session resets again and again here, as in Openings. Going backwards shows up a server that only counts.
-		session := s.Session(0)
-		defer session.Close()
-		for seed, first := range slices.Backward(openings) {
-			if again, err := session.open(ctx, uint64(seed)); err != nil {
-				return false, err
-			} else if again != first {
-				return false, unsteady(seed, first, again)
-			}
-		}
-		return true, nil
-	}
-	for _, moves := range s.trialMoves() {
+	return strings.Join(strings.Fields(strings.ToLower(opening)), " ")
+}
+
+// triedSeeds is enough that a sound environment of only two problems shows both, all but once in 2,000 tries.
+const triedSeeds = 12
+
+// TrySeeds makes sure that the server has more than one problem, and finds out whether the seed
+// chooses among them. If all episodes open alike, it plays a few moves to tell.
+func (s *Server) TrySeeds(ctx context.Context) (Seeding, error) {
+	opening := ""
+	for _, moves := range slices.Concat([][]env.Action{nil}, s.trialMoves()) {
 		plays, err := s.playSeeds(ctx, moves)
 		if err != nil {
-			return false, err
+			return Seeding{}, err
 		}
-		if !differ(plays) {
+		if opening = cmp.Or(opening, plays[0]); !differ(plays, strings.TrimSpace) {
 			continue
 		}
-		for seed, first := range slices.Backward(plays) {
-			if again, err := s.play(ctx, uint64(seed), moves); err != nil {
-				return false, err
-			} else if again != first {
-				return false, unsteady(seed, first, again)
-			}
+		seeding := Seeding{Shown: moves == nil}
+		if seeding.Ignored, err = s.playAgain(ctx, moves, plays); err != nil || differ(plays, seeding.Problem) {
+			return seeding, err
 		}
-		return false, nil
 	}
-	return false, fmt.Errorf("%w: %d seeds all opened with %.120q, and answered trial moves alike", ErrSeedsAlike, checkedSeeds, openings[0])
+	return Seeding{}, fmt.Errorf("%w: %d seeds all opened with %.120q, and answered trial moves alike", ErrSeedsAlike, triedSeeds, opening)
 }
 
-func differ(texts []string) bool {
-	return slices.ContainsFunc(texts, func(text string) bool { return text != texts[0] })
+// differ reports whether texts do, in the form that is compared.
+func differ(texts []string, form func(string) string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return form(text) != form(texts[0]) })
 }
 
-// unsteady quotes two texts from a little before where they part.
-func unsteady(seed int, first, again string) error {
-	same := 0
-	for same < min(len(first), len(again)) && first[same] == again[same] {
-		same++
+// playAgain quotes the first of the plays that goes another way this time, from a little before where it does.
+// One session resets again and again here, as in Openings. Going backwards shows up a server that only counts.
+func (s *Server) playAgain(ctx context.Context, moves []env.Action, plays []string) (difference string, err error) {
+	session := s.Session(0)
+	defer session.Close()
+	for seed, first := range slices.Backward(plays) {
+		again, err := session.play(ctx, uint64(seed), moves)
+		if err != nil {
+			return "", err
+		}
+		if again != first {
+			same := 0
+			for same < min(len(first), len(again)) && first[same] == again[same] {
+				same++
+			}
+			from := max(same-40, 0)
+			return fmt.Sprintf("seed %d gave %.80q and then %.80q", seed, first[from:], again[from:]), nil
+		}
 	}
-	from := max(same-40, 0)
-	return fmt.Errorf("%w: seed %d gave %.100q and then %.100q", ErrSeedUnsteady, seed, first[from:], again[from:])
+	return "", nil
 }
 
+// playSeeds gives each seed a new session, as an episode has.
 func (s *Server) playSeeds(ctx context.Context, moves []env.Action) (plays []string, err error) {
-	plays = make([]string, checkedSeeds)
+	plays = make([]string, triedSeeds)
 	for seed := 0; seed < len(plays) && err == nil; seed++ {
-		plays[seed], err = s.play(ctx, uint64(seed), moves)
+		session := s.Session(0)
+		plays[seed], err = session.play(ctx, uint64(seed), moves)
+		session.Close()
 	}
 	return plays, err
 }
 
-// play returns all that the server says in a new session: the opening, and its answers to the moves.
-func (s *Server) play(ctx context.Context, seed uint64, moves []env.Action) (string, error) {
-	session := s.Session(seed)
-	defer session.Close()
-	said, err := session.open(ctx, seed)
+// play returns all that the server says in an episode: the opening, and its answers to the moves.
+func (s *Session) play(ctx context.Context, seed uint64, moves []env.Action) (string, error) {
+	said, err := s.open(ctx, seed)
 	for i := 0; i < len(moves) && err == nil; i++ {
 		var o env.Observation
-		o, err = within(ctx, s, func(ctx context.Context) (env.Observation, error) { return session.Step(ctx, moves[i]) })
+		o, err = within(ctx, s.server, func(ctx context.Context) (env.Observation, error) { return s.Step(ctx, moves[i]) })
 		if _, refused := errors.AsType[*fault](err); refused { // a move that was made up may well be illegal
 			return said, nil
 		}

@@ -4,10 +4,8 @@ package accuracy
 
 import (
 	"math"
-	"slices"
 
 	"starling/node/internal/learner"
-	"starling/node/internal/rule"
 )
 
 // z is the normal quantile of a 95% interval.
@@ -26,32 +24,22 @@ type Summary struct {
 	PassAt       map[int]float64 `json:"pass_at"`
 }
 
-// Summarize weighs every question equally. Samples is how many answers each was asked for.
-func Summarize(outcomes []learner.Outcome, samples int, knowsRight bool) (s Summary) {
-	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o learner.Outcome) bool { return o.Samples == 0 })
-	moments := func(of func(learner.Outcome) float64) (mean, deviation float64) {
-		var values []float64
-		for _, o := range outcomes {
-			values = append(values, of(o))
-		}
-		return rule.Moments(values)
-	}
-	mean := func(of func(learner.Outcome) float64) float64 {
-		mean, _ := moments(of)
-		return mean
-	}
-	reward, deviation := moments(func(o learner.Outcome) float64 { return o.Reward / float64(o.Samples) })
-	s.Questions, s.Reward, s.RewardMargin = len(outcomes), reward, z*deviation/math.Sqrt(float64(max(len(outcomes), 1)))
-	s.Length = mean(func(o learner.Outcome) float64 { return float64(o.Tokens) / float64(o.Samples) })
-	if !knowsRight {
+// Summarize adds pass@k and Wilson's interval to the figures of a node's own exam. Samples is how many
+// answers each question was asked for, and scale is what has been seen of the reward, here or elsewhere.
+func Summarize(outcomes []learner.Outcome, samples int, scale learner.Scale) Summary {
+	g := learner.Average(outcomes)
+	g.Scale = scale
+	s := Summary{Questions: g.Questions, Reward: *g.Reward, RewardMargin: g.Margin(), Length: g.Length}
+	if !scale.KnowsRight() {
 		return s
 	}
-	s.Accuracy, s.PassAt = new(mean(share)), map[int]float64{}
-	s.Interval = new(wilson(*s.Accuracy, s.Questions))
-	s.Lenient = new(mean(func(o learner.Outcome) float64 { return float64(o.Lenient) / float64(o.Samples) }))
+	s.Accuracy, s.Lenient, s.Interval, s.PassAt = &g.Accuracy, &g.Lenient, new(wilson(g.Accuracy, g.Questions)), map[int]float64{}
 	for k := 1; k < 2*samples; k *= 2 {
-		k := min(k, samples)
-		s.PassAt[k] = mean(func(o learner.Outcome) float64 { return passAt(k, o) })
+		k, sum := min(k, samples), 0.0
+		for _, o := range outcomes {
+			sum += passAt(k, o)
+		}
+		s.PassAt[k] = sum / float64(max(g.Questions, 1))
 	}
 	return s
 }

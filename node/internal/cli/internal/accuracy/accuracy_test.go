@@ -17,7 +17,7 @@ func near(t *testing.T, what string, got, want float64) {
 }
 
 func TestSummaryWeighsQuestionsEqually(t *testing.T) {
-	s := Summarize([]learner.Outcome{{Samples: 6, Correct: 2, Lenient: 3}, {Samples: 2, Correct: 2, Lenient: 2}, {}}, 6, true)
+	s := Summarize([]learner.Outcome{{Samples: 6, Correct: 2, Lenient: 3}, {Samples: 2, Correct: 2, Lenient: 2}, {}}, 6, learner.Scale{})
 	if s.Questions != 2 || len(s.PassAt) != 4 {
 		t.Fatalf("%+v: want two questions, and k of 1, 2, 4 and 6", s)
 	}
@@ -32,7 +32,7 @@ func TestWilsonInterval(t *testing.T) {
 	near(t, "low end for 10 of 100", wilson(0.1, 100)[0], 0.0552)
 	near(t, "high end for 10 of 100", wilson(0.1, 100)[1], 0.1744)
 	near(t, "high end for 0 of 20", wilson(0, 20)[1], 0.1611)
-	near(t, "accuracy on no questions", *Summarize(nil, 1, true).Accuracy, 0)
+	near(t, "accuracy on no questions", *Summarize(nil, 1, learner.Scale{}).Accuracy, 0)
 }
 
 func TestCompareCancelsSharedDifficulty(t *testing.T) {
@@ -76,4 +76,9 @@ func TestTheIntervalHoldsTheTrueDifference(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestEqualRewardsOnAFewQuestionsLeaveAMargin(t *testing.T) {
+	outcomes := slices.Repeat([]learner.Outcome{{Samples: 1, Reward: 3}}, 4)
+	near(t, "margin", Summarize(outcomes, 1, learner.Scale{Other: true}).RewardMargin, 1.96*3/4)
 }

@@ -158,7 +158,11 @@ func (r *runner) finish(ctx context.Context) (err error) {
 func (r *runner) checkConditions() error {
 	var now []string
 	for _, m := range r.swarm {
-		now = append(now, m.Conditions())
+		conditions, err := m.Conditions()
+		if err != nil {
+			return err
+		}
+		now = append(now, conditions)
 	}
 	for i := range now {
 		if twin := i % len(r.Models); now[i] != now[twin] {
