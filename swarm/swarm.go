@@ -111,6 +111,13 @@ func (s *Swarm) start(set *peers.Set, addrs addresses, where discover.Config) er
 	if err := s.peers.Start(); err != nil {
 		return err
 	}
+	if !where.Loopback && !s.config.Seed {
+		follow, err := endpoint.FollowAutoNATv2(s.host.Work, s.host, len(addrs.advertise) > 0)
+		if err != nil {
+			return err
+		}
+		s.host.Work.Go(follow)
+	}
 	if len(addrs.listen) > 0 {
 		book.Port, err = endpoint.Listen(s.host, addrs.listen, book.Port)
 	} else {

@@ -147,6 +147,9 @@ func (f *Finder) whyAlone() string {
 	switch {
 	case len(f.Join) == 1 && strings.HasSuffix(f.Join[0].String(), f.host.ID().String()):
 		return "the --join address has this node's own ID; if it is another node's, the two share a key, and one needs a new --home"
+	case f.peers.MetOnlyByRelay(maxEntryPause + 2*maxPublicPause): // by when it has been tried again
+		return "a member was found, but only through a relay, which carries no groups: both are behind NAT, and no hole has opened between " +
+			"their routers; the node keeps trying, but if this lasts, forward a port to either, or run `starling seed` on a machine with an open port"
 	case len(f.Join) > 0:
 		return "no --join address has led to a member, and the node keeps trying"
 	case f.Public:

@@ -115,10 +115,10 @@ func (p *public) enterLoop(key wire.Digest) {
 
 func (p *public) reachable(addrs []ma.Multiaddr) bool {
 	switch reachability := p.peers.Reachability(); {
-	case p.host.Seed || reachability == network.ReachabilityPublic:
+	case p.host.Seed || reachability == network.ReachabilityPublic || slices.ContainsFunc(addrs, endpoint.IsRelayed):
 		return true
 	case reachability == network.ReachabilityPrivate:
-		return slices.ContainsFunc(addrs, endpoint.IsRelayed)
+		return false
 	}
 	// Nobody may be there to test a swarm's first member. But an address that peers merely saw is a router's.
 	own, _ := p.host.Network().InterfaceListenAddresses()

@@ -116,6 +116,7 @@ type status struct {
 	Received     int `json:"groups_received"`
 	Trained      int `json:"groups_trained_foreign"`
 	Invite       string
+	Reachability string
 	Warnings     json.RawMessage
 }
 

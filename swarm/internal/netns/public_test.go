@@ -5,7 +5,6 @@ package netns
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -129,7 +128,9 @@ func TestPublicClientsDialNoPrivateAddress(t *testing.T) {
 // With roleVariable set, the test binary plays one of these parts in a namespace.
 const roleVariable = "STARLING_TEST_ROLE"
 
-var roles = map[string]func(args []string) error{"dead-entries": leaveDeadEntries, "careless-dhts": serveCarelessDHTs}
+var roles = map[string]func(args []string) error{
+	"dead-entries": leaveDeadEntries, "careless-dhts": serveCarelessDHTs, "autonat-v2": serveAutoNATv2,
+}
 
 // leaveDeadEntries has a hundred seeds enter themselves, and go.
 func leaveDeadEntries(args []string) error {
@@ -153,7 +154,7 @@ func leaveDeadEntries(args []string) error {
 	return nil
 }
 
-var carelessKey = identity.FromSeed(sha256.Sum256([]byte("careless")))
+var carelessKey = keyOf("careless")
 
 // serveCarelessDHTs stands in for both networks, and gives out private addresses beside one public one.
 func serveCarelessDHTs(args []string) error {
@@ -207,8 +208,8 @@ signal.pause()`, m.ip))
 	return m.ip + ":6881"
 }
 
-// kubo starts a DHT server that knows no other, and returns its address.
-func (m *machine) kubo() string {
+// kubo starts a DHT server that knows no other, and returns its address. Each setting is a name and a value.
+func (m *machine) kubo(settings ...string) string {
 	ipfs, err := exec.LookPath(cmp.Or(os.Getenv("KUBO"), "ipfs"))
 	if err != nil {
 		m.t.Skip("needs Kubo: put ipfs on the PATH, or name it in KUBO")
@@ -219,6 +220,9 @@ func (m *machine) kubo() string {
 "$ipfs" init --profile=test --empty-repo
 "$ipfs" config --json Addresses.Swarm '[%q]'
 "$ipfs" config --json Routing '{"Type": "dhtserver"}'`, repository, ipfs, listen)
+	for _, setting := range settings {
+		m.sh("IPFS_PATH=%q %q config %s", repository, ipfs, setting)
+	}
 	m.start(repository, "env", "IPFS_PATH="+repository, "IPFS_TELEMETRY=off", ipfs, "daemon")
 
 	within(m.t, patience, "Kubo starts", func() bool { return strings.Contains(m.sh("ss -Hlnt"), ":4001") })

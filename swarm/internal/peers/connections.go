@@ -32,6 +32,7 @@ type Watcher struct {
 	Greeter *Greeter
 
 	reachability atomic.Int32
+	relayed      atomic.Pointer[time.Time]
 }
 
 // Start watches until the swarm closes.
@@ -59,6 +60,12 @@ func (w *Watcher) Reachability() network.Reachability {
 	return network.Reachability(w.reachability.Load())
 }
 
+// MetOnlyByRelay reports whether the last member to be met, within so long, was reached only through a relay.
+func (w *Watcher) MetOnlyByRelay(within time.Duration) bool {
+	at := w.relayed.Load()
+	return at != nil && time.Since(*at) < within
+}
+
 func (w *Watcher) handle(e any) {
 	switch e := e.(type) {
 	case event.EvtPeerIdentificationCompleted:
@@ -78,8 +85,12 @@ func (w *Watcher) handle(e any) {
 func (w *Watcher) meet(e event.EvtPeerIdentificationCompleted) {
 	n, stat := w.Admit(e.Peer), e.Conn.Stat()
 	if n == nil {
+		if stat.Limited {
+			w.relayed.Store(new(time.Now()))
+		}
 		return
 	}
+	w.relayed.Store(nil)
 	n.listed.Store(new(fewBest(endpoint.Hearsay(e.ListenAddrs, false))))
 	w.Book.note(w.Addresses(n), w.Host.Dialled(e.Peer))
 	if len(w.All()) <= Degree {
