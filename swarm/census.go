@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +20,8 @@ type Census struct {
 	About     string // the Config.About that most of them have
 	Seen      int    // members that answered or were named, without this node
 	Estimated int    // with those that were missed
+	// Notes holds the Config.Note of each member that answered, by its ID.
+	Notes map[string][]byte
 }
 
 // Await returns once the node has a neighbour. If ctx ends first, or every address to join has failed and
@@ -49,10 +50,14 @@ func (s *Swarm) Await(ctx context.Context) error {
 // Census asks some two dozen members who their neighbours are. It returns what it has when ctx ends.
 func (s *Swarm) Census(ctx context.Context) Census {
 	census := s.finder.Search.TakeCensus(ctx)
-	return Census{About: commonAbout(census.Greetings), Seen: census.Seen(), Estimated: census.Estimate()}
+	notes := map[string][]byte{}
+	for member, hello := range census.Greetings {
+		notes[member.String()] = hello.Note
+	}
+	return Census{About: commonAbout(census.Greetings), Seen: census.Seen(), Estimated: census.Estimate(), Notes: notes}
 }
 
-func commonAbout(greetings []wire.Hello) (about string) {
+func commonAbout(greetings map[peer.ID]wire.Hello) (about string) {
 	votes := map[string]int{}
 	for _, hello := range greetings {
 		if hello.About != "" && printable(hello.About, maxAboutSize) {
@@ -95,7 +100,7 @@ func (s *Swarm) Listings(ctx context.Context) ([]Listing, error) {
 	})
 	listings := []Listing{}
 	for name, members := range greetings {
-		listings = append(listings, Listing{name, commonAbout(slices.Collect(maps.Values(members))), len(members), addresses[name]})
+		listings = append(listings, Listing{name, commonAbout(members), len(members), addresses[name]})
 	}
 	slices.SortFunc(listings, func(a, b Listing) int { return cmp.Or(b.Members-a.Members, strings.Compare(a.Name, b.Name)) })
 	return listings, err

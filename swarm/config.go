@@ -31,6 +31,8 @@ const (
 	MaxBlockSize = wire.MaxBlockSize
 	// MaxTagSize is the most bytes that a tag may have.
 	MaxTagSize = wire.MaxTagSize
+	// MaxNoteSize is the most bytes that Config.Note may return. A longer note is not sent.
+	MaxNoteSize = wire.MaxNoteSize
 
 	maxNameSize  = 64
 	maxAboutSize = 280
@@ -63,6 +65,9 @@ type Config struct {
 	Bootstrap []string
 	// About is the swarm's purpose, in a line of at most 280 bytes, for whoever asks.
 	About string
+	// Note, if set, returns what the node says of itself, for whoever asks. Neighbours
+	// ask a few times a minute. It is called concurrently, from before Join returns.
+	Note func() []byte
 	// List has a Public node enter its swarm among the Listings.
 	List bool
 	// Visitor is for a node that only looks, or fetches files. It enters itself

@@ -37,9 +37,10 @@ type Peer struct {
 	Inbound  bool      `json:"inbound"` // it dialled this node
 	Seed     bool      `json:"seed"`
 	Since    time.Time `json:"since"`
-	Accepted uint64    `json:"accepted"` // blocks from it that passed Check
-	Score    float64   `json:"score"`    // below zero after misbehaviour
-	Fetched  uint64    `json:"fetched"`  // own blocks that it fetched
+	Accepted uint64    `json:"accepted"`       // blocks from it that passed Check
+	Score    float64   `json:"score"`          // below zero after misbehaviour
+	Fetched  uint64    `json:"fetched"`        // own blocks that it fetched
+	Note     []byte    `json:"note,omitempty"` // from its Config.Note, lately
 }
 
 // Traffic counts what has moved since Join. Bytes are those of the swarm's
@@ -99,7 +100,7 @@ func (s *Swarm) Status() Status {
 	for _, n := range s.peers.All() {
 		at, dialled := s.host.Link(n.Peer)
 		status.Peers = append(status.Peers, Peer{
-			ID: n.ID.String(), Address: at.String(), Inbound: !dialled, Seed: n.IsSeed(),
+			ID: n.ID.String(), Address: at.String(), Inbound: !dialled, Seed: n.IsSeed(), Note: n.Note(),
 			Since: n.Since, Accepted: n.Accepted.Load(), Fetched: n.Fetched.Load(), Score: s.peers.Penalties.Score(n.Peer),
 		})
 	}

@@ -74,7 +74,7 @@ func join(config Config, env environment) (*Swarm, error) {
 	s := &Swarm{config: config, host: &peers.Host{
 		Host: meter.Wrap(group, h, config.MaxBandwidth), Work: group, Log: config.Logger,
 		Swarm: ID(config.Name, config.SwarmKey), Name: config.Name, Version: env.version,
-		About: config.About, Listed: config.List, Seed: config.Seed, MaxBandwidth: config.MaxBandwidth, Now: env.now,
+		About: config.About, Note: config.Note, Listed: config.List, Seed: config.Seed, MaxBandwidth: config.MaxBandwidth, Now: env.now,
 	}}
 	s.close = sync.OnceValue(func() error { return group.Close(s.stop) })
 	err = s.start(peers.NewSet(s.host, penalties), addrs, discover.Config{

@@ -71,11 +71,21 @@ func describeStatus(s report.Status) string {
 		t.Row("Swarm", "none: the node trains alone")
 	} else {
 		t.Row("Swarm", fmt.Sprintf("%s; peers %d; %s in, %s out", s.Swarm, s.Peers, terminal.Bytes(s.BytesIn), terminal.Bytes(s.BytesOut)))
-		t.Row("Groups", fmt.Sprintf("%d published (%d fetched in this run), %d received, %d of those trained on",
-			s.GroupsPublished, s.GroupsFetched, s.GroupsReceived, s.GroupsTrainedForeign))
+		describeBalance(&t, s)
 	}
-	if dropped := describeDrops(s.GroupsDropped); dropped != "" {
-		t.Row("Dropped", dropped)
+	own, peers := map[string]int64{}, map[string]int64{}
+	for cause, n := range s.GroupsDropped {
+		if strings.HasPrefix(cause, "own_") {
+			own[cause] = n
+		} else {
+			peers[cause] = n
+		}
+	}
+	if dropped := describeDrops(peers); dropped != "" {
+		t.Row("Dropped", "of peers' groups: "+dropped)
+	}
+	if dropped := describeDrops(own); dropped != "" {
+		t.Row("Unsent", "of its own groups: "+dropped)
 	}
 	if dropped := describeDrops(s.MessagesDropped); dropped != "" {
 		t.Row("Messages", "dropped: "+dropped)
@@ -96,6 +106,20 @@ func describeStatus(s report.Status) string {
 	return t.String() + describeMembers(s.Members)
 }
 
+// describeBalance adds rows on what a member has gained from its swarm, and given to it.
+func describeBalance(t *terminal.Table, s report.Status) {
+	if s.Role == report.Trains {
+		gained := fmt.Sprintf("%d groups received from peers, and %d trained on", s.GroupsReceived, s.GroupsTrainedForeign)
+		if s.PeersShare != nil {
+			gained = fmt.Sprintf("%s of its training came from peers; %s", terminal.Percent(*s.PeersShare), gained)
+		}
+		t.Row("Gained", gained)
+	}
+	if s.Role != report.Seeds {
+		t.Row("Given", fmt.Sprintf("%d of its own groups were fetched by a peer", s.GroupsFetched))
+	}
+}
+
 func describeHeldOut(s report.Status) string {
 	rewards := fmt.Sprintf("mean reward %s ± %.2g now, %s at the start", reward(s.HeldOutReward), s.HeldOutMargin, reward(s.HeldOutRewardBefore))
 	switch {
@@ -112,6 +136,9 @@ func describeHeldOut(s report.Status) string {
 		text += "; " + rewards
 	} else if s.HeldOutMargin > 0 {
 		text += fmt.Sprintf(", each within about %.1f points", 100*s.HeldOutMargin)
+	}
+	if s.HeldOutSupervised != nil && s.Round > 0 {
+		text += fmt.Sprintf("; %s after the supervised steps", percent(s.HeldOutSupervised))
 	}
 	return text
 }

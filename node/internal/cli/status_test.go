@@ -16,7 +16,7 @@ func TestStatusKeepsAPeersTextOnItsOwnLine(t *testing.T) {
 	})
 	for _, want := range []string{
 		"\nHeld-out   50.0% now, 25.0% at the start, 75.0% at best\n",
-		"\nDropped    2 forged\n",
+		"\nDropped    of peers' groups: 2 forged\n",
 		"\nWarning    " + `x\x1b[2J\nHeld-out  100.0% now` + "\n",
 	} {
 		if !strings.Contains(text, want) {

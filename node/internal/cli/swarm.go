@@ -33,7 +33,8 @@ func (a *app) swarmShowCommand() *cobra.Command {
 		Use:   "show",
 		Short: "Show a swarm's purpose, size, models, questions and traffic",
 		Long: `Visit a swarm for under 30 seconds, with no model and no home, and show its purpose,
-size, models, questions and traffic, and what its invitation holds. All of that is what its members claim.`,
+size, models, questions and traffic, how many questions it has solved, its members' accuracy,
+and what its invitation holds. All of that is what its members claim.`,
 		Example: "  starling swarm show --join INVITE\n  starling swarm show --public --swarm birds",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !settings.OnCommandLine(cmd.Flags(), "listen") {
@@ -71,7 +72,16 @@ func describeSurvey(s member.SwarmSurvey) string {
 	t.Row("Models", describeCounts(s.Models))
 	t.Row("Questions", describeCounts(s.Questions))
 	t.Row("Traffic", fmt.Sprintf("%.0f groups a minute, from the authors seen", s.GroupsPerMinute))
-	return t.String()
+	t.Row("Solved", fmt.Sprintf("%d questions, in the fullest library that a member claims", s.Solved))
+	if len(s.Members) == 0 {
+		return t.String()
+	}
+	var members terminal.Table
+	members.Row("MEMBER", "MODEL", "CLAIMED ACCURACY", "CLAIMED LIBRARY")
+	for _, m := range s.Members {
+		members.Row(memberName(m.ID, m.Claims), modelName(m.Claims.Model), percent(m.Claims.Accuracy), m.Claims.Solved)
+	}
+	return t.String() + "\n" + members.String()
 }
 
 func describeInvitation(flags map[string][]string) string {

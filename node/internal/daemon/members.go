@@ -1,15 +1,36 @@
 package daemon
 
 import (
+	"cmp"
 	"time"
 
-	"starling/node/internal/report"
-
 	"starling/node/internal/exchange"
+	"starling/node/internal/group"
+	"starling/node/internal/report"
+	"starling/node/internal/share"
 	"starling/swarm"
 )
 
-// membersOf lists the teachers, most groups first, and then the other neighbours.
+func (n *Node) role() report.Role {
+	if n.trainer == nil {
+		return report.Seeds
+	}
+	return report.Trains
+}
+
+// claim returns what the node tells its peers of itself. Its figures are left out unless they may be shared.
+func (n *Node) claim(withFigures bool) report.Claim {
+	c := report.Claim{Role: n.role(), Model: group.Clip(share.ModelName(n.config.Model.Name), 100)}
+	if withFigures {
+		n.progress.mu.Lock()
+		defer n.progress.mu.Unlock()
+		held := n.progress.state.HeldOut
+		c.Accuracy = held.Accuracy(held.Now)
+	}
+	return c
+}
+
+// membersOf lists the authors that were trained on, most groups first, and then the other neighbours.
 func membersOf(x *exchange.Exchange, neighbours []swarm.Peer) (members []report.Peer) {
 	places := map[string]int{}
 	for i, t := range x.Teachers() {
@@ -23,14 +44,12 @@ func membersOf(x *exchange.Exchange, neighbours []swarm.Peer) (members []report.
 		}
 		m := &members[places[peer.ID]]
 		m.Link, m.Fetched = "direct", int64(peer.Fetched)
+		m.Claims = report.ParseClaim(peer.Note)
 	}
 	for i := range members {
 		m := &members[i]
 		seen := x.Presence.Of(m.ID)
-		if seen.Model != "" {
-			m.Model = seen.Model
-		}
-		m.Questions = seen.Questions
+		m.Model, m.Questions = cmp.Or(m.Claims.Model, seen.Model, m.Model), seen.Questions
 		if m.Link == "gone" && len(neighbours) > 0 && seen.Relayed(time.Now()) {
 			m.Link = "relayed"
 		}

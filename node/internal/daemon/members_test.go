@@ -5,7 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"starling/node/internal/member"
 	"starling/node/internal/report"
+	"starling/rollouts/tasks"
 )
 
 func TestStatusSaysWhatPassedBetweenTwoMembers(t *testing.T) {
@@ -33,8 +35,59 @@ func TestStatusSaysWhatPassedBetweenTwoMembers(t *testing.T) {
 		if got := restarted.Status.Members; !reflect.DeepEqual(got, []report.Peer{want}) {
 			t.Errorf("with --trust %s, after a restart: %+v, want %+v", trust, got, want)
 		}
+		if got := restarted.Status.PeersShare; got == nil || *got <= 0 || *got >= 1 || *got != *n.Status().PeersShare {
+			t.Errorf("after a restart, the share of training from peers is %v", got)
+		}
 		if got := restarted.Teachers; !slices.Equal(got, []report.Teacher{{ID: want.ID, Model: want.Model, Groups: groups}}) {
 			t.Errorf("the teachers are %v", got)
 		}
+	}
+}
+
+func TestWhatWasGivenOutlastsARestart(t *testing.T) {
+	c := loneStarter(t.TempDir(), 0)
+	c.Swarm, c.Questions.Tasks = onLoopback(), []string{"max"}
+	giver, stop := startNode(t, c)
+	taker := loneStarter("", 0)
+	taker.Swarm, taker.Questions.Tasks = onLoopback(giver.Status().Addresses...), c.Questions.Tasks
+	startNode(t, taker)
+	awaitStatus(t, giver, "a fetch", func(s report.Status) bool { return s.GroupsFetched > 0 })
+	stop()
+	if s := giver.Status(); s.Finished || s.Phase != report.Stopped {
+		t.Errorf("a node that was interrupted is %s, and finished is %t", s.Phase, s.Finished)
+	}
+	if got, want := openNode(t, c).Status().GroupsFetched, giver.Status().GroupsFetched; got != want {
+		t.Errorf("it has given %d groups, and had given %d", got, want)
+	}
+}
+
+func TestMembersClaimOnlyWhatMayBeShared(t *testing.T) {
+	seed, err := OpenSeed(t.Context(), Config{Swarm: onLoopback()})
+	noError(t, err)
+	defer func() { noError(t, seed.Close()) }()
+	want := map[string]report.Claim{seed.Status().ID: {Role: report.Seeds}}
+	for _, shares := range []bool{false, true} {
+		c := loneStarter("", 1)
+		c.Swarm, c.Questions = onLoopback(seed.Status().Addresses...), tasks.Config{Data: []string{writeSums(t)}, Prompt: "left", Answer: "sum"}
+		c.Swarm.ShareData = shares
+		n := openNode(t, c)
+		noError(t, n.Run(t.Context()))
+		awaitStatus(t, n, "the seed's claim", func(s report.Status) bool {
+			return s.Finished && slices.ContainsFunc(s.Members, func(m report.Peer) bool { return m.Claims.Role == report.Seeds })
+		})
+		claim := report.Claim{Role: report.Trains, Model: "starter"}
+		if shares {
+			claim.Accuracy = new(*n.Status().HeldOutNow)
+		}
+		want[n.Status().ID] = claim
+	}
+	survey, err := member.SurveySwarm(t.Context(), *onLoopback(seed.Status().Addresses...))
+	noError(t, err)
+	got := map[string]report.Claim{}
+	for _, m := range survey.Members {
+		got[m.ID] = m.Claims
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("the members claim %+v, want %+v", got, want)
 	}
 }

@@ -184,6 +184,8 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 		return nil
 	}
 	m := &member.Membership{Host: n.host(), Run: n.config, Sharing: n.sharing, Arrival: arrival, Tasks: c.Tasks, Exchange: n.exchange}
+	withFigures := c.Tasks == nil || n.sharing.Figures(c.Tasks)
+	m.Claim = func() report.Claim { return n.claim(withFigures) }
 	if n.trainer != nil {
 		m.MaxTokens = n.trainer.saver.record.Settings.MaxTokens
 	} else if arrival != nil {
@@ -224,8 +226,8 @@ func (n *Node) logWarnings() {
 // Run trains until Config.Rounds are done, Finish is called or ctx ends; none of
 // these is an error. It evaluates before the first round and at intervals, and
 // saves a checkpoint on a timer and on its way out.
-func (n *Node) Run(ctx context.Context) error {
-	defer n.progress.enter(report.Stopped)
+func (n *Node) Run(ctx context.Context) (err error) {
+	defer func() { n.progress.stop(err == nil && ctx.Err() == nil) }()
 	if n.trainer != nil {
 		return n.trainer.run(ctx)
 	}

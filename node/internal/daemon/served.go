@@ -18,7 +18,8 @@ func (n *Node) Served() *model.Served {
 	}
 	s := &model.Served{Name: t.Config.Model.Name, Start: t.Start, Buffers: setup.ServerBuffers(t.Config.MaxMemory, t.Policy.Info().Plan)}
 	s.Model = frame.Model{Policy: t.Policy, Style: t.Learner.Style, MaxTokens: t.Config.MaxTokens, Temperature: t.Config.Temperature}
-	s.Frame, _ = frame.Choose(t.saver.record.Frames, "", s.Style, quiet) // only a name can be wrong
+	s.Frames = t.saver.record.Frames
+	s.Frame, _ = frame.Choose(s.Frames, "", s.Style, quiet) // only a name can be wrong
 	if running := t.running.Load(); running != nil {
 		s.Until = *running
 	}

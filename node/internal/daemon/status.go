@@ -19,6 +19,7 @@ import (
 type progress struct {
 	mu         sync.Mutex
 	phase      report.Phase
+	finished   bool
 	state      stored.State
 	last       *report.Round
 	peakMemory int64
@@ -28,6 +29,12 @@ func (p *progress) enter(phase report.Phase) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.phase = phase
+}
+
+func (p *progress) stop(finished bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.phase, p.finished = report.Stopped, finished
 }
 
 // Summary returns what the node has achieved so far.
@@ -66,7 +73,7 @@ func (n *Node) Summary() report.Summary {
 func (n *Node) Status() report.Status {
 	stats := n.exchange.Stats()
 	s := report.Status{
-		ID: n.key.ID().String(), Model: n.config.Model.Name, Rule: n.config.Rule, Settings: settings.Flags(n.config), Started: n.started,
+		ID: n.key.ID().String(), Model: n.config.Model.Name, Rule: n.config.Rule, Settings: settings.Flags(n.config), Started: n.started, Role: n.role(),
 		GroupsPublished: stats.Published, GroupsReceived: stats.Received, GroupsDropped: stats.Dropped,
 		GroupsPooled: n.exchange.Pooled(), Addresses: []string{}, Warnings: []swarm.Warning{},
 	}
@@ -81,7 +88,7 @@ func (n *Node) Status() report.Status {
 	if n.swarm != nil {
 		network := n.network()
 		addNetwork(&s, network)
-		s.Members, s.GroupsFetched = membersOf(n.exchange, network.Peers), int64(network.Traffic.Fetched)
+		s.Members, s.GroupsFetched = membersOf(n.exchange, network.Peers), n.swarm.Given()
 		s.Invite = n.swarm.Invitation(network)
 	}
 	s.Warnings = append(s.Warnings, n.health.Warnings()...)
@@ -109,7 +116,12 @@ func (p *progress) addTo(s *report.Status) {
 	s.HeldOutBefore, s.HeldOutNow, s.HeldOutBest = held.Accuracy(held.Before), held.Accuracy(held.Now), held.Accuracy(held.Best)
 	s.HeldOutRewardBefore, s.HeldOutReward = heldOutRewards(held)
 	if held.Now != nil {
-		s.HeldOutMargin = held.Now.Margin()
+		s.HeldOutMargin, s.HeldOutQuestions = held.Now.Margin(), held.Now.Questions
+	}
+	s.HeldOutSupervised, s.HeldOutRewardSupervised = held.Accuracy(held.Supervised), held.Supervised.RewardAt(held.Floor())
+	s.Finished = p.finished
+	if lessons := p.state.Lessons; lessons.Own+lessons.Peers > 0 {
+		s.PeersShare = new(float64(lessons.Peers) / float64(lessons.Own+lessons.Peers))
 	}
 	s.GroupsPublished += p.state.Published
 	s.GroupsReceived += p.state.Received
@@ -139,9 +151,11 @@ func (n *Node) Snapshot() report.Snapshot {
 	for _, t := range n.exchange.Teachers() {
 		s.Teachers = append(s.Teachers, report.Teacher{ID: t.ID, Model: t.Model, Groups: t.Groups})
 	}
+	starter := n.trainer != nil && n.trainer.Learner.Style == tasks.Compact
 	for _, recent := range slices.Backward(n.exchange.Recent()) {
-		s.Groups = append(s.Groups, shown(recent, s.Status.ID))
+		s.Groups = append(s.Groups, shown(recent, s.Status.ID, starter))
 	}
+	s.MinRoundTime = n.config.MinRoundTime.Seconds()
 	n.progress.mu.Lock()
 	defer n.progress.mu.Unlock()
 	history := n.progress.state.History
@@ -158,10 +172,17 @@ func (n *Node) Snapshot() report.Snapshot {
 // maxShown is how many bytes of each text a RecentGroup keeps.
 const maxShown = 2000
 
-func shown(g exchange.Recent, self string) report.RecentGroup {
+func shown(g exchange.Recent, self string, starter bool) report.RecentGroup {
 	r := report.RecentGroup{
 		Round: g.Round, Author: self, Foreign: g.Foreign, Task: g.Question.Source.String(),
 		Question: group.Clip(g.Question.Text(), maxShown), Answer: group.Clip(g.Question.Answer, maxShown),
+	}
+	prompt := g.Question.Text()
+	if starter && !g.Question.Source.IsData() { // the starter has each built-in task in a short wording of its own
+		prompt = g.Question.Compact()
+	}
+	if len(g.Question.Turns()) == 1 && len(prompt) <= maxShown {
+		r.Prompt = prompt
 	}
 	if g.Foreign {
 		r.Author = g.Author.String()

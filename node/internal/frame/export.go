@@ -17,7 +17,7 @@ const (
 		`{% elif m.role == "assistant" %}{{ m.content + "\n" }}{% else %}{{ m.content }}SIGN{% endif %}{% endfor %}`
 	episodeLayout = `{% for m in messages if m.role != "system" %}{{ m.content }}{% if m.role == "user" %}SIGN` +
 		`{% elif m.role == "assistant" %}{{ eos_token }}{% endif %}{% endfor %}`
-	signUnlessGiven = `{% if not m.content.endswith("=") %}={% endif %}`
+	signUnlessGiven = `{% if not m.content.endswith("=") and not m.content.endswith(">") %}={% endif %}`
 )
 
 // Exported returns the model's frame as an export carries it, or nil if it has none.

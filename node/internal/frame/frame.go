@@ -15,14 +15,24 @@ import (
 	"starling/rollouts/tasks"
 )
 
+// Named returns the frame of a task or a file, such as "countdown", "countdown:2" or "sums.csv".
+func Named(frames []tasks.Frame, name string) (_ *tasks.Frame, found bool) {
+	for _, f := range frames {
+		if name == f.Task || name == (tasks.Source{Task: f.Task, Level: f.Level}).String() {
+			return &f, true
+		}
+	}
+	return nil, false
+}
+
 // Choose returns the frame of the task or file that is named. With no name it is the first file's or,
 // among built-in tasks alone, what they all have in common. It is nil if there are no frames.
 func Choose(frames []tasks.Frame, name string, style tasks.Style, log *slog.Logger) (*tasks.Frame, error) {
+	if f, found := Named(frames, name); found {
+		return f, nil
+	}
 	var names []string
 	for _, f := range frames {
-		if name == f.Task || name == (tasks.Source{Task: f.Task, Level: f.Level}).String() {
-			return &f, nil
-		}
 		names = append(names, f.Task)
 	}
 	switch {
@@ -142,8 +152,13 @@ func (m Model) compactEpisode(turns []tasks.Message) (tokens []int32) {
 	return tokens
 }
 
-// withSign ends a question with "=", as the starter sees the built-in tasks.
-func withSign(question string) string { return strings.TrimSuffix(question, "=") + "=" }
+// withSign ends a question with "=", as the starter sees the built-in tasks, unless it ends with the ">" of arc_1d.
+func withSign(question string) string {
+	if strings.HasSuffix(question, ">") {
+		return question
+	}
+	return strings.TrimSuffix(question, "=") + "="
+}
 
 // Open returns an answer's first text as its reader should see it.
 func (p Prompt) Open(text string) string {

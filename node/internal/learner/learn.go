@@ -8,6 +8,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/rule"
+	"starling/node/internal/sample"
 	"starling/rollouts/tasks"
 )
 
@@ -21,6 +22,23 @@ type Result struct {
 	Tokens     int64   // of own prompts and completions, in all rounds so far
 	UpdateTime time.Duration
 	Time       time.Duration // of the whole round
+}
+
+// Lessons counts the groups and solutions that had weight in rounds' updates, by who wrote them. Each counts every time that it is used.
+type Lessons struct {
+	Own   int64 `json:"own"`
+	Peers int64 `json:"peers"`
+}
+
+func (n Lessons) with(taught []sample.Encoded) Lessons {
+	for _, e := range taught {
+		if e.Foreign {
+			n.Peers++
+		} else {
+			n.Own++
+		}
+	}
+	return n
 }
 
 // Learn steps the policy on the batch that Collect last returned, and ends the round. If it
@@ -44,7 +62,7 @@ func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 		err = nil
 	}
 	if step.Stepped {
-		r.Step = step
+		r.Step, l.Lessons = step, l.Lessons.with(taught)
 		for _, foreign := range b.Foreign {
 			l.exchange.Trained(b.Round, foreign.Group)
 			l.TrainedForeign++

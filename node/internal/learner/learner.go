@@ -51,6 +51,8 @@ type State struct {
 	Tokens         int64 `json:"tokens"`   // of own prompts and completions
 	TrainedForeign int64 `json:"trained_foreign"`
 
+	Lessons Lessons `json:"lessons,omitzero"`
+
 	Reading  Reading  `json:"reading,omitzero"`
 	Slowdown Slowdown `json:"slowdown,omitzero"`
 	rule.State

@@ -11,6 +11,7 @@ import (
 	"starling/node/internal/exchange"
 	"starling/node/internal/health"
 	"starling/node/internal/invite"
+	"starling/node/internal/report"
 	"starling/node/internal/settings"
 	"starling/node/internal/share"
 	"starling/rollouts/tasks"
@@ -30,9 +31,11 @@ type Membership struct {
 	Arrival   *Arrival   // nil unless the node came by invitation
 	Tasks     *tasks.Set // nil for a seed
 	Exchange  *exchange.Exchange
+	Claim     func() report.Claim // what peers are told of the node
 
 	network  swarm.Config
 	offers   map[string]offer // by the path of a data file
+	given    given
 	current  atomic.Pointer[joined]
 	stop     context.CancelFunc
 	watching sync.WaitGroup
@@ -53,6 +56,8 @@ func (m *Membership) Open(ctx context.Context) (err error) {
 	m.network = m.Run.Network()
 	m.network.Key, m.network.Seed, m.network.Logger, m.network.QuietWarnings = m.Key, m.Tasks == nil, m.Log, true
 	m.network.Want, m.network.Check = m.Exchange.Want, m.Exchange.Check
+	m.network.Note = func() []byte { return m.Claim().Encode() }
+	m.loadGiven()
 	defer func() {
 		if err != nil {
 			m.closeFiles()
@@ -102,12 +107,15 @@ func (m *Membership) join() error {
 	if a := m.Arrival; m.Tasks == nil && a != nil && !a.ownWork {
 		v.Questions = a.Questions // a seed hands them on as it got them, since it has no command and may lack files
 	}
-	m.current.Store(&joined{s, v})
+	if old := m.current.Swap(&joined{s, v}); old != nil {
+		m.given.earlier.Add(int64(old.Status().Traffic.Fetched))
+	}
 	m.Exchange.Attach(s)
 	return nil
 }
 
 // watchFiles looks out for changes to the user's data files, and to the key file if it held a key at first.
+// It also keeps the count of what the node has given on disk.
 func (m *Membership) watchFiles(ctx context.Context, key *identity.SwarmKey) {
 	for tick := time.Tick(fileCheckInterval); ; {
 		select {
@@ -117,6 +125,9 @@ func (m *Membership) watchFiles(ctx context.Context, key *identity.SwarmKey) {
 		}
 		if m.checkOriginals(); key != nil {
 			key = m.followKey(key)
+		}
+		if time.Since(m.given.savedAt) >= givenInterval {
+			m.saveGiven()
 		}
 	}
 }
@@ -153,6 +164,7 @@ func (m *Membership) Close() error {
 	defer m.closeFiles()
 	m.stop()
 	m.watching.Wait()
+	defer m.saveGiven()
 	return m.current.Load().Close()
 }
 

@@ -12,6 +12,7 @@ import (
 	"starling/identity"
 	"starling/node/internal/group"
 	"starling/node/internal/invite"
+	"starling/node/internal/report"
 	"starling/node/internal/settings"
 	"starling/rollouts"
 	"starling/rollouts/tasks/ref"
@@ -39,8 +40,18 @@ type SwarmSurvey struct {
 	Questions map[string]int `json:"questions"`
 	// GroupsPerMinute is the pace of the authors seen. In a large swarm those are only some.
 	GroupsPerMinute float64 `json:"groups_per_minute"`
+	// Solved is the most questions that any member's library has solutions to.
+	Solved int64 `json:"questions_solved"`
+	// Members are those that answered, the most accurate first.
+	Members []SurveyedMember `json:"members"`
 	// Invitation is what the one given would set for a joiner, by flag. It is there even if the visit fails.
 	Invitation map[string][]string `json:"invitation,omitempty"`
+}
+
+// A SurveyedMember is a member, and what it says of itself.
+type SurveyedMember struct {
+	ID     string       `json:"id"`
+	Claims report.Claim `json:"claims"`
 }
 
 // SurveySwarm visits a swarm for under 30 seconds, with no model and no home. Join may hold an invitation.
@@ -80,7 +91,20 @@ func visit(ctx context.Context, c settings.Swarm) (SwarmSurvey, error) {
 	_ = visitor.Close()
 	seen.About, seen.MembersSeen, seen.MembersEstimated = cmp.Or(census.About, c.About), census.Seen, census.Estimated
 	seen.GroupsPerMinute = seen.pace(time.Now(), listened)
+	seen.addClaims(census.Notes)
 	return seen.SwarmSurvey, cmp.Or(ctx.Err(), err)
+}
+
+func (s *SwarmSurvey) addClaims(notes map[string][]byte) {
+	s.Members = []SurveyedMember{}
+	for id, note := range notes {
+		claim := report.ParseClaim(note)
+		s.Members, s.Solved = append(s.Members, SurveyedMember{id, claim}), max(s.Solved, claim.Solved)
+	}
+	accuracy := func(m SurveyedMember) float64 { return *cmp.Or(m.Claims.Accuracy, new(-1.0)) }
+	slices.SortFunc(s.Members, func(a, b SurveyedMember) int {
+		return cmp.Or(cmp.Compare(accuracy(b), accuracy(a)), strings.Compare(a.ID, b.ID))
+	})
 }
 
 // A tally counts the groups that reach a visitor.

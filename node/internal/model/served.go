@@ -5,14 +5,16 @@ import (
 
 	"starling/node/internal/frame"
 	"starling/node/internal/setup"
+	"starling/rollouts/tasks"
 )
 
 // Served is what a server answers with.
 type Served struct {
 	frame.Model
-	Name    string       // of the starting model
-	Start   *setup.Start // the model before training; nil if there has been none
-	Buffers int64        // bytes that the server may hold for requests
+	Name    string        // of the starting model
+	Start   *setup.Start  // the model before training; nil if there has been none
+	Frames  []tasks.Frame // of a running node: those of its tasks and files, any of which may take the place of the Model's
+	Buffers int64         // bytes that the server may hold for requests
 	// Until, if set, ends requests, so that they cannot keep a node from saving as it stops.
 	Until context.Context
 }

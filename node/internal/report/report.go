@@ -61,6 +61,8 @@ type Status struct {
 	Rule      string `json:"rule"`
 	Round     int    `json:"round"` // rounds done
 	Phase     Phase  `json:"phase"`
+	Finished  bool   `json:"finished"` // it stopped because its rounds or its time were up
+	Role      Role   `json:"role"`
 
 	// Settings are the run's flags as in force, with underscores for hyphens. Those that are off are absent.
 	Settings map[string]any `json:"settings"`
@@ -80,7 +82,10 @@ type Status struct {
 	GroupsTrainedForeign int64            `json:"groups_trained_foreign"`
 	GroupsPooled         int              `json:"groups_pooled"`
 	GroupsDropped        map[string]int64 `json:"groups_dropped"` // by reason, in this run
-	GroupsFetched        int64            `json:"groups_fetched"` // own groups that any peer has fetched, in this run
+	GroupsFetched        int64            `json:"groups_fetched"` // own groups that any peer has fetched
+
+	// PeersShare is how much of the rounds' training came from peers, from 0 to 1. It is nil until there has been any.
+	PeersShare *float64 `json:"peers_share"`
 
 	Members []Peer `json:"members,omitempty"` // teachers, most groups first, and then other neighbours
 
@@ -88,10 +93,14 @@ type Status struct {
 	HeldOutNow    *float64 `json:"heldout_now"`
 	HeldOutBest   *float64 `json:"heldout_best"`
 
+	HeldOutSupervised *float64 `json:"heldout_supervised,omitempty"` // after the supervised steps
+	HeldOutQuestions  int      `json:"heldout_questions,omitempty"`  // that the latest evaluation judged
+
 	// The mean reward on the same questions, which picks the best checkpoint.
-	HeldOutReward       *float64 `json:"heldout_reward"`
-	HeldOutRewardBefore *float64 `json:"heldout_reward_before"`
-	HeldOutMargin       float64  `json:"heldout_margin,omitempty"` // half of the 95% interval of the latest
+	HeldOutReward           *float64 `json:"heldout_reward"`
+	HeldOutRewardBefore     *float64 `json:"heldout_reward_before"`
+	HeldOutRewardSupervised *float64 `json:"heldout_reward_supervised,omitempty"`
+	HeldOutMargin           float64  `json:"heldout_margin,omitempty"` // half of the 95% interval of the latest
 
 	PlannedMemory int64           `json:"planned_memory_bytes"`
 	PeakMemory    int64           `json:"peak_memory_bytes"` // as the device's allocator counts it
@@ -176,6 +185,7 @@ type RecentGroup struct {
 	Foreign     bool               `json:"foreign"`
 	Task        string             `json:"task"`
 	Question    string             `json:"question"`
+	Prompt      string             `json:"prompt,omitempty"` // what to ask this node's model, to put the question as training did
 	Answer      string             `json:"answer"`
 	Completions []RecentCompletion `json:"completions"`
 }
@@ -200,12 +210,16 @@ type Snapshot struct {
 	Groups      []RecentGroup `json:"groups"`      // newest first
 
 	Steps []Step `json:"supervised_steps,omitempty"` // oldest first
+
+	MinRoundTime float64 `json:"min_round_seconds,omitempty"`
 }
 
 // A Peer is a member that the node is connected to or has trained on, with what each has had of the other.
 type Peer struct {
 	ID   string `json:"id"`
 	Link string `json:"link"` // "direct", "relayed" (its new groups come through others) or "gone"
+
+	Claims Claim `json:"claims,omitzero"` // only while the link is direct
 
 	// These are as its groups say: untrusted text, and empty until one has been fetched.
 	Model     string   `json:"model"`

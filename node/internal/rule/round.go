@@ -70,7 +70,7 @@ func (r *Round) Finish(own []*group.Group, random *rand.Rand) (advantages [][]fl
 		var picked []Solution
 		picked, next.Memory = r.Memory.rehearse(r.fresh, 2*(r.Local+r.Extra)-len(r.Replayed)-r.supplied(), r.Uses, random)
 		for _, s := range picked {
-			r.Replayed = append(r.Replayed, r.imitation(&group.Group{Question: *s.question}, s.Text, r.Completions))
+			r.Replayed = append(r.Replayed, r.imitation(&group.Group{Question: *s.question, Foreign: s.Author != ""}, s.Text, r.Completions))
 		}
 	}
 	return advantages, next, nil

@@ -158,6 +158,28 @@ func (p page) inEveryLook() {
 	p.look("light", "rgb(246, 245, 241)", 1280)
 }
 
+// illegible lists the text that is under 12 px, or has less than WCAG's contrast of 4.5 with what lies behind it.
+const illegible = `
+	const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+	const luminance = (layers) => {
+		for (const colour of layers) {
+			canvas.fillStyle = colour;
+			canvas.fillRect(0, 0, 1, 1);
+		}
+		const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((c) => c / 255).map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b;
+	};
+	const behind = (element) => (element === document.documentElement ? [] : [...behind(element.parentElement), getComputedStyle(element).backgroundColor]);
+	const hasText = (element) => [...element.childNodes].some((child) => child instanceof Text && child.data.trim());
+	const faults = all("body *:not(title)").filter((element) => hasText(element) && element.checkVisibility()).flatMap((element) => {
+		const style = getComputedStyle(element);
+		const layers = element.matches(".mark") ? [getComputedStyle(element.previousSibling).fill] : behind(element);
+		const shades = [luminance(layers), luminance([element instanceof SVGElement ? style.fill : style.color])];
+		const contrast = (Math.max(...shades) + 0.05) / (Math.min(...shades) + 0.05);
+		return parseFloat(style.fontSize) < 12 || contrast < 4.5 ? [element.tagName + " " + element.textContent + ": " + style.fontSize + ", " + contrast.toFixed(1)] : [];
+	});
+	faults.slice(0, 10)`
+
 func (p page) look(scheme, background string, width int) {
 	p.Helper()
 	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
@@ -165,6 +187,9 @@ func (p page) look(scheme, background string, width int) {
 	p.check(err)
 	p.await(fmt.Sprintf(`getComputedStyle(document.body).backgroundColor === %q`, background))
 	p.await(fmt.Sprintf(`innerWidth === %d && document.documentElement.scrollWidth <= innerWidth`, width))
+	if faults := evaluate[[]string](p, illegible); len(faults) > 0 {
+		p.Errorf("hard to read in the %s scheme: %q", scheme, faults)
+	}
 	if *screenshots != "" {
 		picture, err := chromedp.Run(p.tab, chromedp.FullScreenshot(100))
 		p.check(err)

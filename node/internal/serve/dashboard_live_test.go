@@ -53,6 +53,29 @@ func TestDashboardOfATestnet(t *testing.T) {
 	second.stop()
 }
 
+// TestDashboardOfATestnetsEnd follows a paced testnet until it is killed, and then one whose time runs out.
+func TestDashboardOfATestnetsEnd(t *testing.T) {
+	if *starling == "" {
+		t.Skip("needs -starling FILE")
+	}
+	dir := t.TempDir()
+	killed := startTestnet(t, dir, "--tasks", "countdown:1", "--duration", "5m", "--min-round-time", "2s")
+	p := openPage(t, startBrowser(t), killed.await(`Dashboard: (\S+)`)[1])
+	p.await(`all("[data-label=State]").map((cell) => cell.innerText).join() === "training,training,training"`)
+
+	// A Countdown question, copied as the page shows it, is answered with an expression of its numbers.
+	p.await(`text(".asked").startsWith("Make ")`)
+	p.do(`window.numbers = text(".asked").split("from")[1].match(/\d/g); find("#question").value = text(".asked"); find("#ask-form").requestSubmit()`)
+	p.await(`count("#answers small") === 0 && text("#answers .trained samp").match(/\d/g)?.every((digit) => numbers.includes(digit))`)
+
+	noError(t, killed.command.Process.Kill())
+	p.await(`text("#state") === "Not running" && !text("#headline").includes("next at")`)
+	p.await(`all("[data-label=State], [data-label=Peers]").map((cell) => cell.innerText).join() === Array(3).fill("not running,–").join()`)
+
+	startTestnet(t, dir, "--tasks", "countdown:1", "--duration", "5s", "--stay")
+	p.await(`text("#state") === "Finished"`)
+}
+
 // agreesWith checks an ended testnet's page against its table in the terminal, and against itself.
 func (p page) agreesWith(r run, state string) {
 	p.Helper()
@@ -60,8 +83,8 @@ func (p page) agreesWith(r run, state string) {
 	p.await(fmt.Sprintf(`text("#state") === %q`, state))
 	p.shows("#headline", "from "+mean[1], mean[2], mean[3]+" points")
 	p.await(`!text("#warnings") && all("[data-label=Peers]").every((cell) => cell.innerText === "2")`)
-	const total = `all("[data-label='%s']").reduce((sum, cell) => sum + Number(cell.innerText.replace(",", "")), 0)`
-	p.await(fmt.Sprintf(total+" === "+total, "Taught", "Trained on"))
+	const given = `all("[data-label='Given to peers']").reduce((sum, cell) => sum + Number(cell.innerText.replace(",", "")), 0)`
+	p.await(given + ` > 0 && text("#balance").includes("Given to peers\n" + ` + given + `.toLocaleString("en"))`)
 }
 
 // A run is a starling process, whose output goes to a file.

@@ -31,10 +31,15 @@ func TestDashboard(t *testing.T) {
 		{"large testnet", fakeNodes(12, 13), largeTestnet},
 		{"measurements", fakeNodes(1, 2), measurements},
 		{"peers", fakeNodes(1, 8), peers},
+		{"gains and gifts", fakeNodes(1, 3), gainsAndGifts},
+		{"few questions", fakeNodes(1, 2), fewQuestions},
+		{"another group", fakeNodes(1, 8), anotherGroup},
 		{"reading", fakeNodes(1, 8), reading},
 		{"partial credit", fakeNodes(1, 2), partialCredit},
-		{"new node", []*fakeNode{{snapshot: report.Snapshot{Status: report.Status{ID: fakeID(0), Model: "starter", Phase: report.Starting}}}}, newNode},
-		{"seed", []*fakeNode{{snapshot: report.Snapshot{Status: report.Status{Swarm: "lab", Phase: report.Seeding, Members: []report.Peer{{Link: "direct"}}}}}}, seed},
+		{"new node", []*fakeNode{{snapshot: report.Snapshot{Status: report.Status{ID: fakeID(0), Model: "starter", Role: report.Trains, Phase: report.Starting}}}}, newNode},
+		{"seed", []*fakeNode{{snapshot: report.Snapshot{Status: report.Status{
+			Swarm: "lab", Role: report.Seeds, Phase: report.Seeding, Members: []report.Peer{{Link: "direct"}},
+		}}}}, seed},
 		{"hostile text", []*fakeNode{newHostileNode()}, hostileText},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -102,6 +107,40 @@ func TestDashboardAsk(t *testing.T) {
 	p.await(`all("#answers .failed").map((note) => note.innerText).join() === "Not running,Not running"`)
 }
 
+// TestDashboardAsksAsInTraining has a server that answers with what it was asked.
+func TestDashboardAsksAsInTraining(t *testing.T) {
+	n := newFakeNode(0, 1)
+	n.snapshot.Groups = []report.RecentGroup{{Task: "countdown:1", Question: "Make 17 from 9, 4, 2.", Prompt: "make 9 4 2:17="}}
+	server, mux := httptest.NewUnstartedServer(nil), http.NewServeMux()
+	mux.Handle("/", handlerFor("http://"+server.Listener.Addr().String(), api.Guard{}, n))
+	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
+		var asked struct{ Messages []struct{ Content string } }
+		if err := json.NewDecoder(r.Body).Decode(&asked); err != nil {
+			t.Error(err)
+			return
+		}
+		echo := r.URL.Query().Get("task") + "|" + asked.Messages[0].Content
+		_, _ = fmt.Fprintf(w, `data: {"choices": [{"delta": {"content": %q}, "finish_reason": "stop"}]}`+"\n\n", echo)
+	})
+	server.Config.Handler = mux
+	server.Start()
+	t.Cleanup(server.Close)
+
+	p := openPage(t, startBrowser(t), server.URL)
+	const answered = `text("#answers .trained samp") === %q`
+	ask := func(question, want string) {
+		p.do(fmt.Sprintf(`find("#question").value = %q; find("#ask-form").requestSubmit()`, question))
+		p.await(fmt.Sprintf(answered, want))
+	}
+	p.click("#examples button")
+	p.await(fmt.Sprintf(answered, "countdown:1|make 9 4 2:17="))
+	ask("Anything else?", "|Anything else?")
+	// A question is still known when its group has left the page.
+	n.change(func(s *report.Snapshot) { s.Groups = []report.RecentGroup{{Question: "newer"}} })
+	p.shows("#groups", "newer")
+	ask(" Make 17 from 9, 4, 2.\n", "countdown:1|make 9 4 2:17=")
+}
+
 // fakeNodes returns the first n members of a swarm.
 func fakeNodes(n, swarmSize int) (nodes []*fakeNode) {
 	for i := range n {
@@ -141,7 +180,7 @@ func pickingANode(p page, nodes []*fakeNode) {
 func mixedStates(p page, nodes []*fakeNode) {
 	nodes[0].Pause()
 	for _, n := range nodes[1:] {
-		n.change(func(s *report.Snapshot) { s.Status.Phase, s.Status.Round = report.Stopped, 500 })
+		n.change(func(s *report.Snapshot) { s.Status.Phase, s.Status.Finished = report.Stopped, true })
 	}
 	p.await(`text("#state") === "1 paused, 3 finished" && find("#pause").hidden`)
 	p.shows("#members tbody tr:first-child", "paused")
@@ -170,12 +209,14 @@ func measurements(p page, nodes []*fakeNode) {
 	tie := 0.3125
 	nodes[0].change(func(s *report.Snapshot) {
 		s.Evaluations, s.Status.HeldOutBefore, s.Status.HeldOutNow = s.Evaluations[:1], &tie, &tie
-		s.Status.Round, s.Status.Phase = 7, report.Resting
+		s.Status.Round, s.Status.Phase, s.MinRoundTime = 7, report.Resting, 20
 		s.Rounds = []report.Round{{Round: 7, GeneratedTokens: 400, StepTime: 1, RestTime: 19}}
 	})
 	p.shows("#headline", fmt.Sprintf("%.1f%%", 100*tie), "The starting model", "measured at round 0, next at 20")
 	p.await(`!text("#headline").includes("points") && text("#state") === "Resting"`)
 	p.await(`text("#figures").includes("20 s") && find("#speed svg").ariaLabel === "This node 20"`)
+	nodes[0].change(func(s *report.Snapshot) { s.MinRoundTime = 0.2 })
+	p.await(`text("#state") === "Training"`)
 }
 
 func peers(p page, nodes []*fakeNode) {
@@ -183,16 +224,66 @@ func peers(p page, nodes []*fakeNode) {
 		s.Status.Members = slices.Clone(s.Status.Members)
 		s.Status.Members[0].Link, s.Status.Members[1].Link = "gone", "relayed"
 		s.Status.Members[2].Groups, s.Status.Members[2].Canonical = s.Status.Members[2].Groups+2, 2
-		s.Status.GroupsFetched = 88
+		s.Status.Members[3].Claims, s.Status.Members[4].Claims = report.Claim{Role: report.Seeds}, report.Claim{Role: report.Teaches}
+		s.Status.GroupsDropped = map[string]int64{"forged": 2, "own_unsent": 5}
 		s.Status.GroupsTrainedForeign += 1236
 	})
 	p.shows("#members tr:nth-child(1):has(td)", "gone")
 	p.shows("#members tr:nth-child(2)", "through others")
-	p.shows("#members tr:nth-child(3)", "direct", "add, max, sort", "add 3, sort ", "in its own words", "2 as canonical solutions", "41")
+	p.shows("#members tr:nth-child(3)", "direct", "add, max, sort", "add 3, sort ", "in its own words", "2 as canonical solutions", "53.0%")
+	p.await(`all("#members tbody tr").map((row) => row.querySelector(".role")?.innerText).join() === ",,,seed,teacher,,,"`)
+	p.shows("#members thead", "Accuracy, as it claims")
 	p.shows("#members tr:nth-child(8)", "Earlier peers", "1,234")
-	p.shows("#members-title", "2 dropped as forged", "88 of this node's fetched")
+	p.await(`text("#members-title").endsWith("of theirs, this run passed over: 2 forged") && find("#graph").textContent.includes("…000004, seed")`)
 	p.await(`count("#graph .vertex") === 8 && count("#graph .gone") === 1`)
 	p.inEveryLook()
+}
+
+func gainsAndGifts(p page, nodes []*fakeNode) {
+	says := func(sentence string, alter func(*report.Status)) {
+		p.Helper()
+		nodes[0].change(func(s *report.Snapshot) { alter(&s.Status) })
+		p.await(fmt.Sprintf(`text("#benefit") === %q`, sentence))
+	}
+	says("Peers have supplied 62% of this node's training.", func(*report.Status) {})
+	p.shows("#balance", "Training from peers\n62%", "Given to peers\n88\n")
+	p.inEveryLook()
+	says("Peers have supplied under 1% of this node's training, but none is connected now.", func(s *report.Status) { s.Peers, s.PeersShare = 0, new(0.001) })
+	says("No peer is connected, so the swarm is doing nothing for this node.", func(s *report.Status) { s.PeersShare = nil })
+	says("This node is connected to 1 peer, but has not yet trained on anything of theirs.", func(s *report.Status) { s.Peers, s.PeersShare = 1, new(0.0) })
+}
+
+func fewQuestions(p page, nodes []*fakeNode) {
+	p.await(`count("#headline .gain") === 1`)
+	nodes[0].change(func(s *report.Snapshot) {
+		s.Status.HeldOutBefore, s.Status.HeldOutSupervised, s.Status.HeldOutNow = new(0.25), new(0.5), new(0.5)
+		s.Status.HeldOutQuestions, s.Status.HeldOutMargin = 4, 0.49
+		s.Evaluations = []report.Evaluation{{Accuracy: new(0.25)}, {Accuracy: new(0.5)}, {Round: 200, Accuracy: new(0.5)}}
+	})
+	p.shows("#headline", "+25.0 points within the margin")
+	p.shows("#caveats", "4 held-out questions", "within about 49.0 points", "After the supervised steps: 50.0%, so the rounds gained +0.0 points")
+	p.await(`count("#headline .gain") === 0 && find("#heldout").textContent.includes("after the supervised steps, 50.0%")`)
+	p.inEveryLook()
+}
+
+func anotherGroup(p page, nodes []*fakeNode) {
+	nodes[0].change(func(s *report.Snapshot) {
+		s.Groups = slices.Clone(s.Groups)
+		for i := range s.Groups {
+			s.Groups[i].Completions = slices.Repeat(s.Groups[i].Completions, 20)
+		}
+	})
+	p.await(`count(".completions li") === 40`)
+	// What is drawn at the middle of the question must be the question.
+	const inView = `text(".asked") === %q && (({ x, y, height }) => document.elementFromPoint(x + 2, y + height / 2))(find(".asked").getBoundingClientRect()) === find(".asked")`
+	p.do(`find("#group").scrollTop = 500`)
+	p.click("#groups li:nth-child(2) button")
+	p.await(fmt.Sprintf(inView, "2 + 10"))
+
+	p.onPhone()
+	p.do(`find("#groups").scrollIntoView({ block: "end" })`)
+	p.check(chromedp.Do(p.tab, chromedp.Tap(chromedp.CSS("#groups li:nth-child(3) button"))))
+	p.await(fmt.Sprintf(inView, "3 + 10"))
 }
 
 func reading(p page, nodes []*fakeNode) {
@@ -254,12 +345,13 @@ func newNode(p page, nodes []*fakeNode) {
 
 func seed(p page, _ []*fakeNode) {
 	p.await(`text("#subject").includes("Seed") && count("#members tbody tr") === 1 && !text("body").includes("Held-out")`)
+	p.shows("#benefit", "This node is a seed")
 	p.inEveryLook()
 }
 
 func hostileText(p page, _ []*fakeNode) {
 	for _, place := range []string{
-		"#subject", "#warnings", "#tasks", "#members td:nth-child(3)", "#members td:nth-child(4)", "#members td:nth-child(5)",
+		"#subject", "#warnings", "#tasks", "#members td:nth-child(3)", "#members td:nth-child(4)", "#members td:nth-child(6)",
 		"#members-title", "#groups", ".byline", ".asked", ".answer", ".completions",
 	} {
 		p.shows(place, `</script><img src=x onerror="window.broken=1">`, `\u001b[2J\u202e`)

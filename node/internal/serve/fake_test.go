@@ -53,8 +53,8 @@ func newFakeNode(i, swarmSize int) *fakeNode {
 	before, now := 0.3, 0.5+0.01*float64(i)
 	s := report.Snapshot{Status: report.Status{
 		ID: fakeID(i), Model: "starter", Device: "cpu", Precision: "f32", Rule: "positive", Swarm: "lab",
-		Round: 200, Phase: report.Generating, Peers: swarmSize - 1, Addresses: []string{"/ip4/127.0.0.1/tcp/4001/p2p/" + fakeID(i)},
-		HeldOutBefore: &before, HeldOutNow: &now, GroupsReceived: 900,
+		Round: 200, Phase: report.Generating, Role: report.Trains, Peers: swarmSize - 1, Addresses: []string{"/ip4/127.0.0.1/tcp/4001/p2p/" + fakeID(i)},
+		HeldOutBefore: &before, HeldOutNow: &now, GroupsReceived: 900, GroupsFetched: 88, PeersShare: new(0.62),
 		Settings:      map[string]any{"eval_every": 20, "rounds": 500},
 		GroupsDropped: map[string]int64{"forged": 2},
 	}}
@@ -80,6 +80,7 @@ func newFakeNode(i, swarmSize int) *fakeNode {
 		s.Status.Members = append(s.Status.Members, report.Peer{
 			ID: fakeID(peer), Link: "direct", Model: "starter", Questions: []string{"add", "max", "sort"}, Fetched: 41,
 			Groups: groups, Canonical: groups * int64(peer%2), Tasks: map[string]int64{"add": 3, "sort": groups - 3},
+			Claims: report.Claim{Role: report.Trains, Accuracy: new(0.5 + 0.01*float64(peer))},
 		})
 		s.Groups = append(s.Groups, report.RecentGroup{
 			Round: 200, Author: fakeID(peer), Foreign: true, Task: "add", Question: fmt.Sprintf("%d + 10", peer), Answer: fmt.Sprint(peer + 10),

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 
 	"starling/node/internal/api"
 	"starling/node/internal/dashboard"
+	"starling/node/internal/frame"
 	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/node/internal/openai"
@@ -82,10 +84,19 @@ func (h handler) models(r *http.Request) ([]openai.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if served := nodes[0].Served(); served != nil {
-		return modelsOf(*served), nil
+	served := nodes[0].Served()
+	if served == nil {
+		return nil, errors.New("this node is a seed, and has no model")
 	}
-	return nil, errors.New("this node is a seed, and has no model")
+	// The dashboard names the task of a question that it has shown. A curriculum's further levels have no frames of their own.
+	source := r.URL.Query().Get("task")
+	task, _, _ := strings.Cut(source, ":")
+	for _, name := range []string{task, source} {
+		if f, found := frame.Named(served.Frames, name); found {
+			served.Frame = f
+		}
+	}
+	return modelsOf(*served), nil
 }
 
 func (h handler) status(w http.ResponseWriter, nodes []Node) {

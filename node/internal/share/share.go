@@ -8,6 +8,7 @@ package share
 
 import (
 	"path/filepath"
+	"slices"
 
 	"starling/rollouts/tasks"
 )
@@ -39,6 +40,14 @@ func (p Policy) Group(q tasks.Question) bool {
 		return p.Rows()
 	}
 	return true
+}
+
+// Figures reports whether peers may be told how the node does on a set: only if they may see every one of its sources.
+func (p Policy) Figures(set *tasks.Set) bool {
+	return !slices.ContainsFunc(set.AllSources(), func(source tasks.Source) bool {
+		q, err := set.Draw(source, 0)
+		return err != nil || !p.Group(q)
+	}) && (len(set.Files()) == 0 || p.Rows()) // a file of held-out rows is no source
 }
 
 // Examples reports whether an export may hold rows of the data. A swarm's key or --share-data

@@ -24,14 +24,14 @@ const (
 
 // A Census is what some members said.
 type Census struct {
-	Greetings []wire.Hello
+	Greetings map[peer.ID]wire.Hello
 	// named counts, for each member that was seen, the members that named it.
 	named map[peer.ID]int
 }
 
 // TakeCensus asks members drawn at random who their neighbours are, until ctx ends or enough have answered.
 func (s *Search) TakeCensus(ctx context.Context) Census {
-	census, asked := Census{named: map[peer.ID]int{}}, map[peer.ID]bool{}
+	census, asked := Census{Greetings: map[peer.ID]wire.Hello{}, named: map[peer.ID]int{}}, map[peer.ID]bool{}
 	var mu sync.Mutex
 	var interviews sync.WaitGroup
 	ask := func(info peer.AddrInfo) {
@@ -44,7 +44,7 @@ func (s *Search) TakeCensus(ctx context.Context) Census {
 			mu.Lock()
 			defer mu.Unlock()
 			if len(known) > 0 {
-				census.Greetings = append(census.Greetings, hello)
+				census.Greetings[info.ID] = hello
 			}
 			for p := range known {
 				census.named[p]++

@@ -18,7 +18,8 @@ const (
 	helloProtocol = "/starling/hello"
 	// maxClockOffset is how far a clock may be from its neighbours' unreported.
 	maxClockOffset = 10 * time.Minute
-	// A greeting is asked for again while it causes a warning, and once when its sender has had time to know this node.
+	// A greeting is asked for again while it causes a warning or has a note, which may
+	// change, and once when its sender has had time to know this node.
 	regreetInterval = 15 * time.Second
 )
 
@@ -52,7 +53,7 @@ func NewGreeter(set *Set) *Greeter {
 		for set.Host.Work.Sleep(regreetInterval, nil) {
 			warned := len(g.Warnings()) > 0
 			for _, n := range g.All() {
-				if warned || time.Since(n.Since) <= regreetInterval {
+				if warned || n.Note() != nil || time.Since(n.Since) <= regreetInterval {
 					g.greet(n)
 				}
 			}
@@ -80,6 +81,11 @@ func (g *Greeter) serve(stream network.Stream) {
 	h, asker := g.Host, stream.Conn().RemotePeer()
 	hello := wire.Hello{Version: h.Version, Swarm: h.Swarm, Name: h.Name, Seed: h.Seed, Time: h.Now().Unix()}
 	hello.About, hello.Listed = h.About, h.Listed
+	if h.Note != nil {
+		if note := h.Note(); len(note) <= wire.MaxNoteSize {
+			hello.Note = note
+		}
+	}
 	if seen, _ := g.processes.Peek(asker); !seen.alternated.IsZero() {
 		hello.SharedKey = time.Since(seen.alternated) < time.Minute || len(h.Network().ConnsToPeer(asker)) > 1
 	}

@@ -26,6 +26,7 @@ type Host struct {
 	Swarm, Name  string // the swarm's ID and name
 	Version      int
 	About        string
+	Note         func() []byte // may be nil
 	Seed, Listed bool
 	MaxBandwidth int64
 	Now          func() time.Time // the wall clock, as told to peers

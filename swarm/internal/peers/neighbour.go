@@ -115,3 +115,11 @@ func (n *Neighbour) IsSeed() bool {
 	hello := n.hello.Load()
 	return hello != nil && hello.Seed
 }
+
+// Note returns the note in its last greeting, or nil.
+func (n *Neighbour) Note() []byte {
+	if hello := n.hello.Load(); hello != nil {
+		return hello.Note
+	}
+	return nil
+}

@@ -5,8 +5,12 @@ import (
 	"encoding/json"
 )
 
-// MaxHelloSize bounds a greeting's frame.
-const MaxHelloSize = 1024
+const (
+	// MaxHelloSize bounds a greeting's frame.
+	MaxHelloSize = 2048
+	// MaxNoteSize bounds its note.
+	MaxNoteSize = 512
+)
 
 // A Hello is what a node tells anyone who asks. It is JSON that only ever gains
 // fields, so that nodes with nothing else in common can say why.
@@ -18,6 +22,7 @@ type Hello struct {
 	Time    int64  `json:"time"` // Unix seconds
 	About   string `json:"about,omitempty"`
 	Listed  bool   `json:"listed,omitempty"`
+	Note    []byte `json:"note,omitempty"` // opaque to the swarm
 	// SharedKey says that two running nodes have the key of the one that asks.
 	SharedKey bool `json:"shared_key,omitempty"`
 }
@@ -36,6 +41,9 @@ func DecodeHello(b []byte) (Hello, error) {
 	var h Hello
 	if err := json.Unmarshal(b, &h); err != nil || h.Version < 1 {
 		return Hello{}, malformed("a greeting that is not JSON with a version")
+	}
+	if len(h.Note) == 0 {
+		h.Note = nil
 	}
 	return h, nil
 }

@@ -1,10 +1,12 @@
 // Calls the node's API.
 
-// request returns the API's response. If there is none it throws "Not running", and if it is a refusal, the reason.
+export const notRunning = "Not running";
+
+// request returns the API's response. If there is none it throws notRunning, and if it is a refusal, the reason.
 export async function request(route, options) {
   // The page's own URL may hold the token as a password, which fetch refuses.
   const response = await fetch(new URL(route, location.origin + location.pathname), options).catch(() => {
-    throw new Error("Not running");
+    throw new Error(notRunning);
   });
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));

@@ -1,32 +1,57 @@
 // Puts a question to a node's starting model and to its trained one, side by side.
 
 import { about, request } from "./api.js";
-import { byId, fill, html } from "./dom.js";
+import { byId, fill, html, onChoice } from "./dom.js";
 import { count } from "./format.js";
+import { openGroup } from "./groups.js";
 
 const [form, question] = [byId("ask-form"), byId("question")];
 
 let node = null; // the one that answers
 let asking = new AbortController();
 
+// The page shows a question as people read it, which need not be as the model was asked. So it keeps
+// the groups that it has had, by both wordings, and asks a question that is copied from one as training did.
+const known = new Map();
+const mostKnown = 2000;
+const spaced = (text) => text.trim().replace(/\s+/g, " ");
+
+const examples = new Map(); // a group for each of the first few tasks. They hold still, to be clicked
+const [mostExamples, longestExample] = [3, 300];
+
 export function drawAsk(view) {
   if (node?.id !== view.shown[0].id) {
     asking.abort();
+    examples.clear();
     fill(byId("answers"));
   }
   node = view.shown[0];
   fill(byId("ask-note"), `${view.testnet ? `${node.name}'s` : "the"} model, before training and now`);
-  const example = node.groups.map(typed).find((text) => text?.length <= 60);
-  question.placeholder ||= example ? `Such as: ${example.replaceAll("\n", " ")}` : "";
+  for (const group of view.shown.flatMap((shown) => shown.groups).filter((group) => group.prompt)) learn(group);
+  const button = ([task, { prompt }]) => html("button", { type: "button", dir: "auto", title: task, "data-choice": task }, prompt);
+  const lead = node.status.model === "starter" ? "The starter knows only the wording of its training. Try" : "Try a question from its training";
+  fill(byId("examples"), examples.size > 0 && [html("span", {}, lead), [...examples].map(button)]);
 }
 
-// typed returns a group's question as a user would put it. A built-in task's lacks its
-// instruction, which for the starter's short tasks is just the task's name.
-function typed(group) {
-  const [, task] = group.task.match(/^(\w+):\d+$/) ?? [];
-  if (!task) return group.question;
-  return node.status.model === "starter" && /^[\w+]+$/.test(group.question) ? `${task} ${group.question}` : null;
+function learn(group) {
+  const { task, prompt } = group;
+  for (const text of [group.question, prompt]) known.set(spaced(text), { task, prompt });
+  while (known.size > mostKnown) known.delete(known.keys().next().value);
+  if (!examples.has(task) && examples.size < mostExamples && prompt.length <= longestExample) examples.set(task, { task, prompt });
 }
+
+// asInTraining returns the task and the wording with which to ask what was typed.
+function asInTraining(typed) {
+  const example = [...examples.values()].find(({ prompt }) => prompt === typed);
+  const shown = openGroup();
+  if (shown?.prompt && spaced(shown.question) === spaced(typed)) return shown; // two tasks may have one question
+  return example ?? known.get(spaced(typed)) ?? { task: "", prompt: typed };
+}
+
+onChoice(byId("examples"), (task) => {
+  question.value = examples.get(task).prompt;
+  form.requestSubmit();
+});
 
 question.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -39,13 +64,15 @@ form.addEventListener("submit", (event) => {
   asking.abort();
   asking = new AbortController();
   const { signal } = asking;
+  const { task, prompt } = asInTraining(question.value);
+  question.value = prompt;
   const answers = [
     { model: "start", title: "Starting model" },
     { model: "trained", title: `After ${count(node.status.round)} rounds` },
   ].map((answer) => ({ ...answer, text: "", note: "Answering…" }));
   const draw = () => signal.aborted || fill(byId("answers"), answers.map(figure));
   draw();
-  for (const answer of answers) listen(answer, signal, draw);
+  for (const answer of answers) listen(answer, task, signal, draw);
 });
 
 const figure = ({ model, title, text, note, failed }) =>
@@ -58,12 +85,12 @@ const figure = ({ model, title, text, note, failed }) =>
   );
 
 // listen fills in an answer as it comes. The model takes its likeliest token each time, so that only training differs.
-async function listen(answer, signal, draw) {
+async function listen(answer, task, signal, draw) {
   const messages = [{ role: "user", content: question.value }];
   const body = JSON.stringify({ model: answer.model, messages, temperature: 0, stream: true });
   try {
     const headers = { "Content-Type": "application/json" };
-    const response = await request(`v1/chat/completions?${about(node)}`, { method: "POST", headers, body, signal });
+    const response = await request(`v1/chat/completions?${about(node)}&task=${encodeURIComponent(task)}`, { method: "POST", headers, body, signal });
     let ending = null;
     for await (const { choices, error } of events(response)) {
       if (error) throw new Error(error.message);

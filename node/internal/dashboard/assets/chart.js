@@ -28,10 +28,10 @@ class LineChart extends HTMLElement {
   //   lines:  [{name, points, style}], where style is a list of CSS classes, and "measured" marks each point
   //   format: writes a value; tick writes one on the axis
   //   range:  values that the axis must include
-  //   start:  a value to mark with a dashed line
+  //   baselines: [{name, value}] to mark with dashed lines. The shaded area starts from the last
   //   unit:   what the other axis counts, if not rounds
   show(plot) {
-    this.#plot = { range: [0], tick: plot.format, ...plot, lines: plot.lines.filter((line) => line.points.length) };
+    this.#plot = { range: [0], baselines: [], tick: plot.format, ...plot, lines: plot.lines.filter((line) => line.points.length) };
     this.#draw();
   }
 
@@ -53,7 +53,7 @@ class LineChart extends HTMLElement {
         "svg",
         { width: frame.width, height: frame.height, role: "img", "aria-label": latest },
         axes(plot, frame),
-        plot.lines.map((line) => trace(line, frame, round, plot.start)),
+        plot.lines.map((line) => trace(line, frame, round, plot.baselines.at(-1)?.value)),
       ),
       round !== null && readout(plot, frame, round),
     );
@@ -66,7 +66,7 @@ function measure(plot, width, height) {
   const values = [...plot.range, ...points.map(([, value]) => value)];
   const yTicks = ticks(Math.min(...values), Math.max(...values), Math.max(2, Math.floor(height / 55)));
   const lastRound = Math.max(1, ...points.map(([round]) => round));
-  const left = 10 + 6.5 * Math.max(...yTicks.map((value) => plot.tick(value).length));
+  const left = 10 + 7 * Math.max(...yTicks.map((value) => plot.tick(value).length));
   const [right, bottom] = [width - margin.right, height - margin.bottom];
   return {
     width, height, left, right, bottom, yTicks,
@@ -91,10 +91,10 @@ function axes(plot, { left, right, height, x, y, xTicks, yTicks }) {
   return [
     yTicks.map((value) => [rule(value, "grid"), svg("text", { class: "y", x: left - 8, y: y(value) }, plot.tick(value))]),
     xTicks.map((round) => svg("text", { class: "x", x: x(round), y: height - 4 }, compact(round))),
-    Number.isFinite(plot.start) && [
-      rule(plot.start, "start"),
-      svg("text", { class: "note", x: right, y: y(plot.start) + (y(plot.start) < 24 ? 14 : -6) }, `starting model, ${plot.format(plot.start)}`),
-    ],
+    plot.baselines.map(({ name, value }, i) => {
+      const side = i ? { class: "note after", x: left + 12 } : { class: "note", x: right }; // so that two never overlap
+      return [rule(value, "start"), svg("text", { ...side, y: y(value) + (y(value) < 24 ? 14 : -6) }, `${name}, ${plot.format(value)}`)];
+    }),
   ];
 }
 

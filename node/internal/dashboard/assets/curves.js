@@ -3,7 +3,7 @@
 import "./chart.js";
 import { byId, fill, html } from "./dom.js";
 import * as format from "./format.js";
-import { accuracy } from "./score.js";
+import { accuracy, afterSteps } from "./score.js";
 import { average, curve, meanOfAll, roundTime, smooth } from "./series.js";
 
 export function drawCurves({ shown, score }) {
@@ -16,8 +16,12 @@ export function drawCurves({ shown, score }) {
   if (shown.length > 1) heldOut.push({ name: "Mean", style: "bold filled", points: average(heldOut.map((line) => line.points)) });
   const start = meanOfAll(shown.map((node) => score.before(node.status)));
   const range = Number.isNaN(start) ? [0] : [start, start > 0.95 ? start - 0.05 : start + 0.05];
+  const baselines = [
+    { name: "starting model", value: start },
+    { name: "after the supervised steps", value: afterSteps(shown, score) },
+  ].filter(({ value }) => Number.isFinite(value));
   fill(byId("score"), score.name);
-  byId("heldout").show({ format: score.format, tick: score.tick, lines: heldOut, start, range });
+  byId("heldout").show({ format: score.format, tick: score.tick, lines: heldOut, baselines, range });
 
   byId("supervised").hidden = shown.every((node) => !node.steps.length);
   byId("loss").show({ format: format.decimal, unit: "Step", lines: lines((node) => node.steps.map(({ step, loss }) => [step, loss])) });

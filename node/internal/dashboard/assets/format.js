@@ -19,6 +19,9 @@ export const percent = orDash((share) => `${tenths(100 * share)}%`);
 export const wholePercent = orDash((share) => `${whole(100 * share)}%`);
 export const points = (gain) => `${tenths(100 * gain)} points`;
 
+// share never rounds some to none, or most to all.
+export const share = (x) => (x > 0 && x <= 0.005 ? "under 1%" : x >= 0.995 && x < 1 ? "over 99%" : wholePercent(x));
+
 // reward never rounds partial credit up to full.
 export const reward = (x) => (x < 1 && decimal(x) === "1" ? ">0.999" : decimal(x));
 

@@ -39,7 +39,7 @@ function outsiders({ all, testnet, member }) {
   const listed = [...Map.groupBy(peers, (peer) => peer.id)].map(([id, seen]) => ({
     ...member(id),
     groups: sum(seen.map((peer) => peer.groups)),
-    gone: seen.every((peer) => peer.link === "gone"),
+    note: seen.every((peer) => peer.link === "gone") ? "gone" : seen.map((peer) => peer.claims?.role).find((role) => ["seed", "teacher"].includes(role)),
   }));
   return listed.sort((a, b) => b.groups - a.groups);
 }
@@ -62,15 +62,15 @@ function star(node, peers) {
 }
 
 // vertex draws a member, and on its outer side its score, or its name if it runs elsewhere.
-function vertex({ x, y, radius, colour, mark, name, id, status, gone }, score) {
-  const label = status ? mark && radius > 12 && score.tick(score.now(status)) : `${name}${gone ? ", gone" : ""}`;
+function vertex({ x, y, radius, colour, mark, name, id, status, note }, score) {
+  const label = status ? mark && radius > 12 && score.tick(score.now(status)) : `${name}${note ? `, ${note}` : ""}`;
   const outward = Math.atan2(y, x);
   const beside = status
     ? { x: (radius + 18) * Math.cos(outward), y: (radius + 12) * Math.sin(outward) }
     : { y: (y < -1 ? -1 : 1) * (radius + 11) }; // a name is too wide to stand at the side
   return svg(
     "g",
-    { class: `vertex ${colour} ${gone ? "gone" : ""}`, transform: `translate(${x} ${y})` },
+    { class: `vertex ${colour} ${note === "gone" ? "gone" : ""}`, transform: `translate(${x} ${y})` },
     svg("title", {}, id),
     svg("circle", { r: radius }),
     svg("text", { class: "mark" }, status && (mark || "you")),

@@ -21,6 +21,7 @@ function hold(still) {
 onChoice(byId("groups"), (index) => {
   hold(true);
   draw({ ...onShow, open: Number(index) });
+  byId("group").querySelector(".asked").scrollIntoView({ block: "nearest" }); // on a phone it is below the list
 });
 
 byId("follow").addEventListener("click", () => {
@@ -50,11 +51,15 @@ export function drawGroups(view) {
   if (afresh || !(held || hovered)) draw(newest);
 }
 
+export const openGroup = () => onShow.groups[onShow.open];
+
 const completionsOf = (group) => group.completions ?? [];
 const verdict = (completion) => (completion.reward >= 1 ? "right" : completion.reward > 0 ? "partial" : "wrong");
 
 function draw(list) {
+  const before = onShow.groups[onShow.open];
   const { view, groups, open } = (onShow = list);
+  if (["author", "round", "question"].some((field) => before?.[field] !== groups[open]?.[field])) byId("group").scrollTop = 0;
   fill(byId("groups"), groups.map((group, i) => entry(group, view, i, i === open)));
   fill(byId("group"), groups.length ? detail(groups[open], view) : html("p", { class: "empty" }, "No groups yet"));
 }

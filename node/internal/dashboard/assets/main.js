@@ -2,6 +2,7 @@
 
 import { about, request } from "./api.js";
 import { drawAsk } from "./ask.js";
+import { drawBenefit } from "./benefit.js";
 import { drawCurves } from "./curves.js";
 import { byId, onChoice } from "./dom.js";
 import { drawGraph } from "./graph.js";
@@ -14,16 +15,16 @@ import { makeView } from "./view.js";
 let snapshots = null;
 let trouble = null; // why the last request failed. The last figures stay up meanwhile
 
-const currentView = () => snapshots && makeView(snapshots, location.hash.slice(1));
+const currentView = () => snapshots && makeView(snapshots, location.hash.slice(1), trouble);
 
 function draw() {
   const view = currentView();
   drawState(view, trouble);
   if (!view) return;
   document.querySelector("main").hidden = false;
-  document.body.classList.toggle("seed", !view.all[0].status.model);
+  document.body.classList.toggle("seed", view.all[0].status.role === "seed");
   document.body.classList.toggle("alone", !view.all[0].status.swarm);
-  for (const section of [drawSummary, drawCurves, drawGraph, drawAsk, drawMembers, drawGroups]) section(view);
+  for (const section of [drawSummary, drawBenefit, drawCurves, drawGraph, drawAsk, drawMembers, drawGroups]) section(view);
 }
 
 // refresh gets the figures as they are after so many seconds, or at the run's end if that comes first.

@@ -27,7 +27,6 @@ export const badge = (member) =>
   html("span", { class: `badge ${member.colour}`, title: member.id }, html("i", { class: "dot" }), member.name);
 
 function nodeTable({ all, score }) {
-  const taught = ({ id }) => sum(all.flatMap((node) => node.peers.filter((p) => p.id === id).map((p) => p.groups)));
   const counted = (field) => (node) => format.count(node.status[field]);
   const columns = [
     ["Node", badge],
@@ -36,40 +35,43 @@ function nodeTable({ all, score }) {
     ["Round", counted("round")],
     ["At the start", (node) => score.format(score.before(node.status))],
     ["Now", (node) => html("b", {}, score.format(score.now(node.status)))],
-    ["Peers", counted("peers")],
-    ["Received", counted("groups_received")],
-    ["Trained on", counted("groups_trained_foreign")],
-    ["Taught", (node) => format.count(taught(node))],
+    ["Peers", (node) => (node.lost ? "–" : format.count(node.status.peers))],
+    ["Groups trained on", counted("groups_trained_foreign")],
+    ["Training from peers", (node) => format.share(node.status.peers_share)],
+    ["Solved first", (node) => format.count(node.status.library?.solved_first)],
+    ["Given to peers", counted("groups_fetched")],
   ];
   return ["Nodes", "", table(columns, all)];
 }
 
 const links = { direct: "direct", relayed: "through others", gone: "gone" };
 
-function peerTable({ shown: [{ status, peers }], member }) {
-  const dropped = Object.entries(status.groups_dropped ?? {}).filter(([, n]) => n > 0);
-  const thisRun = [
-    ...(status.model ? [`${format.count(status.groups_fetched)} of this node's fetched`] : []),
-    ...dropped.map(([reason, n]) => `${format.count(n)} dropped as ${reason.replaceAll("_", " ")}`),
-  ];
+function peerTable({ shown: [{ status, peers, lost }], member }) {
+  // Causes that begin with "own_" are about this node's groups, not its peers'.
+  const unused = Object.entries(status.groups_dropped ?? {}).filter(([cause, n]) => n > 0 && !cause.startsWith("own_"));
+  const causes = unused.map(([cause, n]) => `${format.count(n)} ${cause.replaceAll("_", " ")}`);
   const note = [
-    `${format.count(status.peers)} connected · ${format.plural(status.groups_received, "group")} received`,
-    thisRun.length > 0 && ` · in this run, ${thisRun.join(", ")}`,
+    !lost && `${format.count(status.peers)} connected · `,
+    `${format.plural(status.groups_received, "group")} received from them`,
+    causes.length > 0 && ` · of theirs, this run passed over: ${causes.join(", ")}`,
   ];
-  // A node remembers only so many teachers, and the first release remembered none.
+  // A node remembers only so many authors, and the first release remembered none.
   const forgotten = status.groups_trained_foreign - sum(peers.map((peer) => peer.groups));
   const rows = [...peers, ...(forgotten > 0 ? [{ groups: forgotten }] : [])];
   const said = (text) => html("bdi", {}, text || "–");
   const columns = [
-    ["Peer", (peer) => (peer.link ? badge(member(peer.id)) : "Earlier peers")],
-    ["Link", (peer) => html("span", { class: peer.link ?? "" }, links[peer.link] ?? "–"), "words"],
-    ["Model, as it says", (peer) => said(peer.model), "words"],
+    ["Peer", (peer) => (peer.link ? [badge(member(peer.id)), role(peer)] : "Earlier peers")],
+    ["Link", (peer) => html("span", { class: peer.link ?? "" }, (!lost && links[peer.link]) || "–"), "words"],
+    ["Model, as it claims", (peer) => said(peer.model), "words"],
     ["Its questions", (peer) => said(peer.questions?.join(", ")), "words wide"],
+    ["Accuracy, as it claims", (peer) => format.percent(peer.claims?.accuracy)],
     ["Groups trained on", use, "words wide"],
-    ["Fetched from here", (peer) => (peer.link === "direct" ? format.count(peer.fetched) : "–")],
   ];
-  return ["Peers", note, rows.length > 0 && table(status.model ? columns : columns.slice(0, 4), rows)];
+  return ["Peers", note, rows.length > 0 && table(status.role === "trainer" ? columns : columns.slice(0, -1), rows)];
 }
+
+// role labels the members that do not train.
+const role = ({ claims }) => ["seed", "teacher"].includes(claims?.role) && html("span", { class: "role" }, claims.role);
 
 // use says how many of a peer's groups were trained on, in whose words, and on which tasks.
 function use({ groups, canonical, tasks }) {

@@ -1,21 +1,26 @@
 // What the nodes are doing, and the buttons that change it.
 
+import { notRunning } from "./api.js";
 import { byId, fill } from "./dom.js";
 
-// stateOf names a node's state. Generating and updating alternate too fast to read, so both are "training".
-export function stateOf({ status: { phase, round, settings } }) {
-  if (phase === "stopped" && (round >= settings?.rounds || settings?.supervised_only)) return "finished";
-  return ["generating", "updating"].includes(phase) ? "training" : phase;
+// A rest shorter than this, in seconds, is part of training: the rounds on either side are seen to go on.
+const longRest = 10;
+
+// stateOf names a node's state. Generating, updating and short rests alternate too fast to read, so all are "training".
+export function stateOf({ status: { phase, finished }, lost, minRoundTime }) {
+  if (lost) return lost === notRunning ? "not running" : "unknown";
+  if (finished) return "finished";
+  return ["generating", "updating"].includes(phase) || (phase === "resting" && minRoundTime < longRest) ? "training" : phase;
 }
 
-export const hasEnded = (node) => node.status.phase === "stopped";
-export const isPaused = (node) => node.status.phase === "paused";
+export const hasEnded = (node) => node.status.phase === "stopped" || Boolean(node.lost);
+export const isPaused = (node) => node.status.phase === "paused" && !node.lost;
 export const isRunning = (node) => !hasEnded(node) && !isPaused(node);
 
 export function drawState(view, trouble) {
   const nodes = view?.shown ?? [];
   // A process that has gone after its run ended is no trouble.
-  const lost = trouble && !(view && view.all.every(hasEnded));
+  const lost = trouble && (!view || view.all.some((node) => node.lost));
   const text = lost ? trouble : describe(nodes);
   byId("state").className = lost ? "lost" : nodes.some(isRunning) ? "live" : "idle";
   fill(byId("state"), text[0].toUpperCase() + text.slice(1));

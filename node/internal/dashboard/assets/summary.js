@@ -2,7 +2,7 @@
 
 import { byId, fill, html } from "./dom.js";
 import * as format from "./format.js";
-import { accuracy } from "./score.js";
+import { accuracy, afterSteps } from "./score.js";
 import { mean, meanOfAll, roundTime, sum } from "./series.js";
 import { hasEnded, isRunning, stateOf } from "./state.js";
 
@@ -10,6 +10,7 @@ export function drawSummary(view) {
   fill(byId("subject"), subject(view));
   fill(byId("warnings"), warnings(view));
   fill(byId("headline"), headline(view));
+  fill(byId("caveats"), caveats(view).join(" "));
   fill(byId("figures"), figures(view));
   fill(byId("tabs"), view.testnet && tabs(view));
 }
@@ -39,14 +40,16 @@ function headline({ shown, score }) {
   const name = `${shown.length > 1 || score !== accuracy ? "mean " : ""}held-out ${score.name}`;
   if (Number.isNaN(now)) return html("p", { class: "caption" }, unmeasured(shown, score));
   const compared = shown.some((node) => node.evaluations.length > 1) && !Number.isNaN(before);
-  const [sign, trend] = now < before ? ["", "loss"] : ["+", now > before ? "gain" : ""];
+  const margin = mean(shown.map((node) => node.status.heldout_margin));
+  const clear = !(Math.abs(now - before) <= margin); // or no margin is known
+  const trend = !clear || now === before ? "" : now > before ? "gain" : "loss";
   const untrained = shown.every((node) => node.evaluations.length <= 1);
   return [
     html("p", { class: "number" }, score.format(now)),
     html(
       "p",
       { class: "caption" },
-      compared && html("b", { class: trend }, sign + score.gain(now - before)),
+      compared && html("b", { class: trend }, signed(now - before, score), !clear && html("small", {}, " within the margin")),
       untrained && html("b", {}, "The starting model"),
       html("span", {}, compared ? `${name}, from ${score.format(before)}` : name),
       html("small", {}, schedule(shown)),
@@ -54,10 +57,30 @@ function headline({ shown, score }) {
   ];
 }
 
+const signed = (gain, score) => (gain < 0 ? "" : "+") + score.gain(gain);
+
+// caveats says how sure the headline is, and how much of its gain the rounds made, as the terminal does.
+function caveats({ shown, score }) {
+  const [{ status }] = shown;
+  const over = (read) => meanOfAll(shown.map(read));
+  const [before, now] = [over((node) => score.before(node.status)), over((node) => score.now(node.status))];
+  if (Number.isNaN(now)) return [];
+  const asked = status.heldout_questions ? format.plural(status.heldout_questions, "held-out question") : "held-out questions";
+  const supervised = afterSteps(shown, score);
+  const lenient = [0, -1].map((i) => over((node) => node.evaluations.at(i)?.lenient));
+  const lenientDiffers = score === accuracy && lenient.every(Number.isFinite) && `${lenient.map(format.percent)}` !== `${[before, now].map(format.percent)}`;
+  return [
+    status.heldout_margin > 0 && `These are greedy answers to ${asked}, so each figure is within about ${score.gain(status.heldout_margin)} (95%).`,
+    Number.isFinite(supervised) &&
+      (status.round > 0 ? `After the supervised steps: ${score.format(supervised)}, so the rounds gained ${signed(now - supervised, score)}.` : "The supervised steps made the whole change."),
+    lenientDiffers && `Counting right answers in any format: ${lenient.map(format.percent).join(" to ")}.`,
+  ].filter(Boolean);
+}
+
 // unmeasured says why there is no score.
 function unmeasured(nodes, score) {
   const lacking = nodes.filter((node) => !Number.isFinite(score.now(node.status)));
-  const measuring = lacking.find((node) => ["starting", "evaluating"].includes(node.status.phase));
+  const measuring = lacking.find((node) => !node.lost && ["starting", "evaluating"].includes(node.status.phase));
   const impossible = lacking.some((node) => node.status.warnings.some((warning) => warning.code === "no-heldout"));
   if (impossible) return [html("b", {}, "No held-out score"), "The warning above says why"];
   if (!measuring) return html("b", {}, "Not measured yet");
@@ -83,13 +106,13 @@ function figures({ shown, score }) {
   const total = (field) => sum(statuses.map((s) => s[field]));
   const figure = (label, value) => html("div", {}, html("dt", {}, label), html("dd", {}, value));
   const traffic = figure("Traffic this run", format.bytes(total("bytes_in") + total("bytes_out")));
-  if (!statuses[0].model) return [figure("Peers", format.count(total("peers"))), traffic];
+  if (!statuses[0].model) return [figure("Peers", shown[0].lost ? "–" : format.count(total("peers"))), traffic];
   return [
     score !== accuracy && statuses.every((s) => accuracy.now(s) !== null) && figure("Fully right", format.percent(meanOfAll(statuses.map(accuracy.now)))),
     figure(shown.length > 1 ? "Rounds each" : "Rounds", format.count(mean(statuses.map((s) => s.round)))),
     figure("A round takes", format.duration(mean(shown.map((node) => roundTime(node.rounds.at(-1)))))),
     figure("Tokens", format.compact(sum(shown.map((node) => (node.last ?? node.rounds.at(-1))?.num_tokens ?? 0)))),
-    statuses[0].swarm && [figure("Groups from peers", format.count(total("groups_trained_foreign"))), traffic],
+    statuses[0].swarm && traffic,
   ];
 }
 

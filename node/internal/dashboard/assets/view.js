@@ -9,7 +9,8 @@ import { scoreOf } from "./score.js";
 //   shown:   the chosen node alone, or all
 //   member:  finds any ID's name and colour, whether it runs here or not
 //   score:   how progress is measured
-export function makeView(snapshots, chosenID) {
+// With trouble, the snapshots are old: their totals hold, but what a node was doing, and with whom, does not.
+export function makeView(snapshots, chosenID, trouble) {
   const testnet = snapshots.length > 1;
   const all = snapshots.map((snapshot, i) => ({
     id: snapshot.status.id,
@@ -17,6 +18,8 @@ export function makeView(snapshots, chosenID) {
     mark: testnet ? String(i + 1) : "",
     colour: colourOf(snapshot.status.id),
     status: snapshot.status,
+    lost: snapshot.status.phase !== "stopped" && trouble,
+    minRoundTime: snapshot.min_round_seconds ?? 0,
     last: snapshot.last,
     rounds: snapshot.rounds ?? [],
     steps: snapshot.supervised_steps ?? [],
