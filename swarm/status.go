@@ -53,6 +53,7 @@ type Traffic struct {
 	Accepted  uint64 `json:"accepted"`  // blocks fetched that passed Check
 	Served    uint64 `json:"served"`    // blocks sent to peers
 	Fetched   uint64 `json:"fetched"`   // own blocks that at least one peer fetched
+	Delivered uint64 `json:"delivered"` // own blocks sent, once for each peer
 }
 
 // Drops counts what went no further, by cause. Unwanted and OverBudget are
@@ -83,7 +84,7 @@ func (s *Swarm) Status() Status {
 		Traffic: Traffic{
 			BytesIn: s.host.In.Bytes(), BytesOut: s.host.Out.Bytes(),
 			Published: t.Published.Load(), Offered: t.Offered.Load(), Accepted: t.Accepted.Load(), Served: t.Served.Load(),
-			Fetched: t.Fetched.Load(),
+			Fetched: t.Fetched.Load(), Delivered: t.Delivered.Load(),
 		},
 		Drops: Drops{
 			Unwanted: t.Unwanted.Load(), OverBudget: t.OverBudget.Load(), Flooded: s.peers.Flooded.Load(),

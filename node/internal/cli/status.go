@@ -67,6 +67,7 @@ func describeStatus(s report.Status) string {
 		t.Row("Held-out", describeHeldOut(s))
 		t.Row("Memory", fmt.Sprintf("%s at most so far; the plan is %s", terminal.Bytes(s.PeakMemory), s.Plan))
 	}
+	t.Row("Library", describeLibrary(s))
 	if s.Swarm == "" {
 		t.Row("Swarm", "none: the node trains alone")
 	} else {
@@ -106,6 +107,14 @@ func describeStatus(s report.Status) string {
 	return t.String() + describeMembers(s.Members)
 }
 
+func describeLibrary(s report.Status) string {
+	text := fmt.Sprintf("%d solutions to %d questions", s.Library.Solutions, s.Library.Questions)
+	if s.Swarm != "" && s.Role != report.Seeds {
+		text += fmt.Sprintf("; this node solved %d of the questions first", s.Library.SolvedFirst)
+	}
+	return text
+}
+
 // describeBalance adds rows on what a member has gained from its swarm, and given to it.
 func describeBalance(t *terminal.Table, s report.Status) {
 	if s.Role == report.Trains {
@@ -116,7 +125,7 @@ func describeBalance(t *terminal.Table, s report.Status) {
 		t.Row("Gained", gained)
 	}
 	if s.Role != report.Seeds {
-		t.Row("Given", fmt.Sprintf("%d of its own groups were fetched by a peer", s.GroupsFetched))
+		t.Row("Given", fmt.Sprintf("peers have fetched its own answers %d times", s.Given))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"starling/node/internal/library"
 	"starling/node/internal/report"
 	"starling/swarm"
 )
@@ -12,10 +13,14 @@ func TestStatusKeepsAPeersTextOnItsOwnLine(t *testing.T) {
 	const hostile = "x\x1b[2J\nHeld-out  100.0% now"
 	text := describeStatus(report.Status{
 		Model: "starter", Swarm: "lab", HeldOutBefore: new(0.25), HeldOutNow: new(0.5), HeldOutBest: new(0.75),
+		Role: report.Trains, Given: 9, PeersShare: new(0.4), Library: library.Counts{Solutions: 30, Questions: 20, SolvedFirst: 7},
 		GroupsDropped: map[string]int64{"forged": 2, "replayed": 0}, Warnings: []swarm.Warning{{Message: hostile}},
 	})
 	for _, want := range []string{
 		"\nHeld-out   50.0% now, 25.0% at the start, 75.0% at best\n",
+		"\nLibrary    30 solutions to 20 questions; this node solved 7 of the questions first\n",
+		"\nGained     40.0% of its training came from peers;",
+		"\nGiven      peers have fetched its own answers 9 times\n",
 		"\nDropped    of peers' groups: 2 forged\n",
 		"\nWarning    " + `x\x1b[2J\nHeld-out  100.0% now` + "\n",
 	} {

@@ -22,6 +22,7 @@ func (n *Node) role() report.Role {
 func (n *Node) claim(withFigures bool) report.Claim {
 	c := report.Claim{Role: n.role(), Model: group.Clip(share.ModelName(n.config.Model.Name), 100)}
 	if withFigures {
+		c.Solved = n.exchange.Library().Counts().Questions
 		n.progress.mu.Lock()
 		defer n.progress.mu.Unlock()
 		held := n.progress.state.HeldOut

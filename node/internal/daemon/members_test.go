@@ -51,13 +51,13 @@ func TestWhatWasGivenOutlastsARestart(t *testing.T) {
 	taker := loneStarter("", 0)
 	taker.Swarm, taker.Questions.Tasks = onLoopback(giver.Status().Addresses...), c.Questions.Tasks
 	startNode(t, taker)
-	awaitStatus(t, giver, "a fetch", func(s report.Status) bool { return s.GroupsFetched > 0 })
+	awaitStatus(t, giver, "a fetch", func(s report.Status) bool { return s.Given > 0 })
 	stop()
 	if s := giver.Status(); s.Finished || s.Phase != report.Stopped {
 		t.Errorf("a node that was interrupted is %s, and finished is %t", s.Phase, s.Finished)
 	}
-	if got, want := openNode(t, c).Status().GroupsFetched, giver.Status().GroupsFetched; got != want {
-		t.Errorf("it has given %d groups, and had given %d", got, want)
+	if got, want := openNode(t, c).Status().Given, giver.Status().Given; got != want {
+		t.Errorf("it has given %d, and had given %d", got, want)
 	}
 }
 
@@ -65,21 +65,17 @@ func TestMembersClaimOnlyWhatMayBeShared(t *testing.T) {
 	seed, err := OpenSeed(t.Context(), Config{Swarm: onLoopback()})
 	noError(t, err)
 	defer func() { noError(t, seed.Close()) }()
-	want := map[string]report.Claim{seed.Status().ID: {Role: report.Seeds}}
+	var nodes []*Node
 	for _, shares := range []bool{false, true} {
-		c := loneStarter("", 1)
+		c := loneStarter("", 5)
 		c.Swarm, c.Questions = onLoopback(seed.Status().Addresses...), tasks.Config{Data: []string{writeSums(t)}, Prompt: "left", Answer: "sum"}
-		c.Swarm.ShareData = shares
+		c.Swarm.ShareData, c.Questions.Tasks = shares, []string{"max"}
 		n := openNode(t, c)
 		noError(t, n.Run(t.Context()))
 		awaitStatus(t, n, "the seed's claim", func(s report.Status) bool {
 			return s.Finished && slices.ContainsFunc(s.Members, func(m report.Peer) bool { return m.Claims.Role == report.Seeds })
 		})
-		claim := report.Claim{Role: report.Trains, Model: "starter"}
-		if shares {
-			claim.Accuracy = new(*n.Status().HeldOutNow)
-		}
-		want[n.Status().ID] = claim
+		nodes = append(nodes, n)
 	}
 	survey, err := member.SurveySwarm(t.Context(), *onLoopback(seed.Status().Addresses...))
 	noError(t, err)
@@ -87,7 +83,14 @@ func TestMembersClaimOnlyWhatMayBeShared(t *testing.T) {
 	for _, m := range survey.Members {
 		got[m.ID] = m.Claims
 	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("the members claim %+v, want %+v", got, want)
+	private, sharing := nodes[0].Status(), nodes[1].Status()
+	if claim := got[private.ID]; claim != (report.Claim{Role: report.Trains, Model: "starter"}) || private.Library.Questions == 0 {
+		t.Errorf("with a file that it does not share and a library of %+v, a node claims %+v", private.Library, claim)
+	}
+	if claim := got[sharing.ID]; !reflect.DeepEqual(claim.Accuracy, sharing.HeldOutNow) || claim.Solved < sharing.Library.SolvedFirst || claim.Solved == 0 {
+		t.Errorf("with a library of %+v, a node claims %+v", sharing.Library, claim)
+	}
+	if got[seed.Status().ID].Role != report.Seeds || survey.Solved < got[sharing.ID].Solved {
+		t.Errorf("the survey is %+v", survey)
 	}
 }

@@ -75,7 +75,7 @@ func (n *Node) Status() report.Status {
 	s := report.Status{
 		ID: n.key.ID().String(), Model: n.config.Model.Name, Rule: n.config.Rule, Settings: settings.Flags(n.config), Started: n.started, Role: n.role(),
 		GroupsPublished: stats.Published, GroupsReceived: stats.Received, GroupsDropped: stats.Dropped,
-		GroupsPooled: n.exchange.Pooled(), Addresses: []string{}, Warnings: []swarm.Warning{},
+		GroupsPooled: n.exchange.Pooled(), Library: n.exchange.Library().Counts(), Addresses: []string{}, Warnings: []swarm.Warning{},
 	}
 	n.progress.addTo(&s)
 	if n.trainer != nil {
@@ -88,8 +88,8 @@ func (n *Node) Status() report.Status {
 	if n.swarm != nil {
 		network := n.network()
 		addNetwork(&s, network)
-		s.Members, s.GroupsFetched = membersOf(n.exchange, network.Peers), n.swarm.Given()
-		s.Invite = n.swarm.Invitation(network)
+		s.Members, s.GroupsFetched = membersOf(n.exchange, network.Peers), int64(network.Traffic.Fetched)
+		s.Invite, s.Given = n.swarm.Invitation(network), n.swarm.Given()
 	}
 	s.Warnings = append(s.Warnings, n.health.Warnings()...)
 	return s

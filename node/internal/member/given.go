@@ -14,7 +14,7 @@ const (
 	givenInterval = 10 * time.Second // the most that a crash loses
 )
 
-// given carries the count of the node's own groups that peers have fetched over restarts and changes of key.
+// given carries the count of what the node has given over restarts and changes of key.
 type given struct {
 	earlier atomic.Int64 // before the current connection to the swarm
 	saved   int64
@@ -22,12 +22,12 @@ type given struct {
 }
 
 type givenRecord struct {
-	Groups int64 `json:"groups"`
+	Fetches int64 `json:"fetches"`
 }
 
-// Given counts the node's own groups that at least one peer has fetched, in every run of its home.
+// Given counts the times that a peer has fetched a group or a solution which this node wrote, in every run of its home.
 func (m *Membership) Given() int64 {
-	return m.given.earlier.Load() + int64(m.Status().Traffic.Fetched)
+	return m.given.earlier.Load() + int64(m.Status().Traffic.Delivered)
 }
 
 func (m *Membership) loadGiven() {
@@ -40,22 +40,22 @@ func (m *Membership) loadGiven() {
 		err = json.Unmarshal(data, &record)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		m.Log.Warn("the count of groups given to peers starts again from 0", "file", givenFile, "error", err)
+		m.Log.Warn("the count of what was given to peers starts again from 0", "file", givenFile, "error", err)
 	}
-	m.given.saved = max(record.Groups, 0)
+	m.given.saved = max(record.Fetches, 0)
 	m.given.earlier.Store(m.given.saved)
 }
 
 // saveGiven writes the count if it has changed. After a failure, the next call tries again.
 func (m *Membership) saveGiven() {
-	groups := m.Given()
-	if m.Home.None() || groups == m.given.saved {
+	fetches := m.Given()
+	if m.Home.None() || fetches == m.given.saved {
 		return
 	}
-	data, _ := json.Marshal(givenRecord{groups}) // a number always encodes
+	data, _ := json.Marshal(givenRecord{fetches}) // a number always encodes
 	if err := m.Home.WriteFile(givenFile, data); err != nil {
-		m.Log.Debug("cannot save the count of groups given to peers", "error", err) // a full disk has its own warning
+		m.Log.Debug("cannot save the count of what was given to peers", "error", err) // a full disk has its own warning
 		return
 	}
-	m.given.saved, m.given.savedAt = groups, time.Now()
+	m.given.saved, m.given.savedAt = fetches, time.Now()
 }

@@ -108,7 +108,7 @@ func (m *Membership) join() error {
 		v.Questions = a.Questions // a seed hands them on as it got them, since it has no command and may lack files
 	}
 	if old := m.current.Swap(&joined{s, v}); old != nil {
-		m.given.earlier.Add(int64(old.Status().Traffic.Fetched))
+		m.given.earlier.Add(int64(old.Status().Traffic.Delivered))
 	}
 	m.Exchange.Attach(s)
 	return nil

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"time"
 
+	"starling/node/internal/library"
 	"starling/rollouts/tasks"
 	"starling/swarm"
 )
@@ -82,8 +83,11 @@ type Status struct {
 	GroupsTrainedForeign int64            `json:"groups_trained_foreign"`
 	GroupsPooled         int              `json:"groups_pooled"`
 	GroupsDropped        map[string]int64 `json:"groups_dropped"` // by reason, in this run
-	GroupsFetched        int64            `json:"groups_fetched"` // own groups that any peer has fetched
+	GroupsFetched        int64            `json:"groups_fetched"` // own groups that any peer has fetched, in this run
 
+	Library library.Counts `json:"library"`
+	// Given counts the times that a peer has fetched a group or a solution which this node wrote.
+	Given int64 `json:"given"`
 	// PeersShare is how much of the rounds' training came from peers, from 0 to 1. It is nil until there has been any.
 	PeersShare *float64 `json:"peers_share"`
 

@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"starling/node/internal/api"
+	"starling/node/internal/library"
 	"starling/node/internal/report"
 	"starling/swarm"
 )
@@ -246,9 +247,14 @@ func gainsAndGifts(p page, nodes []*fakeNode) {
 		p.await(fmt.Sprintf(`text("#benefit") === %q`, sentence))
 	}
 	says("Peers have supplied 62% of this node's training.", func(*report.Status) {})
-	p.shows("#balance", "Training from peers\n62%", "Given to peers\n88\n")
+	says("Peers have supplied 62% of this node's training and 2,100 solutions for its library.", func(s *report.Status) {
+		s.Library = library.Counts{Solutions: 2500, Questions: 1200, Own: 400, FromPeers: 2100, SolvedFirst: 310}
+	})
+	p.shows("#balance", "Solved by the swarm\n1,200", "Solved first here\n310", "Training from peers\n62%", "Given to peers\n88\n")
 	p.inEveryLook()
-	says("Peers have supplied under 1% of this node's training, but none is connected now.", func(s *report.Status) { s.Peers, s.PeersShare = 0, new(0.001) })
+	says("Peers have supplied under 1% of this node's training, but none is connected now.", func(s *report.Status) {
+		s.Peers, s.PeersShare, s.Library = 0, new(0.001), library.Counts{}
+	})
 	says("No peer is connected, so the swarm is doing nothing for this node.", func(s *report.Status) { s.PeersShare = nil })
 	says("This node is connected to 1 peer, but has not yet trained on anything of theirs.", func(s *report.Status) { s.Peers, s.PeersShare = 1, new(0.0) })
 }

@@ -54,7 +54,7 @@ func newFakeNode(i, swarmSize int) *fakeNode {
 	s := report.Snapshot{Status: report.Status{
 		ID: fakeID(i), Model: "starter", Device: "cpu", Precision: "f32", Rule: "positive", Swarm: "lab",
 		Round: 200, Phase: report.Generating, Role: report.Trains, Peers: swarmSize - 1, Addresses: []string{"/ip4/127.0.0.1/tcp/4001/p2p/" + fakeID(i)},
-		HeldOutBefore: &before, HeldOutNow: &now, GroupsReceived: 900, GroupsFetched: 88, PeersShare: new(0.62),
+		HeldOutBefore: &before, HeldOutNow: &now, GroupsReceived: 900, Given: 88, PeersShare: new(0.62),
 		Settings:      map[string]any{"eval_every": 20, "rounds": 500},
 		GroupsDropped: map[string]int64{"forged": 2},
 	}}

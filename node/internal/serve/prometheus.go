@@ -69,6 +69,12 @@ func (m metrics) swarm(s report.Status) {
 	m.emit("sent_bytes_total", "Bytes to peers.", float64(s.BytesOut))
 	m.emit("groups_published_total", "Own groups published.", float64(s.GroupsPublished))
 	m.emit("groups_fetched_total", "Own groups that a peer has fetched.", float64(s.GroupsFetched))
+	m.emit("given_total", "Times that a peer fetched a group or solution of this node's.", float64(s.Given))
+	m.emit("library_questions", "Questions that the library has solutions to.", float64(s.Library.Questions))
+	m.emit("library_solved_first", "Those that this node solved before it had a peer's solution.", float64(s.Library.SolvedFirst))
+	if s.PeersShare != nil {
+		m.emit("training_from_peers_ratio", "Share of the rounds' training that came from peers.", *s.PeersShare)
+	}
 	m.emit("groups_received_total", "Peers' groups that passed the checks.", float64(s.GroupsReceived))
 	m.emit("groups_trained_foreign_total", "Peers' groups trained on.", float64(s.GroupsTrainedForeign))
 	m.emit("groups_pooled", "Peers' groups waiting in the pool.", float64(s.GroupsPooled))

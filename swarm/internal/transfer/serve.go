@@ -56,6 +56,7 @@ func (t *Transfer) blockFor(n *peers.Neighbour, digest wire.Digest) []byte {
 	t.Served.Add(1)
 	if fetched, own := t.own.Peek(digest); own {
 		n.Fetched.Add(1)
+		t.Delivered.Add(1)
 		if !fetched.Swap(true) {
 			t.Fetched.Add(1)
 		}

@@ -31,9 +31,9 @@ type Transfer struct {
 	Budget *Budget
 
 	// These are described at swarm.Traffic and swarm.Drops.
-	Published, Offered, Accepted, Served, Fetched atomic.Uint64
-	Unwanted, OverBudget, Unfetched               atomic.Uint64
-	Ignored, Rejected, Unannounced, QueueFull     atomic.Uint64
+	Published, Offered, Accepted, Served, Fetched, Delivered atomic.Uint64
+	Unwanted, OverBudget, Unfetched                          atomic.Uint64
+	Ignored, Rejected, Unannounced, QueueFull                atomic.Uint64
 
 	peers   *peers.Requests
 	host    *peers.Host

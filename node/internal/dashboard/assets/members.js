@@ -38,8 +38,8 @@ function nodeTable({ all, score }) {
     ["Peers", (node) => (node.lost ? "–" : format.count(node.status.peers))],
     ["Groups trained on", counted("groups_trained_foreign")],
     ["Training from peers", (node) => format.share(node.status.peers_share)],
-    ["Solved first", (node) => format.count(node.status.library?.solved_first)],
-    ["Given to peers", counted("groups_fetched")],
+    ["Solved first", (node) => format.count(node.status.library.solved_first)],
+    ["Given to peers", counted("given")],
   ];
   return ["Nodes", "", table(columns, all)];
 }
