@@ -25,6 +25,11 @@ func Sharing(audience string, sources []string) Approval {
 	return Approval{audience, fmt.Sprintf("share %q", sources)}
 }
 
+// Sending is the approval to put the questions of these files and environments, in this swarm, to an endpoint.
+func Sending(endpoint, swarm string, sources []string) Approval {
+	return Approval{endpoint, fmt.Sprintf("send %q of %s", sources, swarm)}
+}
+
 // Start is the approval to repeat a start, as a home has written it down.
 func Start(text []byte) Approval { return Approval{"start", string(text)} }
 

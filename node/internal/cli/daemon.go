@@ -17,7 +17,7 @@ import (
 	"starling/node/internal/settings"
 )
 
-// service is what node and seed share: a home, a place in a swarm, and an API.
+// service is what node, teach and seed share: a home, a place in a swarm, and an API.
 type service struct {
 	config settings.Config
 	swarm  settings.Swarm
@@ -63,6 +63,9 @@ func (a *app) runDaemon(cmd *cobra.Command, d *service, open func(context.Contex
 	summary := n.Summary()
 	if err = errors.Join(err, api.Close(), n.Close()); err != nil {
 		return err
+	}
+	if summary.Teaching != nil {
+		return a.report(summary, describeLessons(*summary.Teaching)+".\n")
 	}
 	if summary.Model == "" {
 		return a.report(summary, "")

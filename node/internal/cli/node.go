@@ -12,7 +12,6 @@ import (
 
 func (a *app) nodeCommand() *cobra.Command {
 	var d service
-	var alone bool
 	cmd := &cobra.Command{
 		Use:   "node",
 		Short: "Train a model, alone or in a swarm",
@@ -23,22 +22,6 @@ and touches no network but to download its model.`,
 		Example: `  starling node --tasks basic_arithmetic
   starling node --swarm lab --listen 0.0.0.0:4001
   starling node --join INVITE`,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			flags := cmd.Flags()
-			joining := typedJoiningFlag(flags, &d.swarm) // it beats an "alone" from the file or the environment
-			if alone && joining != "" && settings.OnCommandLine(flags, "alone") {
-				return usagef("--alone leaves the swarm and --%s joins one: give one of them", joining)
-			}
-			if !alone || joining != "" {
-				d.config.Swarm, d.config.Rejoin = &d.swarm, true
-			}
-			if err := keepToGivenFlags(flags, &d.config); err != nil {
-				return err
-			}
-			return a.runDaemon(cmd, &d, func(ctx context.Context, c settings.Config) (*daemon.Node, error) {
-				return openConfigured(ctx, flags, c)
-			})
-		},
 	}
 	flags := cmd.Flags()
 	addFlags(flags, "Home", settings.RunRows(&d.config))
@@ -47,10 +30,32 @@ and touches no network but to download its model.`,
 	addFlags(flags, "Device", settings.DeviceRows(&d.config.Model), settings.FittingRows(&d.config.Model))
 	d.addFlags(flags)
 	addFlags(flags, "Swarm", settings.TrustRows(&d.swarm))
-	flags.BoolVar(&alone, "alone", false, "leave the swarm that the home remembers")
-	fileUnder(flags, "Home", "alone")
+	a.runRemembered(cmd, &d)
 	fileUnder(flags, mainFlags, "model", "home", "tasks", "data", "reward", "reward-command", "rounds", "max-tokens", "lr", "device", "max-memory", "swarm", "join")
 	return cmd
+}
+
+// runRemembered has a command run a node whose home remembers its flags, and adds --alone to them.
+func (a *app) runRemembered(cmd *cobra.Command, d *service) {
+	var alone bool
+	flags := cmd.Flags()
+	flags.BoolVar(&alone, "alone", false, "leave the swarm that the home remembers")
+	fileUnder(flags, "Home", "alone")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		joining := typedJoiningFlag(flags, &d.swarm) // it beats an "alone" from the file or the environment
+		if alone && joining != "" && settings.OnCommandLine(flags, "alone") {
+			return usagef("--alone leaves the swarm and --%s joins one: give one of them", joining)
+		}
+		if !alone || joining != "" {
+			d.config.Swarm, d.config.Rejoin = &d.swarm, true
+		}
+		if err := keepToGivenFlags(flags, &d.config); err != nil {
+			return err
+		}
+		return a.runDaemon(cmd, d, func(ctx context.Context, c settings.Config) (*daemon.Node, error) {
+			return openConfigured(ctx, flags, c)
+		})
+	}
 }
 
 // typedJoiningFlag names a flag on the command line that puts a node in a swarm, if there is one.

@@ -26,6 +26,7 @@ func (a *app) rootCommand() *cobra.Command {
 	addGroup(root, "Train",
 		a.testnetCommand(),
 		a.nodeCommand(),
+		a.teachCommand(),
 		a.seedCommand(),
 		a.swarmCommand(),
 		a.sweepCommand(),

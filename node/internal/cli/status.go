@@ -24,12 +24,18 @@ func (a *app) pauseCommand() *cobra.Command {
 		if s.Model == "" {
 			return "This is a seed, which does no training.\n"
 		}
+		if s.Teaching != nil {
+			return "Teaching is paused. `starling resume` restarts it.\n"
+		}
 		return "Training is paused. `starling resume` restarts it.\n"
 	})
 }
 
 func (a *app) resumeCommand() *cobra.Command {
 	return a.remoteCommand("resume", "Restart training after a pause", serve.Remote.Resume, func(s report.Status) string {
+		if s.Teaching != nil {
+			return "Teaching resumes.\n"
+		}
 		return fmt.Sprintf("Training resumes after round %d.\n", s.Round)
 	})
 }
@@ -61,14 +67,19 @@ func describeStatus(s report.Status) string {
 	var t terminal.Table
 	t.Row("Node", s.ID)
 	t.Row("Phase", fmt.Sprintf("%s, up %s", s.Phase, terminal.Duration(time.Since(s.Started))))
-	if s.Model != "" {
+	if s.Teaching != nil {
+		t.Row("Model", describeTeachersModel(s))
+		t.Row("Teaching", describeLessons(*s.Teaching))
+	} else if s.Model != "" {
 		t.Row("Model", fmt.Sprintf("%s on %s in %s", s.Model, s.Device, s.Precision))
 		t.Row("Round", fmt.Sprintf("%d, by the rule %s", s.Round, s.Rule))
 		t.Row("Held-out", describeHeldOut(s))
 		t.Row("Memory", fmt.Sprintf("%s at most so far; the plan is %s", terminal.Bytes(s.PeakMemory), s.Plan))
 	}
 	t.Row("Library", describeLibrary(s))
-	if s.Swarm == "" {
+	if s.Swarm == "" && s.Teaching != nil {
+		t.Row("Swarm", "none: the teacher fills its own library")
+	} else if s.Swarm == "" {
 		t.Row("Swarm", "none: the node trains alone")
 	} else {
 		t.Row("Swarm", fmt.Sprintf("%s; peers %d; %s in, %s out", s.Swarm, s.Peers, terminal.Bytes(s.BytesIn), terminal.Bytes(s.BytesOut)))

@@ -45,7 +45,8 @@ type Node struct {
 	started     time.Time
 	closers     []func() error
 
-	trainer *trainer // Run's alone; nil for a seed
+	trainer *trainer // Run's alone; nil for a seed or a teacher
+	teacher *teacher // nil for any other node
 
 	// Each of these has a lock of its own.
 	gate     gate
@@ -53,7 +54,7 @@ type Node struct {
 	progress progress
 }
 
-// Open locks the home, loads the model and its newest checkpoint, and joins the swarm.
+// Open locks the home, loads the model and its newest checkpoint, and joins the swarm. If the Config Teaches, the node trains nothing.
 func Open(ctx context.Context, c Config) (*Node, error) {
 	c, arrival, err := member.Accept(c, true)
 	if err != nil {
@@ -70,6 +71,9 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 		}
 		if err := arrival.Prepare(ctx, n.host(), &c); err != nil {
 			return err
+		}
+		if c.Teaches {
+			return n.openTeacher(ctx, c, arrival != nil)
 		}
 		if n.trainer, err = openTrainer(ctx, n, c, arrival != nil); err == nil {
 			n.config, n.closers = n.trainer.Config, append(n.closers, n.trainer.Close)
@@ -115,6 +119,9 @@ func open(ctx context.Context, c Config, arrival *member.Arrival, configure func
 	if err == nil && n.trainer != nil { // last, so that a start that fails leaves the run as it was
 		n.approve()
 		err = n.trainer.saver.claim()
+	} else if err == nil && n.teacher != nil {
+		n.approve()
+		err = n.claimForTeacher()
 	}
 	// An interrupted join is resumed. So is a failed one, unless it can never succeed or would stand in the way of the home's run.
 	if failed := arrival != nil && ctx.Err() == nil && (errors.Is(err, settings.ErrInvalid) || n.home.Used()); locked && (err == nil || failed) {
@@ -172,6 +179,8 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 	}
 	if n.trainer != nil {
 		c.Tasks = n.trainer.Set
+	} else if n.teacher != nil {
+		c.Tasks = n.teacher.Run.Set
 	}
 	if n.exchange, err = exchange.New(c); err != nil {
 		return err
@@ -179,6 +188,8 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 	n.closers = append(n.closers, n.exchange.Close)
 	if n.trainer != nil {
 		n.trainer.attach(n.exchange, n.network)
+	} else if n.teacher != nil {
+		n.attachTeacher(c.Swarm)
 	}
 	if n.config.Swarm == nil {
 		return nil
@@ -188,6 +199,8 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 	m.Claim = func() report.Claim { return n.claim(withFigures) }
 	if n.trainer != nil {
 		m.MaxTokens = n.trainer.saver.record.Settings.MaxTokens
+	} else if n.teacher != nil {
+		m.MaxTokens = n.teacher.Record.Settings.MaxTokens
 	} else if arrival != nil {
 		m.MaxTokens = int(arrival.MaxTokens)
 	}
@@ -230,6 +243,8 @@ func (n *Node) Run(ctx context.Context) (err error) {
 	defer func() { n.progress.stop(err == nil && ctx.Err() == nil) }()
 	if n.trainer != nil {
 		return n.trainer.run(ctx)
+	} else if n.teacher != nil {
+		return n.teach(ctx)
 	}
 	for ctx.Err() == nil && !n.gate.finished.Load() {
 		n.gate.rest(ctx, time.Hour, nil)

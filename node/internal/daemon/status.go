@@ -52,6 +52,7 @@ func (n *Node) Summary() report.Summary {
 		HeldOutBefore: held.Accuracy(held.Before), HeldOutSupervised: held.Accuracy(held.Supervised), HeldOutAfter: held.Accuracy(held.Now),
 		GroupsReceived: state.Received + received, GroupsTrainedForeign: state.TrainedForeign,
 	}
+	s.Teaching = n.lessons()
 	s.RewardBefore, s.RewardAfter = heldOutRewards(held)
 	s.SupervisedSteps, s.SolutionsLeftOut = state.Imitated, state.Reading.LeftOut
 	if steps := state.History.Steps; len(steps) > 0 {
@@ -81,9 +82,11 @@ func (n *Node) Status() report.Status {
 	if n.trainer != nil {
 		info := n.trainer.Policy.Info()
 		s.Device, s.Precision, s.Plan, s.PlannedMemory = info.Device, info.Precision, info.Plan.String(), info.Plan.Bytes
-		if n.gate.paused.Load() && s.Phase != report.Stopped {
-			s.Phase = report.Paused
-		}
+	} else if n.teacher != nil {
+		n.addTeacher(&s)
+	}
+	if s.Model != "" && n.gate.paused.Load() && s.Phase != report.Stopped {
+		s.Phase = report.Paused
 	}
 	if n.swarm != nil {
 		network := n.network()

@@ -2,7 +2,6 @@ package exchange
 
 import (
 	"context"
-	"slices"
 
 	"starling/node/internal/group"
 	"starling/node/internal/library"
@@ -61,10 +60,33 @@ func (x *Exchange) Taught(ctx context.Context, after uint64, n int) (groups []*g
 type stretch struct{ after, upTo uint64 }
 
 // HasSolution reports whether the library has a solution to a question, be it the node's own.
-func (x *Exchange) HasSolution(ref string) bool {
-	return slices.ContainsFunc(x.library.Of(ref), func(e *library.Entry) bool {
-		return !x.checker.stale(e) && (e.Origin == library.Sampled || x.usable(e))
-	})
+func (x *Exchange) HasSolution(ref string) bool { return x.SolvedBy(ref) != Nobody }
+
+// A Solver is a kind of author. The later ones are more to be relied on.
+type Solver int
+
+// The solvers.
+const (
+	Nobody Solver = iota
+	Stranger
+	TrustedPeer
+	Self // or its user, by an import
+)
+
+// SolvedBy returns the most reliable of those whose solutions to a question the library has.
+func (x *Exchange) SolvedBy(ref string) (solver Solver) {
+	for _, e := range x.library.Of(ref) {
+		switch {
+		case x.checker.stale(e):
+		case e.Origin != library.FromPeer:
+			return Self
+		case x.usable(e) && x.trusts(e):
+			solver = TrustedPeer
+		case x.usable(e):
+			solver = max(solver, Stranger)
+		}
+	}
+	return solver
 }
 
 // Library returns the library, for its counts and for a lockstep's checkpoints. Only the exchange adds to it.

@@ -38,6 +38,7 @@ const (
 	Unconfirmed       Code = "sharing-unconfirmed"
 	DataChanged       Code = "data-changed"
 	KeyChange         Code = "key-change"
+	EndpointFailing   Code = "endpoint-failing"
 	GroupsDisk        Code = "groups_disk"
 	AuthorClock       Code = "author_clock"
 )

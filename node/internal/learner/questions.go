@@ -39,6 +39,14 @@ func (s Questions) Draw(record rule.Record, random *rand.Rand) (tasks.Question, 
 	return s.Set.Draw(source, random.Uint64())
 }
 
+// All lists the sources that Draw may give questions of.
+func (s Questions) All() []tasks.Source {
+	if s.ladders == nil {
+		return s.Sources
+	}
+	return slices.Concat(s.ladders...)
+}
+
 // Asks reports whether Draw may give questions of this source.
 func (s Questions) Asks(source tasks.Source) bool {
 	return slices.Contains(s.Sources, source) || slices.Contains(slices.Concat(s.ladders...), source)

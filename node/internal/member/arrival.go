@@ -46,7 +46,7 @@ func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err 
 		_ = home.At(c.Home).ReadRecord(&past) // opening the home reports any fault
 		past.MoveTo(c.Home)
 	}
-	s, a := *c.Swarm, &Arrival{ownWork: settings.AsksQuestions(c.Questions), picksModel: trains && c.Model.Name == "" && !past.Exists()}
+	s, a := *c.Swarm, &Arrival{ownWork: settings.AsksQuestions(c.Questions), picksModel: trains && !c.Teaches && c.Model.Name == "" && !past.Exists()}
 	a.given, a.resumed = c, resumed
 	if c.Swarm = &s; !slices.ContainsFunc(s.Join, invite.Is) {
 		if s.Public && cmp.Or(s.Name, swarm.DefaultName) == swarm.DefaultName && !past.Exists() && !a.ownWork {

@@ -98,7 +98,11 @@ func (m *Membership) join() error {
 			v.Trust = append(v.Trust, id)
 		}
 	}
-	for _, model := range append(slices.Clone(m.Run.Suggest), m.Run.Model.Name) {
+	models := slices.Clone(m.Run.Suggest)
+	if !m.Run.Teaches { // a teacher's model is no advice to its pupils
+		models = append(models, m.Run.Model.Name)
+	}
+	for _, model := range models {
 		if invite.IsModelName(model) && !slices.Contains(v.Models, model) {
 			v.Models = append(v.Models, model)
 		}

@@ -9,6 +9,7 @@ import (
 	"starling/node/internal/approval"
 	"starling/node/internal/settings"
 	"starling/node/internal/share"
+	"starling/rollouts/tasks/endpoint"
 	"starling/swarm"
 )
 
@@ -36,6 +37,30 @@ func Sharing(run, given, past settings.Config, home string) (share.Policy, appro
 		p.Unconfirmed, needed = true, approval.Approval{}
 	}
 	return p, needed
+}
+
+// Sending returns the approval that a teacher needs to put its questions, and its key, to its endpoint, or says how to give
+// that. Naming the endpoint is enough, unless the rows are a private swarm's and would leave the machine.
+func Sending(run, given settings.Config, home string) (approval.Approval, error) {
+	if run.Endpoint == "" {
+		return approval.Approval{}, nil
+	}
+	stored, members := run.Stored(), ""
+	sources := slices.DeleteFunc(append(stored.Data, run.Env), func(source string) bool { return source == "" })
+	if run.Swarm != nil && len(sources) > 0 {
+		members = audience(run.Swarm, home)
+	}
+	needed := approval.Sending(run.Endpoint, members, sources)
+	switch {
+	case needed.Given():
+	case given.Endpoint == "":
+		return needed, settings.Invalidf("%s names the endpoint %q, which you have not given these questions to before: "+
+			"if you trust it, give it once with --endpoint", home, run.Endpoint)
+	case members != "" && run.Key != nil && !endpoint.IsLocal(run.Endpoint) && !given.SendRows:
+		return needed, settings.Invalidf("the questions of the private swarm %q would leave this machine for %s: "+
+			"if its members agree to that, add --send-rows", run.Swarm.Name, run.Endpoint)
+	}
+	return needed, nil
 }
 
 // audience names those who would see what a node shares. A key file of the user's stands for whatever

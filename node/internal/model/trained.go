@@ -42,6 +42,8 @@ func readTrained(dir home.Dir, best bool, log *slog.Logger) (found stored.Run, e
 	case !found.Record.Exists():
 		found.Close()
 		err = fmt.Errorf("no node has trained in %s: run `starling node` there first, or give --model", dir)
+	case found.Record.Settings.Teaches:
+		err = fmt.Errorf("%s is a teacher's home, where nothing is trained: give a pupil's --home, or --model", dir)
 	case best && found.State.Round+found.State.Imitated == 0:
 		log.Warn("no checkpoint has beaten the starting model yet, so that is the best", "home", dir)
 	case found.Damage != nil:

@@ -22,9 +22,10 @@ const (
 	Updating   Phase = "updating"
 	Saving     Phase = "saving"
 	Waiting    Phase = "waiting" // for peers' groups, with no local questions
-	Resting    Phase = "resting" // between rounds, for MinRoundTime
+	Resting    Phase = "resting" // between rounds, for MinRoundTime; or a teacher with no question left
 	Paused     Phase = "paused"
 	Seeding    Phase = "seeding" // a seed's only phase
+	Teaching   Phase = "teaching"
 	Stopped    Phase = "stopped"
 )
 
@@ -50,6 +51,17 @@ type Summary struct {
 	FirstLoss        float64 `json:"supervised_loss_first,omitzero"` // the ends of their curve
 	LastLoss         float64 `json:"supervised_loss_last,omitzero"`
 	SolutionsLeftOut int     `json:"solutions_left_out,omitzero"` // that they could not imitate whole
+
+	Teaching *Lessons `json:"teaching,omitempty"` // nil unless the node is a teacher
+}
+
+// Lessons counts what a teacher has done in this start.
+type Lessons struct {
+	Requests  int64 `json:"requests"`  // for one completion or turn each, retries included
+	Questions int64 `json:"questions"` // that got a graded answer; one that is tried again counts again
+	Solved    int64 `json:"solved"`    // of those
+	CutOff    int64 `json:"cut_off"`   // completions that reached the token limit
+	Failed    int64 `json:"failed"`    // completions that the endpoint or the reward failed on, which are not wrong answers
 }
 
 // Status is a node at a glance. Counts include earlier runs of the same home.
@@ -90,6 +102,8 @@ type Status struct {
 	Given int64 `json:"given"`
 	// PeersShare is how much of the rounds' training came from peers, from 0 to 1. It is nil until there has been any.
 	PeersShare *float64 `json:"peers_share"`
+
+	Teaching *Lessons `json:"teaching,omitempty"` // nil unless the node is a teacher
 
 	Members []Peer `json:"members,omitempty"` // teachers, most groups first, and then other neighbours
 

@@ -86,7 +86,7 @@ func (h handler) models(r *http.Request) ([]openai.Model, error) {
 	}
 	served := nodes[0].Served()
 	if served == nil {
-		return nil, errors.New("this node is a seed, and has no model")
+		return nil, errors.New("this node is a seed or a teacher, and serves no model")
 	}
 	// The dashboard names the task of a question that it has shown. A curriculum's further levels have no frames of their own.
 	source := r.URL.Query().Get("task")

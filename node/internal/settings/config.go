@@ -27,6 +27,8 @@ type Config struct {
 	// tasks for the starter model and the paper's for any other.
 	Questions
 	Training
+	// Teaching is for `starling teach`.
+	Teaching
 	// LearningRule, if set, takes the place of Training.Rule.
 	LearningRule LearningRule
 	// Swarm says which swarm to join. If it is nil the node trains alone, unless Rejoin is set.
@@ -106,6 +108,19 @@ type Training struct {
 	// CarryOver is "on" to keep the decode batch full with new questions, and finish in later rounds what is then
 	// left. It is "off" by default.
 	CarryOver string
+}
+
+// Teaching says how a teacher, which trains nothing, asks its model.
+type Teaching struct {
+	Teaches bool // the home is a teacher's
+
+	Endpoint        string // the address of an OpenAI endpoint; if it is set, Model.Name is one of that server's
+	EndpointKey     string
+	EndpointTimeout time.Duration
+	SendRows        bool // let a private swarm's rows go to an Endpoint on another machine
+
+	Parallel    int // completions under way at once
+	MaxRequests int // in one start
 }
 
 // Swarm says which swarm to join, how, and what to trade there.

@@ -73,7 +73,7 @@ func (r Record) InForce() Config { return r.Fill(r.Settings) }
 func (c Config) HasGoQuestions() bool { return c.goQuestions }
 
 // Exists reports whether a node has been opened in the home.
-func (r Record) Exists() bool { return r.Settings.Model.Name != "" }
+func (r Record) Exists() bool { return r.Settings.Model.Name != "" || r.Settings.Teaches }
 
 // MoveTo finds the files that a home fetched, as data/SWARM/CID/NAME, wherever the home is now.
 func (r *Record) MoveTo(home string) {

@@ -22,6 +22,9 @@ func (r Record) Resolve(given Config, invited bool, roundsDone int) (s Config, e
 	if err := r.Defaults.checkValues(); err != nil {
 		return s, fmt.Errorf("the defaults in the home.json of %s are damaged: %w", given.Home, err)
 	}
+	if err := r.checkRole(given); err != nil {
+		return s, err
+	}
 	if r.Settings.Rounds <= roundsDone { // a limit that was reached has done its job
 		r.Settings.Rounds = 0
 	}
@@ -44,7 +47,7 @@ func (r Record) Resolve(given Config, invited bool, roundsDone int) (s Config, e
 			return s, err
 		}
 	}
-	if s.Model.Name, err = r.modelName(given.Model, given.Home); err != nil {
+	if s.Model.Name, err = r.modelName(given, s.Endpoint != ""); err != nil {
 		return s, err
 	}
 	if s.Seed == nil {
@@ -152,8 +155,14 @@ func (s *Swarm) Complete() (err error) {
 
 // modelName refuses another model than the home's by name where it can, to spare a
 // download. A folder may have been moved or copied, so that is left to its fingerprint.
-func (r Record) modelName(m Model, home string) (string, error) {
-	own := r.Settings.Model.Name
+func (r Record) modelName(given Config, served bool) (string, error) {
+	m, own := given.Model, r.Settings.Model.Name
+	if given.Teaches {
+		own = r.teachersModel(given, served)
+	}
+	if served { // if it has no name, the server is asked
+		return cmp.Or(m.Name, own), nil
+	}
 	name := cmp.Or(m.Name, own)
 	if name == "" {
 		name = defaultModel(m)
@@ -162,8 +171,8 @@ func (r Record) modelName(m Model, home string) (string, error) {
 		name = absolute(name)
 	}
 	starterDiffers := (name == engine.Starter) != (own == engine.Starter)
-	if r.Exists() && name != own && (starterDiffers || !filepath.IsAbs(name) && !filepath.IsAbs(own)) {
-		return "", r.OtherModel(name, home)
+	if r.Exists() && !given.Teaches && name != own && (starterDiffers || !filepath.IsAbs(name) && !filepath.IsAbs(own)) {
+		return "", r.OtherModel(name, given.Home)
 	}
 	return name, nil
 }

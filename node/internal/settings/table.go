@@ -17,7 +17,7 @@ import (
 
 // All returns every row, bound to c's fields. A lone node has none of a swarm's.
 func All(c *Config) Table {
-	t := slices.Concat(RunRows(c), QuestionRows(&c.Questions), TrainingRows(c), DeviceRows(&c.Model), FittingRows(&c.Model))
+	t := slices.Concat(RunRows(c), QuestionRows(&c.Questions), TrainingRows(c), TeachingRows(&c.Teaching), DeviceRows(&c.Model), FittingRows(&c.Model))
 	if c.Swarm == nil {
 		return t
 	}
@@ -111,6 +111,20 @@ func TrainingRows(c *Config) Table {
 		{Name: "max-store", Value: Size(&c.MaxStore, rollouts.MaxSize), Help: "most disk for stored groups", Default: "16MiB"},
 		{Name: "eval-every", Value: Int(&c.EvalEvery, 1, math.MaxInt), Help: "rounds between held-out evaluations", Default: suitsModel},
 		{Name: "eval-questions", Value: Int(&c.EvalQuestions, 1, 1<<20), Help: "questions in each evaluation", Default: suitsModel},
+	}
+}
+
+// TeachingRows are for teach.
+func TeachingRows(t *Teaching) Table {
+	return Table{
+		{Name: "teaches", Value: Bool(&t.Teaches), Traits: NoFlag},
+		{Name: "endpoint", Value: Text(&t.Endpoint, "URL"), Help: "an OpenAI endpoint whose model teaches, in place of a local one", Page: "teachers.md#a-model-behind-an-endpoint"},
+		{Name: "endpoint-key", Value: Text(&t.EndpointKey, "KEY"), Help: "its key, which is never stored; STARLING_ENDPOINT_KEY keeps it off the command line", Traits: NotRemembered},
+		{Name: "endpoint-timeout", Value: Duration(&t.EndpointTimeout), Help: "time limit for one reply", Default: "5m"},
+		{Name: "send-rows", Value: Bool(&t.SendRows), Help: "let a private swarm's rows go to an endpoint on another machine",
+			Page: "teachers.md#what-the-endpoint-sees", Traits: NotRemembered},
+		{Name: "parallel", Value: Int(&t.Parallel, 1, 1024), Help: "completions under way at once", Default: "32, or 4 for an endpoint"},
+		{Name: "max-requests", Value: Int(&t.MaxRequests, 1, math.MaxInt), Help: "stop after so many requests, each for one completion, in this start", Default: "no limit"},
 	}
 }
 

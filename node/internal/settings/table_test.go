@@ -24,7 +24,7 @@ func TestEveryFieldHasARow(t *testing.T) {
 		}
 		hasRow[s.Value.pointer()] = true
 	}
-	for _, part := range []any{&c, &c.Model, &c.Questions, &c.Training, c.Swarm} {
+	for _, part := range []any{&c, &c.Model, &c.Questions, &c.Training, &c.Teaching, c.Swarm} {
 		for field, value := range reflect.ValueOf(part).Elem().Fields() {
 			isCode := value.Kind() == reflect.Func || value.Kind() == reflect.Interface
 			if field.IsExported() && !field.Anonymous && !isCode && !hasRow[value.Addr().Interface()] {
@@ -71,7 +71,7 @@ func TestTheDocsShowTheTable(t *testing.T) {
 	const page = "../../../docs/commands.md"
 	c := Config{Swarm: &Swarm{}}
 	parts := map[string]Table{
-		"run": RunRows(&c), "questions": QuestionRows(&c.Questions), "training": TrainingRows(&c),
+		"run": RunRows(&c), "questions": QuestionRows(&c.Questions), "training": TrainingRows(&c), "teaching": TeachingRows(&c.Teaching),
 		"device": slices.Concat(DeviceRows(&c.Model), FittingRows(&c.Model)),
 		"swarm":  SwarmRows(c.Swarm), "invitation": InvitationRows(c.Swarm), "trust": TrustRows(c.Swarm),
 	}

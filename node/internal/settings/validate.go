@@ -45,6 +45,8 @@ func (s Config) Validate() error {
 		return Invalidf("SupervisedOnly allows no round, and Rounds is %d: set one of them", s.Rounds)
 	case s.RateSchedule != "" && s.RateSchedule != "constant" && s.Rounds == 0:
 		return Invalidf("--lr-schedule %s ends at the last round: give a --rounds that is still to come, or --lr-schedule constant", s.RateSchedule)
+	case s.Endpoint == "" && s.SendRows:
+		return Invalidf("--send-rows is for a model behind an endpoint: give --endpoint URL")
 	case s.Swarm == nil:
 		return nil
 	case s.PeerQuestions && s.Key == nil:

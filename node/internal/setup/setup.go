@@ -28,9 +28,11 @@ import (
 )
 
 // A Run is a learner at its starting weights, and what it was made from.
+// A teacher's has no Learner or Start, and either a frozen Policy or a Remote.
 type Run struct {
 	Learner *learner.Learner
 	Policy  *engine.Policy
+	Remote  *sample.Remote
 	Start   *Start // the starting model, beside the policy
 	Set     *tasks.Set
 	Thinks  bool            // the model thinks before it answers, and needs room for that
@@ -64,6 +66,9 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 			return nil, err
 		}
 	}
+	if s.Endpoint != "" {
+		return r, r.openRemote(ctx, s, origin.Past)
+	}
 	if s.Model.Name == engine.Starter && !origin.committed() {
 		origin.Past.WarmUp = warmUpFor(r.Set)
 	}
@@ -73,7 +78,6 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 	if err := r.load(ctx, s, origin); err != nil {
 		return nil, err
 	}
-	r.Start = origin.Start(r.besideData(s.Model), r.Policy)
 	r.Set.SetProgress(0, r.Config.Rounds)
 	r.Set.SetTokenizer(Encoder(r.Policy, s.Model.Name).Completion)
 	if questions.OwnReward() { // which may want the model's tokens
@@ -81,6 +85,11 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 			return nil, err
 		}
 	}
+	if s.Teaches {
+		r.Config = r.Record.FillTeaching(s)
+		return r, nil
+	}
+	r.Start = origin.Start(r.besideData(s.Model), r.Policy)
 	if r.validation, err = r.Set.HeldOut(ctx, tasks.Validation, r.Config.EvalQuestions); err != nil {
 		return nil, err
 	}
@@ -119,8 +128,12 @@ func (r *Run) addControls(ctx context.Context, log *slog.Logger) error {
 func (r *Run) load(ctx context.Context, s settings.Config, origin Origin) (err error) {
 	options := origin.Options(r.besideData(s.Model))
 	// Only the rate depends on the memory plan, and the plan does not depend on the rate.
-	if options.Workload, err = r.workload(origin.Past.Next(s, r.Set, engine.Info{}, r.Thinks).Fill(s)); err != nil {
+	planned := origin.Past.Next(s, r.Set, engine.Info{}, r.Thinks)
+	if options.Workload, err = r.workload(planned.Fill(s)); err != nil {
 		return err
+	}
+	if s.Teaches {
+		options = forTeacher(options, planned.FillTeaching(s))
 	}
 	if r.Policy, err = origin.Load(ctx, options); err != nil {
 		return err
@@ -131,7 +144,7 @@ func (r *Run) load(ctx context.Context, s settings.Config, origin Origin) (err e
 	if !r.Policy.CanThink() && s.Thinking == "on" {
 		origin.Log.Warn("--thinking on does nothing: the model has no chat template that knows of thinking")
 	}
-	if r.Config.MaxTokens == options.Workload.CompletionTokens {
+	if r.Config.MaxTokens == planned.AnswerTokens {
 		return nil
 	}
 	if err := r.Policy.Close(); err != nil {
@@ -183,6 +196,9 @@ func fetcher(c tasks.Config, progress func(string, int64, int64)) func(context.C
 
 // Close frees the model and stops any reward command.
 func (r *Run) Close() error {
+	if r.Remote != nil {
+		r.Remote.Client.Close()
+	}
 	if r.Policy == nil {
 		return r.Set.Close()
 	}

@@ -1,0 +1,144 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"starling/node/internal/approval"
+	"starling/node/internal/group"
+	"starling/node/internal/learner"
+	"starling/node/internal/member"
+	"starling/node/internal/report"
+	"starling/node/internal/sample"
+	"starling/node/internal/settings"
+	"starling/node/internal/setup"
+	"starling/node/internal/teach"
+)
+
+// parting is how long a teacher whose requests are spent stays, so that its peers can fetch its last solutions.
+const parting = 5 * time.Second
+
+// A teacher is the part of a node that answers questions, and trains nothing.
+type teacher struct {
+	*setup.Run
+	sending        approval.Approval // of its questions to its endpoint
+	*teach.Teacher                   // nil until the node has opened
+}
+
+// openTeacher reads a teacher's questions, and loads its model or finds its endpoint.
+func (n *Node) openTeacher(ctx context.Context, c Config, invited bool) error {
+	var past settings.Record
+	if !n.home.None() {
+		if err := n.home.ReadRecord(&past); err != nil {
+			return err
+		}
+		past.MoveTo(n.home.String())
+	}
+	s, err := past.Resolve(c, invited, 0)
+	if err != nil {
+		return err
+	}
+	sending, err := member.Sending(s, c, c.Home)
+	if err != nil {
+		return err
+	}
+	n.sharing, n.agreement = member.Sharing(s, c, past.Settings, c.Home)
+	past.Settings = Config{} // no weights tie a teacher to its last model
+	run, err := setup.Open(ctx, s, n.key.ID(), setup.Origin{Past: past, Log: n.log})
+	if err != nil {
+		return err
+	}
+	n.teacher, n.config, n.closers = &teacher{Run: run, sending: sending}, run.Config, append(n.closers, run.Close)
+	if len(run.Set.Sources()) == 0 {
+		return settings.Invalidf("every question is held out, so there is none to teach: give --tasks or --data")
+	}
+	if run.Remote != nil {
+		n.log.Info("the questions go to an endpoint; held-out ones never do", "endpoint", s.Endpoint, "model", n.config.Model.Name)
+	} else {
+		info := run.Policy.Info()
+		n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
+	}
+	return nil
+}
+
+// attachTeacher readies the teacher for Run, once the node has its exchange.
+func (n *Node) attachTeacher(swarmID string) {
+	run, s := n.teacher.Run, n.config
+	c := teach.Config{
+		Model: run.Remote, Options: sample.Options{MaxTokens: s.MaxTokens, Temperature: s.Temperature},
+		Completions: s.Completions, Parallel: s.Parallel, MaxRequests: s.MaxRequests,
+		Set: run.Set, OwnReward: s.OwnReward() || s.Env != "", Swarm: swarmID, Seed: *s.Seed,
+		Exchange: n.exchange, Health: &n.health, Log: n.log,
+	}
+	if run.Remote == nil {
+		c.Model = setup.Encoder(run.Policy, s.Model.Name)
+	}
+	if s.Swarm != nil { // two teachers with one configuration must not take the same questions
+		c.Seed = learner.Stream(c.Seed, n.key.ID().String(), 0).Uint64()
+	}
+	n.teacher.Teacher = teach.New(c)
+	n.exchange.SetDemand(group.Demand{Wants: func(group.Summary) bool { return false }}) // the library brings all that it needs to know
+}
+
+// claimForTeacher has the home remember the teacher's run.
+func (n *Node) claimForTeacher() error {
+	if n.home.None() {
+		return nil
+	}
+	if err := n.teacher.sending.Give(); err != nil {
+		n.log.Warn("the next start will need --endpoint again", "error", err)
+	}
+	return n.home.WriteRecord(n.teacher.Record)
+}
+
+// teach is Run for a teacher. With nothing left to ask, one in a swarm stays to hand out its library.
+func (n *Node) teach(ctx context.Context) error {
+	if n.swarm != nil && n.config.Key == nil {
+		n.log.Info(fmt.Sprintf("in an open swarm, a pupil learns this teacher's reasoning only if it is started with --trust %s", n.key.ID()))
+	}
+	for working := true; ctx.Err() == nil && !n.gate.finished.Load(); {
+		if !working || n.gate.paused.Load() {
+			n.gate.rest(ctx, time.Hour, nil)
+			continue
+		}
+		n.progress.enter(report.Teaching)
+		switch err := n.gate.work(ctx, n.teacher.Work); {
+		case errors.Is(err, teach.ErrSpent):
+			n.log.Info("stopping at --max-requests", "requests", n.config.MaxRequests)
+			if n.progress.enter(report.Resting); len(n.network().Peers) > 0 {
+				n.gate.rest(ctx, parting, nil)
+			}
+			return nil
+		case errors.Is(err, teach.ErrNothingLeft) && n.swarm == nil:
+			n.log.Info(nothingLeft)
+			return nil
+		case errors.Is(err, teach.ErrNothingLeft):
+			n.log.Info(nothingLeft + "; the teacher stays to hand out its library")
+			n.progress.enter(report.Resting)
+			working = false
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+const nothingLeft = "no question is left: each is solved, or has had its tries and gets more at the next start"
+
+// lessons is nil unless the node is a teacher.
+func (n *Node) lessons() *report.Lessons {
+	if n.teacher == nil {
+		return nil
+	}
+	return new(n.teacher.Lessons())
+}
+
+func (n *Node) addTeacher(s *report.Status) {
+	s.Teaching = n.lessons()
+	if policy := n.teacher.Policy; policy != nil {
+		info := policy.Info()
+		s.Device, s.Precision, s.Plan, s.PlannedMemory = info.Device, info.Precision, info.Plan.String(), info.Plan.Bytes
+	}
+}
