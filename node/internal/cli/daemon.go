@@ -65,7 +65,7 @@ func (a *app) runDaemon(cmd *cobra.Command, d *service, open func(context.Contex
 		return err
 	}
 	if summary.Teaching != nil {
-		return a.report(summary, describeLessons(*summary.Teaching)+".\n")
+		return a.report(summary, describeTeaching(*summary.Teaching)+".\n")
 	}
 	if summary.Model == "" {
 		return a.report(summary, "")

@@ -69,7 +69,7 @@ func describeStatus(s report.Status) string {
 	t.Row("Phase", fmt.Sprintf("%s, up %s", s.Phase, terminal.Duration(time.Since(s.Started))))
 	if s.Teaching != nil {
 		t.Row("Model", describeTeachersModel(s))
-		t.Row("Teaching", describeLessons(*s.Teaching))
+		t.Row("Teaching", describeTeaching(*s.Teaching))
 	} else if s.Model != "" {
 		t.Row("Model", fmt.Sprintf("%s on %s in %s", s.Model, s.Device, s.Precision))
 		t.Row("Round", fmt.Sprintf("%d, by the rule %s", s.Round, s.Rule))

@@ -40,7 +40,7 @@ the teacher fills its own library. Its home remembers all but the endpoint's key
 	return cmd
 }
 
-func describeLessons(l report.Lessons) string {
+func describeTeaching(l report.TeacherCounts) string {
 	return fmt.Sprintf("%d of %d questions solved, in %d requests; %d answers were cut off, and %d failed", l.Solved, l.Questions, l.Requests, l.CutOff, l.Failed)
 }
 

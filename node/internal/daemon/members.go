@@ -12,10 +12,13 @@ import (
 )
 
 func (n *Node) role() report.Role {
-	if n.trainer == nil {
-		return report.Seeds
+	switch {
+	case n.trainer != nil:
+		return report.Trains
+	case n.teacher != nil:
+		return report.Teaches
 	}
-	return report.Trains
+	return report.Seeds
 }
 
 // claim returns what the node tells its peers of itself. Its figures are left out unless they may be shared.

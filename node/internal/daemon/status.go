@@ -52,7 +52,7 @@ func (n *Node) Summary() report.Summary {
 		HeldOutBefore: held.Accuracy(held.Before), HeldOutSupervised: held.Accuracy(held.Supervised), HeldOutAfter: held.Accuracy(held.Now),
 		GroupsReceived: state.Received + received, GroupsTrainedForeign: state.TrainedForeign,
 	}
-	s.Teaching = n.lessons()
+	s.Teaching = n.teacherCounts()
 	s.RewardBefore, s.RewardAfter = heldOutRewards(held)
 	s.SupervisedSteps, s.SolutionsLeftOut = state.Imitated, state.Reading.LeftOut
 	if steps := state.History.Steps; len(steps) > 0 {

@@ -127,16 +127,16 @@ func (n *Node) teach(ctx context.Context) error {
 
 const nothingLeft = "no question is left: each is solved, or has had its tries and gets more at the next start"
 
-// lessons is nil unless the node is a teacher.
-func (n *Node) lessons() *report.Lessons {
+// teacherCounts is nil unless the node is a teacher.
+func (n *Node) teacherCounts() *report.TeacherCounts {
 	if n.teacher == nil {
 		return nil
 	}
-	return new(n.teacher.Lessons())
+	return new(n.teacher.Counts())
 }
 
 func (n *Node) addTeacher(s *report.Status) {
-	s.Teaching = n.lessons()
+	s.Teaching = n.teacherCounts()
 	if policy := n.teacher.Policy; policy != nil {
 		info := policy.Info()
 		s.Device, s.Precision, s.Plan, s.PlannedMemory = info.Device, info.Precision, info.Plan.String(), info.Plan.Bytes

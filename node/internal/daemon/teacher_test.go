@@ -160,7 +160,7 @@ func TestATeacherPlaysEpisodesThroughAnEndpoint(t *testing.T) {
 		replyWith(w, "tool_calls", map[string]any{"tool_calls": []any{call}})
 	}))
 	c.Data, c.Tasks, c.MaxRequests, c.Parallel = nil, []string{"calculator:1"}, 7, 1
-	if l := runNode(t, c).Status.Teaching; *l != (report.Lessons{Requests: 7, Questions: 3, Solved: 3}) {
+	if l := runNode(t, c).Status.Teaching; *l != (report.TeacherCounts{Requests: 7, Questions: 3, Solved: 3}) {
 		t.Errorf("%+v", l)
 	}
 }

@@ -52,11 +52,11 @@ type Summary struct {
 	LastLoss         float64 `json:"supervised_loss_last,omitzero"`
 	SolutionsLeftOut int     `json:"solutions_left_out,omitzero"` // that they could not imitate whole
 
-	Teaching *Lessons `json:"teaching,omitempty"` // nil unless the node is a teacher
+	Teaching *TeacherCounts `json:"teaching,omitempty"` // nil unless the node is a teacher
 }
 
-// Lessons counts what a teacher has done in this start.
-type Lessons struct {
+// TeacherCounts says what a teacher has done in this start.
+type TeacherCounts struct {
 	Requests  int64 `json:"requests"`  // for one completion or turn each, retries included
 	Questions int64 `json:"questions"` // that got a graded answer; one that is tried again counts again
 	Solved    int64 `json:"solved"`    // of those
@@ -103,7 +103,7 @@ type Status struct {
 	// PeersShare is how much of the rounds' training came from peers, from 0 to 1. It is nil until there has been any.
 	PeersShare *float64 `json:"peers_share"`
 
-	Teaching *Lessons `json:"teaching,omitempty"` // nil unless the node is a teacher
+	Teaching *TeacherCounts `json:"teaching,omitempty"` // nil unless the node is a teacher
 
 	Members []Peer `json:"members,omitempty"` // teachers, most groups first, and then other neighbours
 

@@ -49,12 +49,12 @@ type Config struct {
 	Log       *slog.Logger
 }
 
-// A Teacher answers questions. One goroutine at a time may call Work, and any may call Lessons.
+// A Teacher answers questions. One goroutine at a time may call Work, and any may call Counts.
 type Teacher struct {
 	Config
-	remote  *sample.Remote // the Model, if that is a server's
-	asked   atomic.Int64   // completions, in this start
-	lessons atomic.Pointer[report.Lessons]
+	remote *sample.Remote // the Model, if that is a server's
+	asked  atomic.Int64   // completions, in this start
+	counts atomic.Pointer[report.TeacherCounts]
 
 	mu      sync.Mutex // for the rest, and for Publish
 	queue   queue
@@ -79,7 +79,7 @@ func New(c Config) *Teacher {
 	_ = json.Unmarshal(c.Exchange.Library().Note(bookmarkNote), &mark) // without one, it passes over what is solved
 	t := &Teacher{Config: c, draws: mark.Draws}
 	t.remote, _ = c.Model.(*sample.Remote)
-	t.lessons.Store(&report.Lessons{})
+	t.counts.Store(&report.TeacherCounts{})
 	t.queue = queue{lists: c.lists(), wanted: t.wanted, owed: map[string]int{}}
 	for _, l := range t.queue.lists {
 		if p := mark.Lists[l.name]; p[tries-1] < l.length && slices.Min(p[:]) >= 0 && slices.Max(p[:]) <= l.length {

@@ -22,7 +22,7 @@ function draw() {
   drawState(view, trouble);
   if (!view) return;
   document.querySelector("main").hidden = false;
-  document.body.classList.toggle("seed", view.all[0].status.role === "seed");
+  for (const role of ["seed", "teacher"]) document.body.classList.toggle(role, view.all[0].status.role === role);
   document.body.classList.toggle("alone", !view.all[0].status.swarm);
   for (const section of [drawSummary, drawBenefit, drawCurves, drawGraph, drawAsk, drawMembers, drawGroups]) section(view);
 }

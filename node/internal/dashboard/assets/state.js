@@ -7,9 +7,10 @@ import { byId, fill } from "./dom.js";
 const longRest = 10;
 
 // stateOf names a node's state. Generating, updating and short rests alternate too fast to read, so all are "training".
-export function stateOf({ status: { phase, finished }, lost, minRoundTime }) {
+export function stateOf({ status: { phase, finished, teaching }, lost, minRoundTime }) {
   if (lost) return lost === notRunning ? "not running" : "unknown";
   if (finished) return "finished";
+  if (teaching) return phase;
   return ["generating", "updating"].includes(phase) || (phase === "resting" && minRoundTime < longRest) ? "training" : phase;
 }
 

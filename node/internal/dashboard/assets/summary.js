@@ -17,10 +17,11 @@ export function drawSummary(view) {
 
 function subject({ all, shown, testnet }) {
   const distinct = (read) => [...new Set(shown.map((node) => read(node.status)))].join(", ");
-  const { swarm, model } = shown[0].status;
+  const { swarm, model, teaching } = shown[0].status;
   const place = testnet ? `Testnet of ${all.length} nodes` : swarm ? `Swarm ${swarm}` : "Training alone";
   const run = [distinct((s) => s.model), distinct((s) => `${s.device} in ${s.precision}`), `rule ${distinct((s) => s.rule)}`];
-  return (model ? [place, ...run] : ["Seed", place]).map((part, i) => [i > 0 && " · ", html("bdi", {}, part)]);
+  const parts = teaching ? ["Teacher", swarm ? place : "No swarm", model] : model ? [place, ...run] : ["Seed", place];
+  return parts.map((part, i) => [i > 0 && " · ", html("bdi", {}, part)]);
 }
 
 // warnings says each thing once, however many nodes it holds for. A collapse explains the rest, and comes first.
@@ -106,6 +107,11 @@ function figures({ shown, score }) {
   const total = (field) => sum(statuses.map((s) => s[field]));
   const figure = (label, value) => html("div", {}, html("dt", {}, label), html("dd", {}, value));
   const traffic = figure("Traffic this run", format.bytes(total("bytes_in") + total("bytes_out")));
+  const { teaching } = statuses[0];
+  if (teaching) {
+    const labels = { questions: "Questions asked", solved: "Solved", requests: "Requests", cut_off: "Cut off", failed: "Failed" };
+    return Object.entries(labels).map(([field, label]) => figure(label, format.count(teaching[field])));
+  }
   if (!statuses[0].model) return [figure("Peers", shown[0].lost ? "–" : format.count(total("peers"))), traffic];
   return [
     score !== accuracy && statuses.every((s) => accuracy.now(s) !== null) && figure("Fully right", format.percent(meanOfAll(statuses.map(accuracy.now)))),

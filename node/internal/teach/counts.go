@@ -17,16 +17,16 @@ const (
 	enough = 32
 )
 
-// Lessons says what the teacher has done. It never waits for the model.
-func (t *Teacher) Lessons() report.Lessons {
-	l := *t.lessons.Load()
+// Counts says what the teacher has done. It never waits for the model.
+func (t *Teacher) Counts() report.TeacherCounts {
+	l := *t.counts.Load()
 	l.Requests = int64(t.requests())
 	return l
 }
 
-// count adds a yield to the lessons, and tells the user how they are going. It returns the yield's last failure.
+// count adds a yield to the counts, and tells the user how they are going. It returns the yield's last failure.
 func (t *Teacher) count(y sample.Yield) (failure error) {
-	l := t.Lessons()
+	l := t.Counts()
 	for _, own := range y.Own {
 		least, _ := own.Question.RightAt()
 		if l.Questions++; slices.ContainsFunc(own.Completions, func(c rollouts.Completion) bool { return c.Ended && c.Reward >= least }) {
@@ -51,7 +51,7 @@ func (t *Teacher) count(y sample.Yield) (failure error) {
 			t.Health.Note(health.RewardFailing, "completions that could not be scored are left out: %v", err)
 		}
 	}
-	t.lessons.Store(&l)
+	t.counts.Store(&l)
 	t.diagnose(l)
 	if l.Questions > 0 && time.Since(t.logged) >= logEvery {
 		t.logged = time.Now()
@@ -60,7 +60,7 @@ func (t *Teacher) count(y sample.Yield) (failure error) {
 	return failure
 }
 
-func (t *Teacher) diagnose(l report.Lessons) {
+func (t *Teacher) diagnose(l report.TeacherCounts) {
 	if t.written >= enough && 4*l.CutOff > t.written {
 		t.Health.Raise(health.CutOff, "over a quarter of the answers reach the token limit, and teach nothing: "+
 			"raise --max-tokens here and on the pupils, or ask for less with --system or --thinking off")
