@@ -94,6 +94,9 @@ type Config struct {
 	// concurrently, from before Join returns, and never on the node's own blocks.
 	Check func(ctx context.Context, block Block) Verdict
 
+	// Library, if set, is served to neighbours and filled from theirs.
+	Library Library
+
 	// Logger receives events. Nil discards them.
 	Logger *slog.Logger
 	// QuietWarnings keeps Status.Warnings out of Logger, for a program that reports them itself.

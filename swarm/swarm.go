@@ -5,6 +5,8 @@
 // a node admits a budget of those announcements by lottery. It fetches each
 // admitted block from the neighbour, checks it, and only then announces it in
 // turn. A node that is short asks its neighbours what else they have.
+//
+// Blocks that must last, and reach everyone, go in a [Library] instead.
 package swarm
 
 import (
@@ -101,6 +103,9 @@ func (s *Swarm) start(set *peers.Set, addrs addresses, where discover.Config) er
 	s.peers = &peers.Watcher{Requests: peers.NewRequests(set), Greeter: peers.NewGreeter(set), Book: book}
 	blocks := transfer.New(s.peers.Requests)
 	blocks.Want, blocks.Check = s.config.Want, s.check
+	if library := s.config.Library; library != nil {
+		blocks.ShareLibrary(library, library, s.receive)
+	}
 	s.catchUp = transfer.StartCatchUp(blocks)
 	if s.gossip, err = transfer.StartGossip(blocks); err != nil {
 		return err
@@ -159,7 +164,7 @@ func (s *Swarm) SetIntake(blocksPerSecond float64) { s.gossip.Budget.SetIntake(b
 // a node with a large intake gets several rounds' worth at once.
 func (s *Swarm) CatchUp(n int) { s.catchUp.Request(n) }
 
-// Close leaves the swarm. Want and Check are not called once it has returned.
+// Close leaves the swarm. Want, Check and the Library are not called once it has returned.
 func (s *Swarm) Close() error { return s.close() }
 
 func (s *Swarm) stop() (err error) {

@@ -23,7 +23,8 @@ func (a *app) seedCommand() *cobra.Command {
 		Long: `Be a swarm's meeting point and relay, with no model, until a signal comes.
 Run it where others can reach its TCP and UDP port. It introduces members to each
 other, helps those behind NAT to connect, and forwards groups between those who
-cannot. Members that have met carry on without it. The question flags say what its
+cannot. Members that have met carry on without it. It keeps the swarm's solutions
+for newcomers, even when no trainer is left. The question flags say what its
 invitation names, and it serves the data files of an invitation that it joins with.`,
 		Example: `  starling seed --swarm lab
   starling seed --swarm lab --listen 0.0.0.0:4001 --advertise seed.example.org:4001`,
@@ -36,5 +37,6 @@ invitation names, and it serves the data files of an invitation that it joins wi
 	}
 	d.addFlags(cmd.Flags())
 	addFlags(cmd.Flags(), "Question", settings.QuestionRows(&d.config.Questions))
+	addFlags(cmd.Flags(), "Library", settings.TrainingRows(&d.config).Only("max-library"))
 	return cmd
 }

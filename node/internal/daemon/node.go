@@ -83,14 +83,14 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 }
 
 // OpenSeed opens a node with no model, as a meeting point and relay. It uses only
-// the Config's Home, Swarm and Log, and its Questions for the invitation.
+// the Config's Home, Swarm, MaxLibrary and Log, and its Questions for the invitation.
 func OpenSeed(ctx context.Context, c Config) (*Node, error) {
 	c.Swarm = cmp.Or(c.Swarm, &settings.Swarm{})
 	c, arrival, err := member.Accept(c, false)
 	if err != nil {
 		return nil, err
 	}
-	s := Config{Swarm: c.Swarm, Questions: c.Questions}
+	s := Config{Swarm: c.Swarm, Questions: c.Questions, MaxLibrary: c.MaxLibrary}
 	if err := cmp.Or(s.Complete(), s.Validate()); err != nil {
 		return nil, err
 	}

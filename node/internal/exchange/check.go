@@ -90,6 +90,23 @@ func (c *checker) screenSource(source string) group.Cause {
 	return none
 }
 
+// screenRow says why the node has no use for solutions to a row, as far as its reference tells.
+func (c *checker) screenRow(reference string) group.Cause {
+	if c.Tasks == nil || c.PeerQuestions || sourceOf(reference) != rowSource {
+		return none
+	}
+	q, cause := c.rebuild(rollouts.Question{Ref: reference})
+	switch _, knowsRight := q.RightAt(); {
+	case cause != none:
+		return cause
+	case !knowsRight:
+		return unwanted
+	case c.withholds(q):
+		return commandWithheld
+	}
+	return none
+}
+
 // decode reads a block, and verifies its signature.
 func decode(data []byte) (*rollouts.Signed, group.Cause) {
 	switch signed, err := rollouts.Decode(data); {
@@ -130,14 +147,18 @@ type verified struct {
 }
 
 // rescore gives a group this node's own question, and its own reward for each completion.
-func (c *checker) rescore(ctx context.Context, signed *rollouts.Signed) (verified, group.Cause) {
+// A group that is only for the library is not scored where no reward counts as right.
+func (c *checker) rescore(ctx context.Context, signed *rollouts.Signed, forLibrary bool) (verified, group.Cause) {
 	q, cause := c.rebuild(signed.Question)
+	_, knowsRight := q.RightAt()
 	switch {
 	case cause != none:
 		return verified{}, cause
 	case signed.Episodes != q.Interactive():
 		return verified{}, forgedQuestion
-	case c.withholds(q):
+	case forLibrary && !knowsRight:
+		return verified{}, unwanted
+	case c.withholds(q) && signed.Author != c.Key.ID():
 		return verified{}, commandWithheld
 	case q.RunsCommand():
 		if !c.awaitTurn(ctx) {

@@ -8,6 +8,7 @@
 package exchange
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -36,7 +37,7 @@ type Config struct {
 	MaxStore int64    // bytes; zero means rollouts.StoreSize
 
 	LibraryDir *os.Root // if nil, the library is in memory
-	MaxLibrary int64    // bytes; zero means library.DefaultSize
+	MaxLibrary int64    // bytes; zero keeps the size that it had
 	// Grader describes the user's own reward or environment. When it changes, stored solutions are verified again.
 	Grader string
 
@@ -79,10 +80,14 @@ type Exchange struct {
 	checker *checker
 	authors *authors
 	archive *archive
-	library *library.Library
 	auditor *auditor
 	pool    pool
 	intake  intake
+
+	library     *library.Library
+	inMemory    bool // though it has a folder, which could not be used
+	bookmarks   *bookmarks
+	seedChecker *checker // nil unless the node is a seed
 
 	transport   atomic.Pointer[Transport]
 	arrived     chan struct{}
@@ -114,17 +119,24 @@ func New(config Config) (*Exchange, error) {
 	if x.pool.used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
 		return nil, err
 	}
-	if x.library, err = library.Open(config.LibraryDir, config.MaxLibrary); err != nil {
+	if config.Tasks == nil {
+		if x.seedChecker, err = newSeedChecker(); err != nil {
+			return nil, err
+		}
+	}
+	if err := x.openLibrary(); err != nil {
 		return nil, err
 	}
-	x.library.Enter(config.Swarm, "") // what the node found alone goes to its next swarm, and to no later one
 	x.Attach(nowhere{})
 	x.SetDemand(group.Demand{Wants: group.Summary.Useful}) // a seed's, for good
 
-	done := make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
 	var background sync.WaitGroup
-	background.Go(func() { x.maintain(done) })
-	x.stop = sync.OnceFunc(func() { close(done); background.Wait() })
+	background.Go(func() { x.maintain(ctx.Done()) })
+	if x.unmigrated() {
+		background.Go(func() { x.migrate(ctx) })
+	}
+	x.stop = sync.OnceFunc(func() { cancel(); background.Wait() })
 	return x, nil
 }
 
@@ -139,6 +151,7 @@ func (x *Exchange) Close() error {
 	x.stop()
 	x.auditor.close()
 	x.noteDisk(x.pool.used.Add())
+	x.bookmarks.save(x.library)
 	return errors.Join(x.archive.flush(), x.library.Close())
 }
 
@@ -157,7 +170,7 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 		}
 		x.noteDisk(x.pool.used.Add())
 		x.noteDisk(x.archive.flush())
-		x.noteDisk(x.library.Flush())
+		x.saveLibrary()
 	}
 }
 

@@ -33,82 +33,97 @@ const (
 // Keep checks a peer's block, whose tag it does not need, and puts its solutions in the library. It pools nothing.
 // It reports whether the library took any.
 func (x *Exchange) Keep(ctx context.Context, block swarm.Block) bool {
-	cause := x.keepBlock(ctx, block.Data)
+	signed, cause := decode(block.Data)
+	if cause == none {
+		cause = x.keepSigned(ctx, signed)
+	}
 	if cause != none {
 		x.Count(cause)
 	}
 	return cause == none
 }
 
-func (x *Exchange) keepBlock(ctx context.Context, data []byte) group.Cause {
-	signed, cause := decode(data)
-	if cause != none {
-		return cause
-	}
+func (x *Exchange) keepSigned(ctx context.Context, signed *rollouts.Signed) group.Cause {
 	// What a member found before it joined counts, and so does what a private swarm found under a former key.
 	if signed.Swarm != *x.checker.swarm.Load() && signed.Swarm != "" && !x.config.Private {
 		return otherSwarm
 	}
-	now, summary := x.config.Now(), summarize(signed.Question.Ref, signed.Completions)
-	if signed.Author != x.config.Key.ID() {
+	now := x.config.Now()
+	if signed.Author != x.config.Key.ID() { // the node's own come back if its library was lost
 		if cause := x.authors.admit(signed.Author, now); cause != none {
 			return cause
 		}
-		x.Presence.wrote(signed.Author.String(), signed.Model, summary, signed.Time, now)
+		x.Presence.wrote(signed.Author.String(), signed.Model, summarize(signed.Question.Ref, signed.Completions), signed.Time, now)
 	}
-	if cause := x.checker.screenSource(summary.Source); cause != none {
-		return cause
+	e, cause := x.checkedEntry(ctx, signed)
+	if cause == none {
+		cause = x.place(e)
+	}
+	if cause == none {
+		x.noteReceived(signed.Author, signed.Time.Sub(now))
+		signal(x.arrived)
+	}
+	return cause
+}
+
+// checkedEntry verifies a group for the library alone, unless that has no use for it.
+func (x *Exchange) checkedEntry(ctx context.Context, signed *rollouts.Signed) (*library.Entry, group.Cause) {
+	if cause := x.checker.screenSource(sourceOf(signed.Question.Ref)); cause != none {
+		return nil, cause
 	}
 	if !x.lacks(signed.Question.Ref, signed.Author) {
-		return repeat
+		return nil, repeat
 	}
 	if x.config.Tasks == nil {
-		return unwanted
+		return x.seedsEntry(ctx, signed)
 	}
-	v, cause := x.verify(ctx, signed)
+	v, cause := x.verify(ctx, x.checker, signed, true)
 	if cause != none {
-		return cause
+		return nil, cause
 	}
-	if cause := x.shelve(signed, v); cause != none {
-		return cause
-	}
-	x.noteReceived(signed.Author, signed.Time.Sub(now))
-	signal(x.arrived)
-	return none
+	return x.verifiedEntry(signed, v), none
 }
 
 // lacks reports whether the library has a place for an author's solutions to a question.
 func (x *Exchange) lacks(ref string, author identity.ID) bool {
-	return x.library.Fits(ref, func(held []*library.Entry) bool { return x.fits(author, held) })
+	if x.library.Full() && x.rank(ref, author) == unlistedRank {
+		return false
+	}
+	return x.library.Fits(ref, func(held []*library.Entry) bool { return x.fits(author, true, held) })
 }
 
 // fits is the one place that decides whether an author's solutions join those held for their question.
-func (x *Exchange) fits(author identity.ID, held []*library.Entry) bool {
-	var peers, trusted int
+func (x *Exchange) fits(author identity.ID, verified bool, held []*library.Entry) bool {
+	var peers, trusted, onWord int
 	for _, e := range held {
 		switch {
 		case e.Origin == library.Imported || x.checker.stale(e):
 		case e.Author == author:
 			return false
-		case e.Origin == library.FromPeer && x.authors.listed(e.Author) == none:
-			if peers++; x.config.Trust.covers(e.Author) {
-				trusted++
-			}
+		case e.Origin == library.Sampled || x.authors.listed(e.Author) != none:
+		case x.config.Trust.covers(e.Author):
+			peers, trusted = peers+1, trusted+1
+		case e.Grader == unverified:
+			onWord++
+		default:
+			peers++
 		}
 	}
-	return author == x.config.Key.ID() || peers == 0 || x.config.Trust.covers(author) && trusted < trustedEntries
+	switch {
+	case author == x.config.Key.ID():
+		return true
+	case x.config.Trust.covers(author):
+		return trusted < trustedEntries
+	}
+	return peers == 0 && (verified || onWord < unverifiedEntries)
 }
 
-// shelve puts a verified group in the library, if it has a solution and there is a place for it.
-func (x *Exchange) shelve(signed *rollouts.Signed, v verified) group.Cause {
-	if len(v.right) == 0 {
+// place puts an entry in the library, if it has a solution and there is a place for it.
+func (x *Exchange) place(e *library.Entry) group.Cause {
+	if len(e.Right) == 0 {
 		return unwanted
 	}
-	return x.place(x.entryFor(signed, v))
-}
-
-func (x *Exchange) place(e *library.Entry) group.Cause {
-	switch added, err := x.library.Add(e, func(held []*library.Entry) bool { return x.fits(e.Author, held) }); {
+	switch added, err := x.library.Add(e, func(held []*library.Entry) bool { return x.fits(e.Author, e.Grader != unverified, held) }); {
 	case err != nil:
 		return unstored
 	case !added:
@@ -117,21 +132,25 @@ func (x *Exchange) place(e *library.Entry) group.Cause {
 	return none
 }
 
-func (x *Exchange) entryFor(signed *rollouts.Signed, v verified) *library.Entry {
-	e := &library.Entry{
-		Ref: signed.Question.Ref, Author: signed.Author, Block: signed.Block, Right: v.right, Rank: trustedRank,
-		Grader: x.checker.graderOf(v.Question), Private: !share.Policy{}.Group(v.Question),
-	}
-	if e.Author == x.config.Key.ID() {
+func (x *Exchange) entryFor(signed *rollouts.Signed, right []library.Solution) *library.Entry {
+	e := &library.Entry{Ref: signed.Question.Ref, Author: signed.Author, Block: signed.Block, Right: right}
+	if e.Rank = x.rank(e.Ref, e.Author); e.Author == x.config.Key.ID() {
 		e.Origin = library.Sampled
-	} else if !x.config.Trust.covers(e.Author) {
-		e.Rank = x.strangersRank(e.Ref)
 	}
 	return e
 }
 
-// strangersRank puts first what members will come to soonest.
-func (x *Exchange) strangersRank(ref string) uint64 {
+func (x *Exchange) verifiedEntry(signed *rollouts.Signed, v verified) *library.Entry {
+	e := x.entryFor(signed, v.right)
+	e.Grader, e.Private = x.checker.graderOf(v.Question), !share.Policy{}.Group(v.Question)
+	return e
+}
+
+// rank puts first, of strangers' solutions, those that members will come to soonest.
+func (x *Exchange) rank(ref string, author identity.ID) uint64 {
+	if author == x.config.Key.ID() || x.config.Trust.covers(author) {
+		return trustedRank
+	}
 	if sourceOf(ref) == rowSource && x.checker.hasData {
 		return listedRank // there are only so many rows
 	}
@@ -170,15 +189,22 @@ func (x *Exchange) ownEntry(whole rollouts.Group, g *group.Group, right []librar
 	if err != nil {
 		return nil, err
 	}
-	return x.entryFor(signed, verified{g, right}), nil
+	return x.verifiedEntry(signed, verified{g, right}), nil
 }
 
-// solutionsAmong picks the first few different completions that are right, by rewards that are this node's own.
-func solutionsAmong(q tasks.Question, completions []rollouts.Completion) (right []library.Solution) {
-	least, stated := q.RightAt()
+// solutionsAmong picks a question's solutions from completions whose rewards are this node's own.
+func solutionsAmong(q tasks.Question, completions []rollouts.Completion) []library.Solution {
+	if least, stated := q.RightAt(); stated {
+		return reaching(least, completions)
+	}
+	return nil
+}
+
+// reaching picks the first few different completions that ended, with at least this reward.
+func reaching(least float64, completions []rollouts.Completion) (right []library.Solution) {
 	for i, c := range completions {
 		same := func(s library.Solution) bool { return completions[s.Index].Text == c.Text }
-		if stated && c.Ended && c.Reward >= least && len(right) < solutionsPerEntry && !slices.ContainsFunc(right, same) {
+		if c.Ended && c.Reward >= least && len(right) < solutionsPerEntry && !slices.ContainsFunc(right, same) {
 			right = append(right, library.Solution{Index: i, Reward: c.Reward})
 		}
 	}
@@ -197,5 +223,5 @@ func graderNamed(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) |
 
 // stale reports whether an entry was verified by something other than what would verify it today.
 func (c *checker) stale(e *library.Entry) bool {
-	return e.Grader != tagVersion && e.Grader != c.usersGrader
+	return c.Tasks != nil && e.Grader != tagVersion && e.Grader != c.usersGrader
 }

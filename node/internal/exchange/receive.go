@@ -55,16 +55,16 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 	x.Presence.wrote(e.Author.String(), signed.Model, summary, signed.Time, e.Arrived)
 	// The pool takes what the rule wants, and the library the solutions that it lacks. Neither depends on the other.
 	cause = x.checker.screen(summary)
-	if mayBeNew := cause == unwanted && summary.Right > 0 && x.lacks(signed.Question.Ref, e.Author); cause != none && !mayBeNew {
+	if mayBeNew := cause == unwanted && x.config.Tasks != nil && summary.Right > 0 && x.lacks(signed.Question.Ref, e.Author); cause != none && !mayBeNew {
 		return false, cause
 	}
 	kept := false
 	if x.config.Tasks != nil {
-		v, failed := x.verify(ctx, signed)
+		v, failed := x.verify(ctx, x.checker, signed, cause == unwanted)
 		if failed != none {
 			return false, failed
 		}
-		e.Value, kept, private = v.Group, x.shelve(signed, v) == none, !x.config.Policy.Group(v.Question)
+		e.Value, kept, private = v.Group, x.place(x.verifiedEntry(signed, v)) == none, !x.config.Policy.Group(v.Question)
 		if len(v.Completions) == 0 || !x.checker.demand.Load().Wants(summarize(v.Question.Ref, v.Completions)) {
 			cause = unwanted
 		}
@@ -83,8 +83,8 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 }
 
 // verify scores a peer's group, and holds its author to what it claimed.
-func (x *Exchange) verify(ctx context.Context, signed *rollouts.Signed) (verified, group.Cause) {
-	v, cause := x.checker.rescore(ctx, signed)
+func (x *Exchange) verify(ctx context.Context, c *checker, signed *rollouts.Signed, forLibrary bool) (verified, group.Cause) {
+	v, cause := c.rescore(ctx, signed, forLibrary)
 	if lied := cause == falseReward || cause == forgedQuestion; lied && x.authors.blame(signed.Author, x.config.Now()) {
 		x.add(lowStanding, x.pool.remove(func(other entry) bool { return other.Author == signed.Author }))
 	}

@@ -40,6 +40,8 @@ const (
 	KeyChange         Code = "key-change"
 	EndpointFailing   Code = "endpoint-failing"
 	GroupsDisk        Code = "groups_disk"
+	LibraryDisk       Code = "library-disk"
+	LibraryDamaged    Code = "library-damaged"
 	AuthorClock       Code = "author_clock"
 )
 

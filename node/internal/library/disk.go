@@ -2,18 +2,21 @@ package library
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 const (
@@ -29,12 +32,16 @@ var (
 	ranksBucket     = []byte("ranks")     // rank and number → nothing; only of entries that have left the window
 	notesBucket     = []byte("notes")     // name → value
 	headBucket      = []byte("head")      // "head" → a head, as JSON
+
+	buckets = [][]byte{entriesBucket, questionsBucket, ranksBucket, notesBucket, headBucket}
 )
 
 // A head describes the whole file.
 type head struct {
 	Version int               `json:"version"`
-	Last    uint64            `json:"last"` // the newest entry's number
+	Writes  uint64            `json:"writes"` // which tells the newest head from its old copies
+	Size    int64             `json:"size"`   // the most disk that the file may take
+	Last    uint64            `json:"last"`   // the newest entry's number
 	Counts  Counts            `json:"counts"`
 	Swarms  map[string]uint32 `json:"swarms"`
 	// The window is the newest entries, which stay whatever their rank. So a full library still passes on what is new.
@@ -44,42 +51,70 @@ type head struct {
 
 // A disk is the bbolt file. Any goroutine may read it, and one at a time may write.
 type disk struct {
-	db   *bolt.DB
-	size int64
-	head head // the writer's
+	db      *bolt.DB
+	mark    mark
+	head    head // the writer's
+	resized bool // the head has a size that is not yet written
+
+	damaged, full atomic.Bool
 }
 
 // ErrVersion says that a later release wrote the library.
 var ErrVersion = errors.New("upgrade starling")
 
-func openDisk(folder *os.Root, size int64) (*disk, error) {
-	d := &disk{size: size, head: head{Version: version}}
+func laterVersion(found int) error {
+	return fmt.Errorf("it has format version %d and this program reads up to %d: %w", found, version, ErrVersion)
+}
+
+func openDisk(c Config, name string) (*disk, error) {
+	d := &disk{mark: markOf(c.Key), head: head{Version: version, Size: DefaultSize}}
+	var file *os.File
 	err := guarded(func() (err error) {
-		d.db, err = bolt.Open(FileName, 0o600, &bolt.Options{
-			OpenFile: folder.OpenFile, Timeout: time.Second, FreelistType: bolt.FreelistMapType,
-			InitialMmapSize: int(min(2*size, 64<<30)), // so that readers never wait for the file to be mapped again
+		d.db, err = bolt.Open(name, 0o600, &bolt.Options{
+			Timeout: time.Second, FreelistType: bolt.FreelistMapType,
+			InitialMmapSize: int(min(2*max(c.Size, DefaultSize), 64<<30)), // so that readers never wait for the file to be mapped again
+			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+				file, err = c.Folder.OpenFile(name, flag, mode)
+				return file, err
+			},
 		})
 		if err != nil {
 			return err
 		}
-		d.db.AllocSize = int(min(size/64, 256<<10))
-		return d.db.View(func(tx *bolt.Tx) error {
-			if b := tx.Bucket(headBucket); b != nil && json.Unmarshal(b.Get(headBucket), &d.head) != nil {
-				return errDamaged
-			}
-			return nil
-		})
+		return d.db.View(d.readHead)
 	})
-	if err == nil && d.head.Version > version {
-		err = fmt.Errorf("it has format version %d and this program reads up to %d: %w", d.head.Version, version, ErrVersion)
+	_, systems := errors.AsType[syscall.Errno](err)
+	switch {
+	case err == nil && d.head.Version > version:
+		err = laterVersion(d.head.Version)
+	case err != nil && !systems && !errors.Is(err, bolterrors.ErrTimeout): // bbolt has many words for a file that it cannot read
+		err = errors.Join(errDamaged, err)
 	}
 	if err != nil {
 		if d.db != nil {
 			_ = d.close()
+		} else if file != nil { // which a panic leaves open and locked
+			_, _ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN), file.Close()
 		}
-		return nil, fmt.Errorf("%s: %w", filepath.Join(folder.Name(), FileName), err)
+		return nil, err
 	}
+	d.resized = c.Size != 0 && c.Size != d.head.Size
+	d.head.Size = cmp.Or(c.Size, d.head.Size)
+	d.db.AllocSize = int(min(d.head.Size/64, 256<<10))
 	return d, nil
+}
+
+// readHead leaves the head as it is if the file is new.
+func (d *disk) readHead(tx *bolt.Tx) error {
+	if first, _ := tx.Cursor().First(); first == nil {
+		return nil
+	}
+	for _, name := range buckets {
+		if tx.Bucket(name) == nil {
+			return errDamaged
+		}
+	}
+	return json.Unmarshal(unseal(tx.Bucket(headBucket).Get(headBucket)), &d.head)
 }
 
 // guarded turns what bbolt does on a damaged page, which is to panic or to read outside its file, into an error.
@@ -95,9 +130,12 @@ func guarded(use func() error) (err error) {
 
 func (d *disk) close() error { return d.db.Close() }
 
-// read calls use unless the file is still empty.
+// read calls use unless the file is still empty, or is known to be damaged.
 func (d *disk) read(use func(*bolt.Tx) error) {
-	_ = guarded(func() error {
+	if d.damaged.Load() {
+		return
+	}
+	err := guarded(func() error {
 		return d.db.View(func(tx *bolt.Tx) error {
 			if tx.Bucket(headBucket) == nil {
 				return nil
@@ -105,6 +143,9 @@ func (d *disk) read(use func(*bolt.Tx) error) {
 			return use(tx)
 		})
 	})
+	if errors.Is(err, errDamaged) {
+		d.damaged.Store(true)
+	}
 }
 
 func key(numbers ...uint64) (k []byte) {
@@ -168,34 +209,42 @@ type batch struct {
 
 // write returns the change in the counts from the entries that had to make room.
 func (d *disk) write(b batch) (dropped Counts, err error) {
-	if len(b.entries) == 0 && len(b.notes) == 0 && (d.head.Last == 0 || maps.Equal(b.swarms, d.head.Swarms)) {
+	if d.damaged.Load() {
+		return Counts{}, errDamaged
+	}
+	if len(b.entries) == 0 && len(b.notes) == 0 && !d.resized && maps.Equal(b.swarms, d.head.Swarms) {
 		return Counts{}, nil
 	}
-	w := writer{head: d.head}
+	w := writer{head: d.head, mark: d.mark}
 	err = guarded(func() error {
 		return d.db.Update(func(tx *bolt.Tx) error {
-			// An eighth of the size is left for the pages that a write copies.
-			excess := tx.Size() - int64(d.db.Stats().FreeAlloc) - d.size*7/8
-			return w.write(tx, b, d.size/8, excess)
+			// A write copies each page that it changes, which may be most of the index, so room is left for that.
+			excess := tx.Size() - int64(d.db.Stats().FreeAlloc) - (w.Size*13/16 - 2*backlogOf(w.Size))
+			d.full.Store(excess > -w.Size/8)
+			return w.write(tx, b, excess)
 		})
 	})
+	if errors.Is(err, errDamaged) {
+		d.damaged.Store(true)
+	}
 	if err != nil {
 		return Counts{}, err
 	}
-	d.head = w.head
+	d.head, d.resized = w.head, false
 	return w.dropped, nil
 }
 
 // A writer is one transaction.
 type writer struct {
 	head
+	mark                             mark
 	entries, questions, ranks, notes *bolt.Bucket
 	dropped                          Counts
 }
 
 // write adds a batch, and drops about as many bytes as the file would then have too many.
-func (w *writer) write(tx *bolt.Tx, b batch, window, excess int64) error {
-	for _, name := range [][]byte{entriesBucket, questionsBucket, ranksBucket, notesBucket, headBucket} {
+func (w *writer) write(tx *bolt.Tx, b batch, excess int64) error {
+	for _, name := range buckets {
 		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
 			return err
 		}
@@ -213,22 +262,22 @@ func (w *writer) write(tx *bolt.Tx, b batch, window, excess int64) error {
 			return err
 		}
 	}
-	if err := w.slideWindow(window); err != nil {
+	if err := w.slideWindow(w.Size / 8); err != nil {
 		return err
 	}
 	if err := w.drop(excess); err != nil {
 		return err
 	}
-	w.Swarms, w.Counts = b.swarms, w.Counts.plus(w.dropped)
+	w.Writes, w.Swarms, w.Counts = w.Writes+1, b.swarms, w.Counts.plus(w.dropped)
 	encoded, err := json.Marshal(w.head)
-	return errors.Join(err, tx.Bucket(headBucket).Put(headBucket, encoded))
+	return errors.Join(err, tx.Bucket(headBucket).Put(headBucket, seal(w.mark, encoded)))
 }
 
 func (w *writer) add(e *Entry) error {
 	others := w.questions.Get([]byte(e.Ref))
 	w.Counts.count(e, len(others) == 0, 1)
 	w.Last, w.WindowBytes = e.Number, w.WindowBytes+e.size()
-	return errors.Join(w.entries.Put(key(e.Number), e.encode()), w.questions.Put([]byte(e.Ref), slices.Concat(others, key(e.Number))))
+	return errors.Join(w.entries.Put(key(e.Number), e.encode(w.mark)), w.questions.Put([]byte(e.Ref), slices.Concat(others, key(e.Number))))
 }
 
 // slideWindow ranks the oldest entries of the window, until that is within its size.

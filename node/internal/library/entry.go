@@ -55,17 +55,41 @@ func (e *Entry) size() int64 { return int64(len(e.Block) + 2*len(e.Ref) + 160) }
 
 var errDamaged = errors.New("the file is damaged")
 
-// encode puts a checksum first, since bbolt has none for its values.
-func (e *Entry) encode() []byte {
+// A mark starts each record of a file, so that those of a damaged one can be found.
+type mark [8]byte
+
+// markOf returns a mark that no peer can know, and so none can hide a record of its own in a solution.
+func markOf(key *identity.Key) mark { return mark(key.Sign([]byte("starling/library/mark"))) }
+
+const sealSize = len(mark{}) + 8
+
+// seal makes a record: the mark, the body's length and its checksum, and the body. bbolt has no checksums for its values.
+func seal(m mark, body []byte) []byte {
+	record := binary.BigEndian.AppendUint32(append(make([]byte, 0, sealSize+len(body)), m[:]...), uint32(len(body)))
+	return append(binary.BigEndian.AppendUint32(record, crc32.ChecksumIEEE(body)), body...)
+}
+
+// unseal returns the body of the record that data starts with, or nil if that is damaged.
+func unseal(data []byte) []byte {
+	if len(data) < sealSize {
+		return nil
+	}
+	size, sum, rest := binary.BigEndian.Uint32(data[sealSize-8:]), binary.BigEndian.Uint32(data[sealSize-4:]), data[sealSize:]
+	if int64(size) > int64(len(rest)) || crc32.ChecksumIEEE(rest[:size]) != sum {
+		return nil
+	}
+	return rest[:size]
+}
+
+func (e *Entry) encode(m mark) []byte {
 	body, _ := cbor.Marshal(e) // fails only for types that an Entry does not have
-	return append(binary.BigEndian.AppendUint32(make([]byte, 0, crc32.Size+len(body)), crc32.ChecksumIEEE(body)), body...)
+	return seal(m, body)
 }
 
 // decodeEntry keeps no part of data.
 func decodeEntry(data []byte) (*Entry, error) {
 	e := new(Entry)
-	if len(data) < crc32.Size || binary.BigEndian.Uint32(data) != crc32.ChecksumIEEE(data[crc32.Size:]) ||
-		cbor.Unmarshal(data[crc32.Size:], e) != nil || e.Origin > Imported || e.Ref == "" {
+	if cbor.Unmarshal(unseal(data), e) != nil || e.Origin > Imported || e.Ref == "" || e.Number == 0 {
 		return nil, errDamaged
 	}
 	return e, nil

@@ -8,12 +8,16 @@ package library
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"iter"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
+
+	"starling/identity"
 )
 
 const (
@@ -23,6 +27,8 @@ const (
 
 	maxMemory  = 256 << 20 // of a library with no folder
 	maxBacklog = 8 << 20   // of the entries that wait for the disk
+	maxBlock   = 260 << 10 // an entry's largest size
+	maxPage    = 256       // entries that are read at a time
 )
 
 // ErrBacklog is Add's answer while the disk is too far behind.
@@ -30,13 +36,15 @@ var ErrBacklog = errors.New("too many solutions are waiting for the disk")
 
 // A Library is safe for concurrent use. Only Flush and Close wait for a write.
 type Library struct {
-	disk *disk // nil without a folder
-	room int64 // for unsaved
-	due  chan struct{}
+	config Config
+	room   int64 // for unsaved
+	due    chan struct{}
 
-	flushing sync.Mutex
+	flushing     sync.Mutex
+	repairFailed time.Time
 
 	mu         sync.RWMutex
+	disk       *disk    // nil without a folder
 	unsaved    []*Entry // oldest first
 	unsavedFor map[string][]*Entry
 	bytes      int64  // of unsaved
@@ -49,28 +57,68 @@ type Library struct {
 	grown      chan struct{}     // closed by the next Add; nil while nobody waits
 }
 
-// Open opens the library in a folder, which must stay open, or makes one in memory if that is nil.
-// A size of zero means DefaultSize. Only one process at a time can have a folder's library open.
-func Open(folder *os.Root, size int64) (*Library, error) {
-	size = cmp.Or(size, DefaultSize)
-	l := &Library{
-		room: min(size, maxMemory), due: make(chan struct{}, 1),
+// Config says where a library is, and how large it may grow.
+type Config struct {
+	Folder *os.Root // which must stay open; if nil, the library is in memory
+	// Size is in bytes. Zero keeps the size that the library was last given, which at first is DefaultSize.
+	Size int64
+	Key  *identity.Key // the home's
+	// OnRepair is called by Open or Flush when a damaged file has been replaced.
+	OnRepair func(Repair)
+}
+
+// InMemory returns an empty library that has no folder.
+func InMemory(size int64) *Library {
+	return &Library{
+		room: min(cmp.Or(size, maxMemory), maxMemory), due: make(chan struct{}, 1),
 		unsavedFor: map[string][]*Entry{}, swarms: map[string]uint32{}, notes: map[string][]byte{},
 	}
-	if folder == nil {
+}
+
+// Open opens a library, and makes or repairs it if need be. Only one process at a time can have it open.
+func Open(c Config) (*Library, error) {
+	l := InMemory(c.Size)
+	if c.Folder == nil {
 		return l, nil
 	}
-	var err error
-	if l.disk, err = openDisk(folder, size); err != nil {
-		return nil, err
+	d, err := openDisk(c, FileName)
+	if info, unknown := c.Folder.Stat(FileName); err == nil && unknown == nil && d.resized && info.Size() > d.head.Size {
+		d, err = shrink(c, d)
 	}
-	head := l.disk.head
-	l.room, l.saved, l.counts = min(size/8, maxBacklog), head.Last, head.Counts
-	maps.Copy(l.swarms, head.Swarms)
+	if errors.Is(err, errDamaged) {
+		var r Repair
+		if d, r, err = repair(c); err == nil {
+			c.OnRepair(r)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(c.Folder.Name(), FileName), err)
+	}
+	if d.head.Writes == 0 {
+		syncFolder(c.Folder)
+	}
+	l.config, l.room = c, backlogOf(d.head.Size)
+	l.config.Size = d.head.Size
+	l.use(d)
+	maps.Copy(l.swarms, d.head.Swarms)
 	// Peers and checkpoints remember how far they have read. Numbers go on from the clock,
 	// so that none is used again after a crash, or in a library that replaces a lost one.
-	l.last = max(head.Last, uint64(time.Now().UnixMicro()))
+	l.last = max(d.head.Last, uint64(time.Now().UnixMicro()))
 	return l, nil
+}
+
+// backlogOf returns how many bytes may wait for the disk. A write copies about twice as many.
+func backlogOf(size int64) int64 { return min(size/32, maxBacklog) + maxBlock }
+
+// use puts the unsaved entries on top of a file.
+func (l *Library) use(d *disk) {
+	l.disk, l.saved, l.counts = d, d.head.Last, d.head.Counts
+	for len(l.unsaved) > 0 && l.unsaved[0].Number <= l.saved { // a write that failed may have got that far
+		l.forgetOldest()
+	}
+	for _, e := range l.unsaved {
+		l.counts.count(e, l.of(e.Ref)[0] == e, 1)
+	}
 }
 
 // Enter says which swarm the node is in, by its ID, or that it is alone. A swarm that is
@@ -81,7 +129,7 @@ func (l *Library) Enter(id, former string) {
 	if _, known := l.swarms[id]; !known {
 		number, inherits := l.swarms[former]
 		if !inherits {
-			number = uint32(len(l.swarms))
+			number = uint32(l.last) + uint32(len(l.swarms)) // by the clock, lest a repair has lost the list
 		}
 		delete(l.swarms, former)
 		l.swarms[id] = number
@@ -169,7 +217,6 @@ func (l *Library) of(ref string) (entries []*Entry) {
 
 // After yields the entries whose numbers are above a number, in order. No lock is held while one is yielded.
 func (l *Library) After(number uint64) iter.Seq[*Entry] {
-	const maxPage = 256
 	return func(yield func(*Entry) bool) {
 		for after, size := number, 1; ; size = min(4*size, maxPage) {
 			page := l.page(after, size)
@@ -189,7 +236,7 @@ func (l *Library) page(after uint64, size int) []*Entry {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if after < l.saved {
-		if page := l.disk.page(after, l.saved, size); len(page) > 0 {
+		if page := l.disk.page(after, l.saved, size); len(page) > 0 || l.disk.damaged.Load() {
 			return page
 		}
 	}
@@ -224,16 +271,57 @@ func (l *Library) Counts() Counts {
 	return l.counts
 }
 
+// Full reports whether the library is near its size, so that a new entry soon costs another its place.
+func (l *Library) Full() bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.disk == nil {
+		return l.bytes > l.room*3/4
+	}
+	return l.disk.full.Load()
+}
+
+// Damaged reports whether reading has met damage. Nothing more is read from the file until Flush has repaired it.
+func (l *Library) Damaged() bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.disk != nil && l.disk.damaged.Load()
+}
+
 // Due is signalled when so much waits that Flush should be called early.
 func (l *Library) Due() <-chan struct{} { return l.due }
 
 // Flush returns when all that was added before it is on the disk. If it fails, those entries stay in memory for the next.
 func (l *Library) Flush() error {
+	l.flushing.Lock()
+	defer l.flushing.Unlock()
 	if l.disk == nil {
 		return nil
 	}
-	l.flushing.Lock()
-	defer l.flushing.Unlock()
+	err := l.write()
+	if errors.Is(err, errDamaged) && time.Since(l.repairFailed) > time.Minute {
+		if err = l.repair(); err == nil {
+			err = l.write()
+		}
+	}
+	return err
+}
+
+func (l *Library) repair() error {
+	d, r, err := repair(l.config)
+	if err != nil {
+		l.repairFailed = time.Now()
+		return err
+	}
+	defer l.config.OnRepair(r)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	go func(old *disk) { _ = guarded(old.close) }(l.disk) // after a panic, bbolt may never let go of its locks
+	l.use(d)
+	return nil
+}
+
+func (l *Library) write() error {
 	l.mu.RLock()
 	b := batch{slices.Clone(l.unsaved), maps.Clone(l.notes), maps.Clone(l.swarms)}
 	l.mu.RUnlock()
@@ -254,10 +342,13 @@ func (l *Library) Flush() error {
 
 // Close writes what is left, and closes the file.
 func (l *Library) Close() error {
-	if l.disk == nil {
-		return nil
+	err := l.Flush()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.disk == nil || l.disk.damaged.Load() {
+		return err
 	}
-	return errors.Join(l.Flush(), l.disk.close())
+	return errors.Join(err, l.disk.close())
 }
 
 // Dump returns the entries of a library that has no folder. They are the library's own, so they must not be changed.

@@ -55,9 +55,9 @@ func (m *Membership) Open(ctx context.Context) (err error) {
 	}
 	m.network = m.Run.Network()
 	m.network.Key, m.network.Seed, m.network.Logger, m.network.QuietWarnings = m.Key, m.Tasks == nil, m.Log, true
-	m.network.Want, m.network.Check = m.Exchange.Want, m.Exchange.Check
 	m.network.Note = func() []byte { return m.Claim().Encode() }
 	m.loadGiven()
+	m.network.Want, m.network.Check, m.network.Library = m.Exchange.Want, m.Exchange.Check, m.Exchange.Shared()
 	defer func() {
 		if err != nil {
 			m.closeFiles()

@@ -53,6 +53,7 @@ type Config struct {
 	EvalEvery       int   // rounds between held-out evaluations
 	EvalQuestions   int   // questions in each
 	MaxStore        int64 // bytes of stored groups
+	MaxLibrary      int64 // bytes of solutions
 	TensorBoard     bool  // also write the metrics as TensorBoard reads them, in the home
 
 	Log     *slog.Logger       // nil discards

@@ -8,6 +8,7 @@ import (
 
 	"starling/identity"
 	"starling/node/internal/invite"
+	"starling/node/internal/library"
 	"starling/node/internal/rule"
 	"starling/rollouts"
 )
@@ -109,6 +110,7 @@ func TrainingRows(c *Config) Table {
 		{Name: "min-round-time", Value: Duration(&c.MinRoundTime), Help: "rest after a quicker round"},
 		{Name: "checkpoint-every", Value: Duration(&c.CheckpointEvery), Help: "time between checkpoints", Default: suitsModel},
 		{Name: "max-store", Value: Size(&c.MaxStore, rollouts.MaxSize), Help: "most disk for stored groups", Default: "16MiB"},
+		{Name: "max-library", Value: Size(&c.MaxLibrary, library.MinSize), Help: "most disk for the library of solutions", Default: "as last given, or 1GiB", Page: "library.md#disk"},
 		{Name: "eval-every", Value: Int(&c.EvalEvery, 1, math.MaxInt), Help: "rounds between held-out evaluations", Default: suitsModel},
 		{Name: "eval-questions", Value: Int(&c.EvalQuestions, 1, 1<<20), Help: "questions in each evaluation", Default: suitsModel},
 	}

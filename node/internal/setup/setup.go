@@ -308,7 +308,7 @@ func Encoder(policy *engine.Policy, model string) sample.Encoder {
 
 // Exchange returns the part of an exchange's configuration that the settings decide.
 func Exchange(s settings.Config, key *identity.Key) exchange.Config {
-	c := exchange.Config{Key: key, MaxStore: s.MaxStore, Model: share.ModelName(s.Model.Name), Grader: graderOf(s.Questions)}
+	c := exchange.Config{Key: key, MaxStore: s.MaxStore, MaxLibrary: s.MaxLibrary, Model: share.ModelName(s.Model.Name), Grader: graderOf(s.Questions)}
 	if s.Swarm != nil {
 		c.Swarm, c.Private = swarm.ID(s.Swarm.Name, s.Key), s.Key != nil
 		c.Allow, c.Block = s.Allow, s.Block

@@ -76,7 +76,7 @@ func (r *Requests) serve(stream network.Stream) error {
 	if request.Kind == wire.Ping {
 		return wire.Send(stream, nil)
 	}
-	w := bufio.NewWriterSize(stream, min(1+len(request.Digests), 16)<<10)
+	w := bufio.NewWriterSize(stream, min(1+len(request.Digests)+len(request.Numbers), 16)<<10)
 	if err := r.Answer(n, request, w); err != nil {
 		return err
 	}

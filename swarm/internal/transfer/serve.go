@@ -29,6 +29,8 @@ func (t *Transfer) answer(n *peers.Neighbour, request wire.Request, w *bufio.Wri
 			wire.WriteFrame(w, t.blockFor(n, digest))
 		}
 		return nil
+	case wire.Offers, wire.Read:
+		return t.lender.answer(n, request, w)
 	case wire.Recent:
 		list = t.shelf.Recent(request.After, request.Limit).Encode()
 	case wire.Peers:

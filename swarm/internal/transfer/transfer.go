@@ -41,6 +41,7 @@ type Transfer struct {
 	own     *lru.Cache[wire.Digest, *atomic.Bool] // whether each of the node's own blocks has been fetched
 	files   files
 	uploads uploads
+	lender  *lender // nil if the node has no library
 }
 
 // New returns a transfer that still needs its Want and Check.

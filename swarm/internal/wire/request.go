@@ -16,14 +16,18 @@ const (
 	Get                // by a frame for each digest, empty if the block is not to be had
 	Recent             // by a Listing
 	Peers              // by the addresses of some neighbours
+	Offers             // by a Page; if that would be empty, and UpTo is beyond the library, it may wait for news
+	Read               // by a frame for each of the first few numbers, empty if the block is not to be had
 )
 
 // A Request is the one frame that the opener of a stream sends.
 type Request struct {
 	Kind    Kind
 	Digests []Digest // Get
-	After   uint64   // Recent: a Listing's cursor, or zero
-	Limit   int      // Recent: the most blocks to list
+	Numbers []uint64 // Read
+	After   uint64   // Recent: a Listing's cursor, or zero. Offers: only higher numbers are listed
+	UpTo    uint64   // Offers: and none higher than this
+	Limit   int      // Recent, Offers: the most blocks to list. Read: the answer ends once it has so many bytes
 }
 
 const digestSize = len(Digest{})
@@ -38,6 +42,14 @@ func (r Request) Encode() []byte {
 		}
 	case Recent:
 		b = append(binary.BigEndian.AppendUint64(b, r.After), byte(r.Limit))
+	case Offers:
+		b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, r.After), r.UpTo)
+		b = binary.BigEndian.AppendUint16(b, uint16(r.Limit))
+	case Read:
+		b = binary.BigEndian.AppendUint32(b, uint32(r.Limit))
+		for _, number := range r.Numbers {
+			b = binary.BigEndian.AppendUint64(b, number)
+		}
 	}
 	return b
 }
@@ -61,6 +73,19 @@ func DecodeRequest(b []byte) (Request, error) {
 			return Request{}, malformed("a bad request for recent blocks")
 		}
 		r.After, r.Limit = binary.BigEndian.Uint64(fields), int(fields[8])
+	case Offers:
+		if len(fields) != 18 || binary.BigEndian.Uint16(fields[16:]) > MaxOffers {
+			return Request{}, malformed("a bad request for offers")
+		}
+		r.After, r.UpTo, r.Limit = binary.BigEndian.Uint64(fields), binary.BigEndian.Uint64(fields[8:]), int(binary.BigEndian.Uint16(fields[16:]))
+	case Read:
+		if len(fields)%8 != 4 || len(fields) > 4+8*MaxOffers || binary.BigEndian.Uint32(fields) > MaxBlockSize {
+			return Request{}, malformed("a bad request to read a library")
+		}
+		r.Limit = int(binary.BigEndian.Uint32(fields))
+		for number := range slices.Chunk(fields[4:], 8) {
+			r.Numbers = append(r.Numbers, binary.BigEndian.Uint64(number))
+		}
 	}
 	return r, nil
 }

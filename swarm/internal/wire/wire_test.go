@@ -41,7 +41,7 @@ func (g generator) listing() Listing {
 }
 
 func (g generator) request() Request {
-	r := Request{Kind: Kind(g.IntN(int(Peers) + 2))}
+	r := Request{Kind: Kind(g.IntN(int(Read) + 2))}
 	switch r.Kind {
 	case Get:
 		for range g.upTo(MaxBatch) {
@@ -49,8 +49,25 @@ func (g generator) request() Request {
 		}
 	case Recent:
 		r.After, r.Limit = g.Uint64(), g.upTo(MaxBatch)
+	case Offers:
+		r.After, r.UpTo, r.Limit = g.Uint64(), g.Uint64(), g.upTo(MaxOffers)
+	case Read:
+		r.Limit = g.upTo(MaxBlockSize)
+		for range g.upTo(MaxOffers) {
+			r.Numbers = append(r.Numbers, g.Uint64())
+		}
 	}
 	return r
+}
+
+func (g generator) page() Page {
+	p := Page{Edition: g.Uint64()}
+	for range g.upTo(MaxOffers) {
+		p.Next += 1 + g.Uint64()>>(12+g.IntN(52))
+		p.Offers = append(p.Offers, Offer{p.Next, string(g.bytes(g.upTo(MaxLabelSize)))})
+	}
+	p.Last = p.Next + uint64(g.upTo(9))
+	return p
 }
 
 func (g generator) hello() Hello {
@@ -123,7 +140,20 @@ func FuzzListing(f *testing.F) {
 
 func FuzzRequest(f *testing.F) {
 	fuzzCodec(f, generator.request, Request.Encode, DecodeRequest, func(r Request) bool {
-		return len(r.Digests) <= MaxBatch && r.Limit <= MaxBatch
+		return len(r.Digests) <= MaxBatch && len(r.Numbers) <= MaxOffers && r.Limit <= map[Kind]int{Recent: MaxBatch, Offers: MaxOffers, Read: MaxBlockSize}[r.Kind]
+	})
+}
+
+func FuzzPage(f *testing.F) {
+	fuzzCodec(f, generator.page, Page.Encode, DecodePage, func(p Page) bool {
+		var last uint64
+		for _, o := range p.Offers {
+			if o.Number <= last || len(o.Label) > MaxLabelSize {
+				return false
+			}
+			last = o.Number
+		}
+		return len(p.Offers) <= MaxOffers && last <= p.Next && p.Next <= p.Last
 	})
 }
 

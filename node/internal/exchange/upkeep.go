@@ -1,0 +1,83 @@
+package exchange
+
+import (
+	"context"
+	"errors"
+
+	"starling/node/internal/group"
+	"starling/node/internal/health"
+	"starling/node/internal/library"
+	"starling/rollouts"
+)
+
+// migratedNote is in a library once it has taken the solutions among the stored groups.
+const migratedNote = "migrated"
+
+// openLibrary falls back on memory if the folder cannot be used, so that a full disk stops no restart.
+func (x *Exchange) openLibrary() (err error) {
+	c := library.Config{Folder: x.config.LibraryDir, Size: x.config.MaxLibrary, Key: x.config.Key, OnRepair: x.noteRepair}
+	if x.library, err = library.Open(c); errors.Is(err, library.ErrVersion) {
+		return err
+	} else if err != nil {
+		x.health.Raise(health.LibraryDisk, "The library cannot be opened: %v. Until the next start, solutions are kept in memory alone; "+
+			"free some space, or check the folder's permissions.", err)
+		x.library, x.inMemory = library.InMemory(c.Size), true
+	}
+	x.library.Enter(x.config.Swarm, "") // what the node found alone goes to its next swarm, and to no later one
+	x.bookmarks = openBookmarks(x.library, x.checker)
+	return nil
+}
+
+func (x *Exchange) noteRepair(r library.Repair) {
+	x.health.Raise(health.LibraryDamaged, "%s", r)
+	if x.bookmarks != nil { // neighbours may have what was lost
+		x.bookmarks.startAgain()
+	}
+}
+
+func (x *Exchange) saveLibrary() {
+	x.bookmarks.save(x.library)
+	if err := x.library.Flush(); err != nil {
+		x.health.Note(health.LibraryDisk, "New solutions cannot be saved: %v. Training goes on, and the library keeps what it had; "+
+			"free some space, or check the folder's permissions.", err)
+	}
+}
+
+// unmigrated reports whether there are groups that were stored before the home had this library.
+func (x *Exchange) unmigrated() bool {
+	if x.archive.store == nil || x.config.LibraryDir == nil || x.library.Note(migratedNote) != nil {
+		return false
+	}
+	size, err := x.archive.store.Size()
+	if size == 0 && err == nil {
+		x.library.SetNote(migratedNote, []byte{1})
+	}
+	return size > 0
+}
+
+// migrate puts the solutions among the stored groups in the library. If it is cut short, the next start does it again.
+func (x *Exchange) migrate(ctx context.Context) {
+	for signed, err := range x.archive.store.Groups("") {
+		if err == nil { // `starling rollouts list` tells of damaged ones
+			x.insist(ctx, func() group.Cause { return x.keepStored(ctx, signed) })
+		}
+		if ctx.Err() != nil {
+			return
+		}
+	}
+	x.library.SetNote(migratedNote, []byte{1})
+}
+
+func (x *Exchange) keepStored(ctx context.Context, signed *rollouts.Signed) group.Cause {
+	own := signed.Author == x.config.Key.ID()
+	if !own && x.authors.listed(signed.Author) != none || summarize(signed.Question.Ref, signed.Completions).Right == 0 {
+		return unwanted
+	}
+	e, cause := x.checkedEntry(ctx, signed)
+	if cause != none {
+		return cause
+	}
+	// A group from another swarm stays in this home. So does an own episode of the user's environment, which nobody audited.
+	e.Withheld = signed.Swarm != "" && signed.Swarm != *x.checker.swarm.Load() || own && signed.Episodes && e.Private
+	return x.place(e)
+}
