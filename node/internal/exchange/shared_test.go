@@ -88,7 +88,7 @@ func TestOnlyWhatIsLackingIsRead(t *testing.T) {
 
 func TestBadOffersAreRefusedBySeedsAndTrainersAlike(t *testing.T) {
 	r := newRig(t, nil)
-	heldOutGroup, elsewhere, q := r.honest(1), r.honest(1), r.config.Tasks.HeldOut(tasks.Validation, 1)[0]
+	heldOutGroup, elsewhere, q := r.honest(1), r.honest(1), must(r.config.Tasks.HeldOut(t.Context(), tasks.Validation, 1))[0]
 	heldOutGroup.Question, heldOutGroup.Completions, elsewhere.Swarm = rollouts.Question{Ref: q.Ref}, oneRight(q), "other"
 	for cause, block := range map[group.Cause][]byte{
 		falseReward: from(1, r.lie(1)).Data, heldOut: from(1, heldOutGroup).Data, otherSwarm: from(1, elsewhere).Data,

@@ -62,7 +62,7 @@ func (g generator) request() Request {
 
 func (g generator) page() Page {
 	p := Page{Edition: g.Uint64()}
-	for range g.upTo(MaxOffers) {
+	for range g.upTo(MaxBatch) {
 		p.Next += 1 + g.Uint64()>>(12+g.IntN(52))
 		p.Offers = append(p.Offers, Offer{p.Next, string(g.bytes(g.upTo(MaxLabelSize)))})
 	}
