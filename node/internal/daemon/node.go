@@ -178,7 +178,7 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 		n.closers = append(n.closers, c.LibraryDir.Close)
 	}
 	if n.trainer != nil {
-		c.Tasks = n.trainer.Set
+		c.Tasks, c.Grader = n.trainer.Set, setup.Grader(n.config.Questions, n.trainer.Record.Graders.Revisions)
 	} else if n.teacher != nil {
 		c.Tasks = n.teacher.Run.Set
 	}

@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"starling/engine"
@@ -308,7 +306,7 @@ func Encoder(policy *engine.Policy, model string) sample.Encoder {
 
 // Exchange returns the part of an exchange's configuration that the settings decide.
 func Exchange(s settings.Config, key *identity.Key) exchange.Config {
-	c := exchange.Config{Key: key, MaxStore: s.MaxStore, MaxLibrary: s.MaxLibrary, Model: share.ModelName(s.Model.Name), Grader: graderOf(s.Questions)}
+	c := exchange.Config{Key: key, MaxStore: s.MaxStore, MaxLibrary: s.MaxLibrary, Model: share.ModelName(s.Model.Name), Grader: Grader(s.Questions, 0)}
 	if s.Swarm != nil {
 		c.Swarm, c.Private = swarm.ID(s.Swarm.Name, s.Key), s.Key != nil
 		c.Allow, c.Block = s.Allow, s.Block
@@ -318,17 +316,9 @@ func Exchange(s settings.Config, key *identity.Key) exchange.Config {
 	return c
 }
 
-// graderOf describes the user's own reward or environment, as far as that can be seen from outside.
-func graderOf(q tasks.Config) string {
-	parts := append([]string{q.RewardCommand, q.JudgeModel, q.JudgePrompt, q.EnvReset}, q.Reward...)
-	for _, path := range q.RewardFiles() {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(q.RewardDir, path)
-		}
-		source, _ := os.ReadFile(path) // one that cannot be read scores nothing either
-		parts = append(parts, string(source))
-	}
-	return fmt.Sprintf("%q", parts)
+// Grader names the user's own reward or environment, after so many revisions (see [settings.Graders]).
+func Grader(q tasks.Config, revisions int) string {
+	return settings.Graders{Revisions: revisions}.Next(q).Now + q.EnvReset
 }
 
 // weighing shows groups to an embedder's rule.
