@@ -107,7 +107,7 @@ function detail(group, view) {
       badge(view.member(group.author)),
       group.foreign && ["→", badge(group.node)],
       html("bdi", {}, group.task),
-      html("span", {}, `round ${count(group.round)}`),
+      group.round > 0 && html("span", {}, `round ${count(group.round)}`), // a teacher has no rounds
     ),
     html("p", { class: "asked", dir: "auto" }, group.question),
     group.answer && html("p", { class: "answer" }, "Answer ", html("samp", { dir: "auto" }, group.answer)),
