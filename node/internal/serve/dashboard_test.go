@@ -41,6 +41,7 @@ func TestDashboard(t *testing.T) {
 		{"seed", []*fakeNode{{snapshot: report.Snapshot{Status: report.Status{
 			Swarm: "lab", Role: report.Seeds, Phase: report.Seeding, Members: []report.Peer{{Link: "direct"}},
 		}}}}, seed},
+		{"teacher", fakeNodes(1, 3), teacher},
 		{"hostile text", []*fakeNode{newHostileNode()}, hostileText},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -353,6 +354,22 @@ func seed(p page, _ []*fakeNode) {
 	p.await(`text("#subject").includes("Seed") && count("#members tbody tr") === 1 && !text("body").includes("Held-out")`)
 	p.shows("#benefit", "This node is a seed")
 	p.inEveryLook()
+}
+
+func teacher(p page, nodes []*fakeNode) {
+	nodes[0].change(func(s *report.Snapshot) {
+		*s = report.Snapshot{Groups: s.Groups, Status: report.Status{
+			ID: s.Status.ID, Model: "large", Swarm: "lab", Role: report.Teaches, Phase: report.Teaching, Peers: 2, Members: s.Status.Members,
+			Teaching: &report.TeacherCounts{Requests: 400, Questions: 50, Solved: 41}, Given: 77, Library: library.Counts{Questions: 90, SolvedFirst: 38},
+		}}
+	})
+	p.await(`text("#subject") === "Teacher · Swarm lab · large" && text("#state") === "Teaching" && !find("#pause").hidden`)
+	p.shows("#benefit", "This node is a teacher")
+	p.shows("#balance", "Solved first here\n38", "Given to peers\n77")
+	p.await(`!/held-out|training|trained on|rounds/i.test(text("main")) && text("#figures").includes("Solved\n41") && count("#groups button") === 2`)
+	p.inEveryLook()
+	nodes[0].change(func(s *report.Snapshot) { s.Status.Phase = report.Resting })
+	p.shows("#state", "Nothing more to ask")
 }
 
 func hostileText(p page, _ []*fakeNode) {

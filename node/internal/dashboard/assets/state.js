@@ -10,7 +10,7 @@ const longRest = 10;
 export function stateOf({ status: { phase, finished, teaching }, lost, minRoundTime }) {
   if (lost) return lost === notRunning ? "not running" : "unknown";
   if (finished) return "finished";
-  if (teaching) return phase;
+  if (teaching) return phase === "resting" ? "nothing more to ask" : phase;
   return ["generating", "updating"].includes(phase) || (phase === "resting" && minRoundTime < longRest) ? "training" : phase;
 }
 

@@ -109,7 +109,7 @@ function figures({ shown, score }) {
   const traffic = figure("Traffic this run", format.bytes(total("bytes_in") + total("bytes_out")));
   const { teaching } = statuses[0];
   if (teaching) {
-    const labels = { questions: "Questions asked", solved: "Solved", requests: "Requests", cut_off: "Cut off", failed: "Failed" };
+    const labels = { questions: "Questions asked this run", solved: "Solved", requests: "Requests", cut_off: "Cut off", failed: "Failed" };
     return Object.entries(labels).map(([field, label]) => figure(label, format.count(teaching[field])));
   }
   if (!statuses[0].model) return [figure("Peers", shown[0].lost ? "–" : format.count(total("peers"))), traffic];
