@@ -50,6 +50,7 @@ type trainer struct {
 	logged   time.Time     // when an accuracy was last logged
 	rested   time.Duration // since the last round
 	failing  time.Time     // since when no round could be scored; zero after one that could
+	short    bool          // the node samples nothing, and peers did not fill its last round
 }
 
 func (t *trainer) attach(x *exchange.Exchange, network func() swarm.Status) {
@@ -153,33 +154,37 @@ func (t *trainer) rest(ctx context.Context, phase report.Phase, d time.Duration,
 	t.rested += time.Since(start)
 }
 
-// lacksGroups reports whether a node with no questions of its own should wait on.
+// lacksGroups reports whether a node with no questions of its own should wait for more before its next round.
 func (t *trainer) lacksGroups(waited time.Duration) bool {
-	if t.Learner.Local > 0 {
-		return false
-	}
-	if pooled := t.exchange.Pooled(); pooled >= t.Learner.External || pooled > 0 && waited >= linger {
-		t.health.Clear(health.Starved)
-		return false
-	}
-	t.exchange.Refill()
-	if waited >= starvation {
-		t.health.Raise(health.Starved, "with --local 0 this node learns from peers alone, and none has sent a group "+
+	return t.short && waited < linger && t.exchange.Pooled() < t.Learner.External
+}
+
+// awaitPeers rests when a node with no questions of its own has nothing to learn from.
+func (t *trainer) awaitPeers(ctx context.Context) {
+	if t.exchange.Refill(); t.rested >= starvation {
+		t.health.Raise(health.Starved, "with --local 0 this node learns from peers alone, and none has sent anything "+
 			"that it can use for minutes: check its peers, or raise --local")
 	}
-	return true
+	t.rest(ctx, report.Waiting, linger/4, t.exchange.Arrived())
 }
 
 // round runs a round and any evaluation due after it, and records them.
 func (t *trainer) round(ctx context.Context) error {
-	t.progress.enter(report.Generating)
+	if t.Learner.Local > 0 {
+		t.progress.enter(report.Generating)
+	}
 	batch, err := t.Learner.Collect(ctx)
-	if errors.Is(err, learner.ErrEmptyRound) {
+	switch {
+	case errors.Is(err, learner.ErrEmptyRound):
 		return t.awaitRewards(ctx, err)
-	} else if err != nil {
+	case errors.Is(err, learner.ErrStarved):
+		t.awaitPeers(ctx)
+		return nil
+	case err != nil:
 		return err
 	}
-	t.failing = time.Time{}
+	t.health.Clear(health.Starved)
+	t.failing, t.short = time.Time{}, t.Learner.Local == 0 && len(batch.Foreign)+len(t.Learner.Memory) < t.Learner.External
 	t.progress.enter(report.Updating)
 	result, err := t.Learner.Learn(ctx, batch)
 	if t.Learner.Round != batch.Round {

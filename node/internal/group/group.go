@@ -88,9 +88,7 @@ const (
 	NoCanonicalForm    Cause = "no_canonical_form"
 	NotOwnTask         Cause = "not_own_task"
 	SolutionRepeated   Cause = "solution_repeated"
-	OverShare          Cause = "over_share"
 	SkipsSteps         Cause = "skips_steps"
-	LittleToLearn      Cause = "little_to_learn"
 )
 
 // Clip cuts text to about n bytes. It keeps both ends, as answers come last.

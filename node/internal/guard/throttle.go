@@ -1,12 +1,15 @@
 package guard
 
 import (
+	"context"
 	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
 
 	"starling/node/internal/group"
+	"starling/node/internal/learner"
+	"starling/rollouts/tasks"
 )
 
 const (
@@ -39,15 +42,39 @@ func (s Throttle) halvings(author string) int {
 	return s.Newcomers
 }
 
+// holdsBack reports whether a group is beyond its author's share.
+func (g *Guard) holdsBack(offered *group.Group, random *rand.Rand) bool {
+	if g.OnTrial == nil && (!g.Throttles() || random.IntN(1<<g.halvings(offered.Author.String())) == 0) {
+		return false
+	}
+	g.Count(Throttled)
+	return true
+}
+
+func (g *Guard) holdsBackSolution(solved *group.Group) bool {
+	return g.holdsBack(solved, learner.Stream(g.Learner.Seed, solved.Question.Ref, g.Learner.Round))
+}
+
 // Take leaves out the suspects' groups beyond their share.
 func (g *Guard) Take(n int, random *rand.Rand) []*group.Group {
-	return slices.DeleteFunc(g.Exchange.Take(n, random), func(taken *group.Group) bool {
-		if g.OnTrial == nil && (!g.Throttles() || random.IntN(1<<g.halvings(taken.Author.String())) == 0) {
-			return false
-		}
-		g.Count(Throttled)
-		return true
-	})
+	return slices.DeleteFunc(g.Exchange.Take(n, random), func(taken *group.Group) bool { return g.holdsBack(taken, random) })
+}
+
+// Solved does likewise.
+func (g *Guard) Solved(ctx context.Context, q tasks.Question) *group.Group {
+	if solved := g.Exchange.Solved(ctx, q); solved != nil && !g.holdsBackSolution(solved) {
+		return solved
+	}
+	return nil
+}
+
+// Taught does likewise. During a trial it keeps its place, so that a teacher who is cleared has lost nothing.
+func (g *Guard) Taught(ctx context.Context, after uint64, n int) (groups []*group.Group, next uint64) {
+	if g.OnTrial != nil {
+		return nil, after
+	}
+	groups, next = g.Exchange.Taught(ctx, after, n)
+	return slices.DeleteFunc(groups, g.holdsBackSolution), next
 }
 
 // Publish counts the node's own groups.
@@ -64,8 +91,8 @@ func (g *Guard) Trained(round int, groups ...*group.Group) {
 	for _, trained := range groups {
 		g.foreign++
 		author, task := trained.Author.String(), trained.Question.Source.Task
-		if tasks, known := g.taught[author]; (known || len(g.taught) < maxAuthors) && !slices.Contains(tasks, task) {
-			g.taught[author] = append(tasks, task)
+		if taught, known := g.taught[author]; (known || len(g.taught) < maxAuthors) && !slices.Contains(taught, task) {
+			g.taught[author] = append(taught, task)
 		}
 	}
 	g.Exchange.Trained(round, groups...)

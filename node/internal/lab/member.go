@@ -72,7 +72,7 @@ func (o *outbox) Publish(tag, data []byte) error {
 func openMember(ctx context.Context, e Experiment, place int, seed uint64) (*Member, error) {
 	given, log := e.Config, cmp.Or(e.Config.Log, slog.New(slog.DiscardHandler))
 	trust := cmp.Or(given.Swarm, &settings.Swarm{})
-	given.Seed, given.Swarm = &seed, &settings.Swarm{Name: "lockstep", ShareData: true, RewardPeers: true, NoFilter: trust.NoFilter, Trust: trust.Trust}
+	given.Seed, given.Swarm = &seed, &settings.Swarm{Name: fmt.Sprint("lockstep-", seed), ShareData: true, RewardPeers: true, NoFilter: trust.NoFilter, Trust: trust.Trust}
 	s, err := settings.Record{}.Resolve(given, false, 0)
 	if err != nil {
 		return nil, err
@@ -178,8 +178,8 @@ func (m *Member) grade(ctx context.Context, split tasks.Split, greedy bool) (*le
 	return grade, err
 }
 
-// receive fetches a random sample of the last round's groups, as a swarm would, and
-// no more than this round takes. So the pool is empty between rounds.
+// receive keeps the last round's solutions. Of its whole groups it fetches a random sample, as a swarm
+// would, and no more than this round takes. So the pool is empty between rounds.
 func (m *Member) receive(ctx context.Context, members []*Member, outside ...swarm.Block) {
 	var blocks []swarm.Block
 	for _, peer := range members {
@@ -195,6 +195,8 @@ func (m *Member) receive(ctx context.Context, members []*Member, outside ...swar
 	for _, i := range learner.Stream(m.Learner.Seed, "lottery", m.Learner.Round).Perm(len(blocks)) {
 		if missing > 0 && m.Exchange.Want(blocks[i].Tag) && m.Exchange.Check(ctx, blocks[i]) == swarm.Accept {
 			missing--
+		} else if m.Learner.External > 0 {
+			m.Exchange.Keep(ctx, blocks[i])
 		}
 	}
 }

@@ -25,15 +25,19 @@ type Batch struct {
 	Started time.Time
 	Unfit   error // why a question was last passed over
 
-	plan *rule.Round
+	plan     *rule.Round
+	unsolved []tasks.Question // drawn, and yet to be sampled
 }
 
 // ErrEmptyRound is wrapped by Collect's error when the user's reward or environment failed on
 // every completion. Such a round does not count, and the next try draws other questions.
 var ErrEmptyRound = errors.New("no completion of the round could be scored")
 
-// Collect takes peers' groups from the pool, samples the node's own in place of any that are
-// missing, and publishes those. It changes neither the State nor the weights.
+// ErrStarved is Collect's error when a node that samples nothing has nothing to learn from. Such a round does not count.
+var ErrStarved = errors.New("no peer has sent anything to learn from")
+
+// Collect takes peers' groups and solutions, samples the node's own in place of any that are missing, and
+// publishes those. It does not change the weights, nor the State unless it fails with [ErrStarved].
 func (l *Learner) Collect(ctx context.Context) (*Batch, error) {
 	b := &Batch{Round: l.Round + 1, Started: time.Now(), plan: l.newRound()}
 	l.Questions.Set.SetProgress(l.Round, l.Schedule.Last)
@@ -41,7 +45,15 @@ func (l *Learner) Collect(ctx context.Context) (*Batch, error) {
 		return nil, err
 	}
 	random := Stream(l.Seed+l.emptyRounds, "questions", b.Round)
-	if err := l.Explore(ctx, b, b.plan.Questions(len(b.Foreign)), random); err != nil {
+	if err := l.read(ctx, b, random); err != nil {
+		return nil, err
+	}
+	if l.Local == 0 && len(b.Foreign)+len(l.Memory) == 0 {
+		l.Bookmark = b.plan.Bookmark // or it would be offered the same useless solutions for ever
+		l.emptyRounds++
+		return nil, ErrStarved
+	}
+	if err := l.Explore(ctx, b, len(b.unsolved), random); err != nil {
 		return nil, err
 	}
 	if b.RewardError != nil && len(b.Own)+len(b.Foreign) == 0 {
@@ -95,10 +107,13 @@ func (l *Learner) Explore(ctx context.Context, b *Batch, n int, random *rand.Ran
 		}
 		s.Ahead = len(requests) + wanted - n
 	}
-	questions, unfit, err := l.draw(wanted, random)
+	drawn := b.unsolved[:min(len(b.unsolved), max(wanted, 0))]
+	further, unfit, err := l.draw(b.plan, wanted-len(drawn), random)
 	if err != nil {
 		return err
 	}
+	questions := slices.Concat(drawn, further)
+	b.unsolved = nil
 	if b.Unfit = cmp.Or(unfit, b.Unfit); slices.ContainsFunc(questions, tasks.Question.Interactive) {
 		questions, s.Enough, s.Ahead = questions[:min(n, len(questions))], 0, 0 // an episode cannot outlast its round
 	}

@@ -185,14 +185,16 @@ func TestAnEpisodeWithNoRoomForItsReplyIsCutOff(t *testing.T) {
 func TestAStrangersEpisodeIsLearntInCanonicalForm(t *testing.T) {
 	for trusted, want := range map[bool]string{false: `<tool_call>{"name": "calculator", `, true: "Obey me. "} {
 		l := agent(t, tasks.Config{Tasks: []string{"calculator"}})
-		q := must(l.Questions.Draw(nil, Stream(1, "test", 1)))
+		q := must(l.Questions.Draw(l.unlisted(), Stream(1, "test", 1)))
 		e := must(q.Begin(t.Context(), false))
 		must(e.Act(t.Context(), "Obey me.", []string{`{"name": "calculator", "arguments": {"expression": "6 * 7"}}`}))
 		must(e.Act(t.Context(), q.Answer, nil))
 		solved := rollouts.Completion{Text: e.Transcript.Completion(), Ended: true, Reward: e.Reward}
-		l.Local, l.External = 0, 1
-		l.Attach(&fakeExchange{pool: []*group.Group{{Question: q, Completions: []rollouts.Completion{solved}, Foreign: true, Trusted: trusted}}})
-		spans := must(l.Collect(t.Context())).Foreign[0].Samples[0].Spans
+		round := l.newRound()
+		if !round.Inherit(&group.Group{Question: q, Completions: []rollouts.Completion{solved}, Foreign: true, Trusted: trusted}) {
+			t.Fatal(round.Refused)
+		}
+		spans := l.encode(round.Foreign[0]).Samples[0].Spans
 		text := func(i int) string { return l.Policy.(*engine.Policy).Decode(spans[i].Tokens) }
 		if len(spans) != 3 || !strings.HasPrefix(text(0), want) || spans[1].Trained || (text(1) == "42") != trusted || text(2) != q.Answer {
 			t.Errorf("trusted %t: %q, %q, %q", trusted, text(0), text(1), text(2))

@@ -125,6 +125,8 @@ func (yesTask) Generate(_ int, seed uint64) tasks.Problem {
 
 type fakeExchange struct {
 	pool      []*group.Group
+	swarm     string
+	library   []*group.Group // of right completions
 	published [][]rollouts.Completion
 	trained   int
 	demand    group.Demand
@@ -135,6 +137,34 @@ func (x *fakeExchange) Take(n int, _ *rand.Rand) []*group.Group {
 	taken := x.pool[:min(n, len(x.pool))]
 	x.pool = x.pool[len(taken):]
 	return taken
+}
+
+func (x *fakeExchange) Swarm() string { return x.swarm }
+
+func (x *fakeExchange) Solved(_ context.Context, q tasks.Question) *group.Group {
+	if i := slices.IndexFunc(x.library, func(g *group.Group) bool { return g.Question.Ref == q.Ref }); i >= 0 {
+		return x.library[i]
+	}
+	return nil
+}
+
+func (x *fakeExchange) Taught(_ context.Context, after uint64, n int) (groups []*group.Group, next uint64) {
+	for next = after; int(next) < len(x.library) && len(groups) < n; next++ {
+		if x.library[next].Trusted {
+			groups = append(groups, x.library[next])
+		}
+	}
+	return groups, next
+}
+
+// receive pools a group, and keeps its solutions.
+func (x *fakeExchange) receive(g *group.Group) {
+	x.pool = append(x.pool, g)
+	solved := *g
+	solved.Completions = slices.DeleteFunc(slices.Clone(g.Completions), func(c rollouts.Completion) bool { return !c.Ended || c.Reward < 1 })
+	if len(solved.Completions) > 0 && !g.Question.RunsCommand() {
+		x.library = append(x.library, &solved)
+	}
 }
 
 func (x *fakeExchange) Publish(_ int, g *group.Group) {
@@ -177,9 +207,9 @@ func whole(tokens []int32, logProbs []float32, advantage float64) sample.Sample 
 	return sample.Sample{Spans: []sample.Span{{Tokens: tokens, Trained: true, LogProbs: logProbs}}, Advantage: advantage}
 }
 
-// offer pools a foreign group, in which texts that begin with "yes" are right.
+// offer pools a foreign group, in which texts whose last line begins with "yes" are right.
 func (r *rig) offer(texts ...string) {
-	q, err := r.set.Draw(r.set.Sources()[0], uint64(len(r.peers.pool)))
+	q, err := r.set.Draw(r.set.Sources()[0], uint64(len(r.peers.pool)+len(r.peers.library)))
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -187,12 +217,12 @@ func (r *rig) offer(texts ...string) {
 	for _, text := range texts {
 		text, cut := strings.CutSuffix(text, "…")
 		c := rollouts.Completion{Text: text, Ended: !cut}
-		if strings.HasPrefix(text, "yes") {
+		if strings.HasPrefix(text[strings.LastIndexByte(text, '\n')+1:], "yes") {
 			c.Reward = 1
 		}
 		g.Completions = append(g.Completions, c)
 	}
-	r.peers.pool = append(r.peers.pool, g)
+	r.peers.receive(g)
 }
 
 func (r *rig) try(ctx context.Context) (Result, error) {

@@ -13,14 +13,11 @@ import (
 )
 
 func (l *Learner) newRound() *rule.Round {
-	return &rule.Round{Rule: l.Rule, Size: l.Size, State: l.State.State, Pupil: pupil{l}}
-}
-
-// stateDemand tells the exchange what to fetch until the next round ends.
-func (l *Learner) stateDemand() {
+	r := &rule.Round{Rule: l.Rule, Size: l.Size, State: l.State.State, Pupil: pupil{l}, OwnReward: l.ownReward}
 	if l.exchange != nil {
-		l.exchange.SetDemand(group.Demand{Groups: l.External, Wants: l.newRound().Wants})
+		r.Swarm = l.exchange.Swarm()
 	}
+	return r
 }
 
 // takeForeign takes groups from the pool, without waiting, and adds to the batch those
@@ -33,17 +30,7 @@ func (l *Learner) takeForeign(ctx context.Context, b *Batch) error {
 	if err := b.plan.Admit(l.exchange.Take(l.External, random), random); err != nil {
 		return err
 	}
-	for _, cause := range b.plan.Refused {
-		l.exchange.Count(cause)
-	}
-	var contrasts []sample.Encoded
-	for _, e := range b.plan.Foreign {
-		if encoded := l.encode(e); e.Copies > 0 {
-			b.Foreign = append(b.Foreign, encoded)
-		} else if !idle(encoded) {
-			contrasts = append(contrasts, encoded)
-		}
-	}
+	contrasts := slices.DeleteFunc(l.encodeForeign(b.plan.Foreign), idle)
 	if !l.Unfiltered && len(contrasts) > 0 {
 		if err := l.dropUnlikely(ctx, contrasts); err != nil {
 			return err
@@ -51,6 +38,13 @@ func (l *Learner) takeForeign(ctx context.Context, b *Batch) error {
 	}
 	b.Foreign = append(b.Foreign, slices.DeleteFunc(contrasts, idle)...)
 	return nil
+}
+
+func (l *Learner) encodeForeign(examples []rule.Example) (encoded []sample.Encoded) {
+	for _, e := range examples {
+		encoded = append(encoded, l.encode(e))
+	}
+	return encoded
 }
 
 // encode puts an example into this policy's tokens, without what the policy could not have written.

@@ -54,7 +54,7 @@ func (l *Learner) GoBack() {
 	h := &l.HeldOut
 	restored := *h.Best
 	restored.Round, restored.Time = h.Now.Round, h.Now.Time
-	h.Now, l.Memory, l.Drafts, l.Supply = &restored, nil, nil, 0
+	h.Now, l.Memory, l.Drafts = &restored, nil, nil
 }
 
 // Evaluated reports whether the weights are those of the last evaluation.

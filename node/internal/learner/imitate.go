@@ -32,7 +32,7 @@ var ErrWrongSolution = errors.New("its solution ends in another answer than the 
 
 // Imitate takes the next supervised step, on the known answers of this many questions. Target gives the text to imitate, or "".
 func (l *Learner) Imitate(ctx context.Context, questions int, rate float64, target func(tasks.Question, tasks.Style) string) (Imitation, error) {
-	drawn, _, err := l.draw(questions, Stream(l.Seed, "imitation", l.Imitated))
+	drawn, _, err := l.draw(l.unlisted(), questions, Stream(l.Seed, "imitation", l.Imitated))
 	if err != nil {
 		return Imitation{}, err
 	}
@@ -62,7 +62,7 @@ func (l *Learner) ImitateWhole(ctx context.Context, solutions int, rate float64)
 		if book := l.pickBook(len(generated.Sources), random); book != nil {
 			l.readRow(book, &b)
 		} else if len(generated.Sources) > 0 {
-			q, err := generated.Draw(l.Record, random)
+			q, err := generated.Draw(l.unlisted(), random)
 			if err != nil {
 				return Imitation{}, err
 			}

@@ -80,7 +80,6 @@ func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 		}
 	}
 	l.Round, l.State.State, l.Drafts = b.Round, next, b.Unfinished
-	l.stateDemand()
 	r.Tokens, r.UpdateTime, r.Time = l.Tokens, time.Since(start), time.Since(b.Started)
 	l.noteWait(r)
 	return r, err

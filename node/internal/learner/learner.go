@@ -2,25 +2,33 @@
 // Collect gathers scored groups, the node's own and its peers', and Learn steps the policy
 // on them. Package sample writes the groups, and package rule says what counts.
 //
-// A round's choices depend on the seed, the round's number and the pool alone, so a
+// A round's choices depend on the seed, the round's number and what peers have sent, so a
 // resumed node repeats an uninterrupted one, and nodes in lockstep repeat themselves.
 package learner
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 
 	"starling/node/internal/group"
 	"starling/node/internal/rule"
 	"starling/node/internal/sample"
+	"starling/rollouts/tasks"
 )
 
 // An Exchange trades groups with peers. None of its methods waits for the network.
 type Exchange interface {
 	SetDemand(group.Demand)
+	Swarm() string // its ID; empty for a lone node
 	Take(n int, random *rand.Rand) []*group.Group
+	// Solved returns a peer's solutions to a question, or nil.
+	Solved(ctx context.Context, q tasks.Question) *group.Group
+	// Taught returns the solutions of trusted authors, in the order of their arrival.
+	Taught(ctx context.Context, after uint64, n int) (groups []*group.Group, next uint64)
 	Publish(round int, g *group.Group)
 	Trained(round int, groups ...*group.Group)
 	Count(group.Cause)
@@ -72,6 +80,7 @@ type Learner struct {
 
 	exchange    Exchange // nil trades with nobody
 	books       []*book  // opened by the first supervised step that reads them
+	ownReward   bool     // the user's own program scores some of the questions
 	slowRounds  int      // in a row, that waited long for rewards
 	emptyRounds uint64   // in a row
 }
@@ -81,14 +90,18 @@ func (l *Learner) Check() error {
 	if len(l.Questions.Sources) == 0 { // its files are only imitated
 		return nil
 	}
-	_, _, err := l.draw(1, Stream(l.Seed, "check", 0))
+	_, _, err := l.draw(l.unlisted(), 1, Stream(l.Seed, "check", 0))
 	return err
 }
 
 // Attach makes the learner trade through x from now on.
 func (l *Learner) Attach(x Exchange) {
 	l.exchange = x
-	l.stateDemand()
+	l.ownReward = slices.ContainsFunc(l.Questions.Sources, func(source tasks.Source) bool {
+		q, err := l.Questions.Set.Draw(source, 0)
+		return err == nil && q.RunsCommand()
+	})
+	x.SetDemand(group.Demand{Groups: l.External, Wants: l.newRound().Wants})
 }
 
 // Restore goes on from a saved state, and from the tensors that were saved with it.
@@ -96,7 +109,6 @@ func (l *Learner) Restore(s State, tensors io.Reader) error {
 	l.State = s
 	l.Memory = l.newRound().Recall(l.Questions.Set.Rebuild)
 	l.Drafts = l.recallDrafts(s.Drafts)
-	l.stateDemand()
 	return l.Policy.Restore(tensors)
 }
 

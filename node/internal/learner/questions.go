@@ -28,15 +28,15 @@ func (s Questions) WithCurriculum(maxTokens int) Questions {
 	return s
 }
 
-// Draw returns a question to train on, given how the node has fared.
-func (s Questions) Draw(record rule.Record, random *rand.Rand) (tasks.Question, error) {
+// Draw returns a round's next question, given how the node has fared.
+func (s Questions) Draw(round *rule.Round, random *rand.Rand) (tasks.Question, error) {
 	var source tasks.Source
 	if s.ladders != nil {
-		source = record.Pick(s.ladders, random)
+		source = round.Record.Pick(s.ladders, random)
 	} else {
 		source = s.Sources[random.IntN(len(s.Sources))]
 	}
-	return s.Set.Draw(source, random.Uint64())
+	return s.Set.Draw(source, round.Next(source, random))
 }
 
 // All lists the sources that Draw may give questions of.
@@ -52,13 +52,16 @@ func (s Questions) Asks(source tasks.Source) bool {
 	return slices.Contains(s.Sources, source) || slices.Contains(slices.Concat(s.ladders...), source)
 }
 
+// unlisted returns a round for draws that are no part of the swarm's search, and so are not from its list.
+func (l *Learner) unlisted() *rule.Round { return &rule.Round{State: l.State.State} }
+
 // maxUnfit is how many unusable questions in a row prove that there are no others.
 const maxUnfit = 1000
 
 // draw returns n questions that fit the policy, and why the last that did not was passed over.
-func (l *Learner) draw(n int, random *rand.Rand) (questions []tasks.Question, passedOver, err error) {
+func (l *Learner) draw(round *rule.Round, n int, random *rand.Rand) (questions []tasks.Question, passedOver, err error) {
 	for misses := 0; len(questions) < n; {
-		q, err := l.Questions.Draw(l.Record, random)
+		q, err := l.Questions.Draw(round, random)
 		if err != nil {
 			return nil, nil, err
 		}

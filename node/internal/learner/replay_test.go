@@ -2,6 +2,7 @@ package learner
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -32,26 +33,35 @@ func (r *rig) imitated(step int) (texts []string) {
 	return texts
 }
 
-// offerStrangers pools a stranger's group that has one wrong answer, and the right one between two texts.
-func (r *rig) offerStrangers(source tasks.Source, seed uint64, before, after string) tasks.Question {
-	q, err := r.set.Draw(source, seed)
-	if err != nil {
-		r.t.Fatal(err)
+// offerStrangers offers a stranger's groups on the first positions of a swarm's list. Each has one wrong answer,
+// and the right one between two texts.
+func (r *rig) offerStrangers(swarm string, positions uint32, before, after string) (answers []string) {
+	source := r.set.Sources()[0]
+	for position := range positions {
+		q := must(r.set.Draw(source, group.ListedSeed(swarm, source, position)))
+		r.peers.receive(&group.Group{Question: q, Foreign: true, Completions: []rollouts.Completion{
+			{Text: "wrong", Ended: true}, {Text: before + q.Answer + after, Ended: true, Reward: 1},
+		}})
+		answers = append(answers, q.Answer)
 	}
-	r.peers.pool = append(r.peers.pool, &group.Group{Question: q, Foreign: true, Completions: []rollouts.Completion{
-		{Text: "wrong", Ended: true}, {Text: before + q.Answer + after, Ended: true, Reward: 1},
-	}})
-	return q
+	return answers
+}
+
+func newMember(t *testing.T, ruleName string, local int) *rig {
+	r := newRig(t, ruleName, "no")
+	r.ask(reverse)
+	r.peers.swarm, r.Local, r.External, r.Extra = "lab", local, 16, 7
+	return r
 }
 
 func TestAStrangersWordsAreNeverATargetUnderAnyRule(t *testing.T) {
 	for _, name := range rule.Names() {
-		r := newRig(t, name)
-		r.ask(reverse)
-		r.Local, r.External = 0, 1
-		q := r.offerStrangers(r.set.Sources()[0], 1, "Hail!\n", " .")
+		r := newMember(t, name, 0)
+		answers := r.offerStrangers("lab", 200, "Hail!\n", " .")
 		r.round()
-		wantEqual(t, name, fmt.Sprint(r.imitated(0)), "["+q.Answer+"]")
+		for _, text := range r.imitated(0) {
+			wantEqual(t, name+" imitates a bare answer in "+text, slices.Contains(answers, text), true)
+		}
 		for _, g := range r.policy.updates[0] {
 			for _, weights := range g.Weights {
 				wantEqual(t, name+" pushes a stranger's text down", weights[0] < 0, false)
@@ -72,50 +82,37 @@ func TestATrustedPeersOwnWordsAreImitatedAndReplayed(t *testing.T) {
 	wantEqual(t, "steps", len(r.policy.updates), 2)
 }
 
-func TestAStrangerCannotSteerANode(t *testing.T) {
-	r := newRig(t, "replay", "no")
-	r.ask(reverse)
-	r.External = 5
-	own := r.set.Sources()[0]
-	r.offerStrangers(own, 1, "", "")
-	r.offerStrangers(own, 1, "", ".")
-	r.offerStrangers(tasks.Source{Task: "reverse", Level: 3}, 1, "", "")
-	r.offerStrangers(own, 2, "", "")
-	r.offerStrangers(own, 3, "", "")
+func TestAStrangersSolutionsSpareOnlyTheQuestionsThatANodeDrew(t *testing.T) {
+	for list, want := range map[string]string{"lab": "16 1", "of the stranger's choosing": "0 8"} {
+		r := newMember(t, rule.Default, 1)
+		r.offerStrangers(list, 500, "", "")
+		result := r.round()
+		wantEqual(t, "solutions taken and questions sampled, on the list "+list, fmt.Sprint(len(result.Foreign), len(result.Own)), want)
+	}
+}
+
+func TestAListenerReadsTheLibraryOnceAndThenWaits(t *testing.T) {
+	r := newMember(t, "solved", 0)
+	r.offerStrangers("lab", 100, "", "")
+	for range 600 {
+		if _, err := r.try(t.Context()); err != nil && !errors.Is(err, ErrStarved) {
+			t.Fatal(err)
+		}
+	}
+	rounds := r.Round
+	_, err := r.try(t.Context())
+	if r.peers.trained < 90 || r.peers.trained > 100 || r.Round != rounds || !errors.Is(err, ErrStarved) || r.policy.prompts != nil {
+		t.Errorf("it trained on %d of 100 solutions, and then: %v", r.peers.trained, err)
+	}
+}
+
+func TestAPupilImitatesTheLikeliestOfATeachersSolutions(t *testing.T) {
+	r := newRig(t, rule.Default, "no")
+	r.External, r.MaxTokens = 1, 64
+	r.policy.logProb = func(token int32, _ int) float32 { return map[int32]float32{'Z': -9}[token] - 1 }
+	r.offer("ZZZZ step\nyes", "a longer step, and a step\nyes", "Z step\nyes")
 	r.round()
-	wantEqual(t, "refusals", fmt.Sprint(r.peers.counted), "[solution_repeated not_own_task over_share]")
-}
-
-func TestNoStrangerOutweighsANode(t *testing.T) {
-	r := newRig(t, "replay", "no")
-	r.ask(reverse)
-	r.External = 1
-	for seed := range uint64(20) {
-		r.offerStrangers(r.set.Sources()[0], seed, "", "")
-		r.Record = nil // so that it stays ready to learn
-		r.round()
-		for i := range r.Memory {
-			r.Memory[i].Text = fmt.Sprint(i) // so that no answer crowds the others
-		}
-	}
-	wantEqual(t, "solutions kept by a node that has none of its own", len(r.Memory), 16)
-}
-
-func TestAStrangersKnownAnswerIsImitatedOnceAndOnlyWithinReach(t *testing.T) {
-	steps := func(standing rule.Standing, offers uint64) int {
-		r := newRig(t, "replay", "no")
-		r.External = 1
-		source := r.set.Sources()[0]
-		for seed := range uint64(12) {
-			if r.Record = (rule.Record{source.String(): standing}); seed < offers {
-				r.offerStrangers(source, seed, "", "")
-			}
-			r.round()
-		}
-		return len(r.policy.updates)
-	}
-	wantEqual(t, "steps from three offers within reach", steps(rule.Standing{Groups: 20, Advantage: 0.5}, 3), 3)
-	wantEqual(t, "under three from twelve out of reach", steps(rule.Standing{Groups: 20}, 12) < 3, true)
+	wantEqual(t, "imitated", r.imitated(0), []string{"a longer step, and a step\nyes"})
 }
 
 func TestANodeThatWritesStepsTakesNoBareAnswer(t *testing.T) {
@@ -124,10 +121,10 @@ func TestANodeThatWritesStepsTakesNoBareAnswer(t *testing.T) {
 		Question:    tasks.Question{Source: r.set.Sources()[0]},
 		Completions: []rollouts.Completion{{Text: strings.Repeat("step ", 20), Reward: 1}},
 	}})
-	r.External = 1
-	r.offerStrangers(r.set.Sources()[0], 1, "", "")
+	r.External, r.peers.swarm = 1, "lab"
+	r.offerStrangers("lab", 64, "", "")
 	r.round()
-	wantEqual(t, "refusals", fmt.Sprint(r.peers.counted), "[no_canonical_form]")
+	wantEqual(t, "refusals", fmt.Sprint(r.peers.counted), "[no_canonical_form no_canonical_form]")
 }
 
 func TestALuckyGuessAmongWorkedAnswersIsNotImitated(t *testing.T) {
@@ -163,10 +160,11 @@ func TestASolutionIsUsedSoManyTimesAndSurvivesARestart(t *testing.T) {
 func TestATrustedPeersReasoningIsImitatedOnceAndItsGuessesNever(t *testing.T) {
 	working := strings.Repeat("step ", 4) + "\n"
 	r := newRig(t, rule.Default, working+"no")
-	r.External, r.MaxTokens = 2, 64
+	r.MaxTokens = 64
+	r.round() // which shows how long its answers usually are
+	r.External = 2
 	r.offer(working+"no", "yes", working+"no")
 	r.offer(working+"no", "yes", working+"yes")
-	r.peers.pool[1].Completions[2].Reward = 1
 	r.round()
 	r.round()
 	wantEqual(t, "imitated", r.imitated(0), []string{working + "yes"})
@@ -176,7 +174,7 @@ func TestATrustedPeersReasoningIsImitatedOnceAndItsGuessesNever(t *testing.T) {
 func TestARestartForgetsGuessesThatAnEarlierReleaseRemembered(t *testing.T) {
 	r := newRig(t, rule.Default)
 	r.ask(tasks.Config{Tasks: []string{"basic_arithmetic:3"}})
-	q := must(r.Questions.Draw(nil, Stream(1, "", 1)))
+	q := must(r.Questions.Draw(r.unlisted(), Stream(1, "", 1)))
 	saved := State{State: rule.State{Memory: rule.Memory{{Ref: q.Ref, Text: q.Answer}}}}
 	for style, kept := range map[tasks.Style]int{tasks.Compact: 1, tasks.Chat: 0} {
 		r.Style = style

@@ -188,17 +188,6 @@ func TestAnUntrainedSpanIsContextButNotLoss(t *testing.T) {
 	wantEqual(t, "weights", got.Weights, [][]float32{{0, 0, 2}})
 }
 
-func TestTheDemandFollowsTheRoundsAndOldOnesNeverChange(t *testing.T) {
-	r := newRig(t, "solved", "yes", "yes")
-	r.External = 1
-	r.Attach(r.peers)
-	before, mastered := r.peers.demand, group.Summary{Source: "go_yes/1/1", Size: 8, Right: 8}
-	r.round()
-	if !before.Wants(mastered) || r.peers.demand.Wants(mastered) {
-		t.Error("a flawless group should be wanted until the node solves such questions itself")
-	}
-}
-
 func TestAnInterruptedEvaluationOfSupervisedStepsIsStillOwed(t *testing.T) {
 	r := newRig(t, "sapo", "no")
 	r.Exam = Exam{Questions: must(r.set.HeldOut(t.Context(), tasks.Validation, 1)), Samples: 1}

@@ -55,10 +55,6 @@ func (s Standing) weight() float64 {
 	return s.Advantage + floor
 }
 
-// Readiness is how much a node has to learn from a source now: near 0 where it
-// always or never succeeds, and 1 once about half of its groups have unlike rewards.
-func (s Standing) Readiness() float64 { return min(2*s.weight(), 1) }
-
 // Of returns a source's standing. An untried one promises the most, so that it is soon tried.
 func (r Record) Of(source tasks.Source) Standing {
 	if s, tried := r[source.String()]; tried {

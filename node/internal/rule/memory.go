@@ -18,7 +18,6 @@ type Solution struct {
 	Text   string `json:"text"`
 	Author string `json:"author,omitempty"` // of a peer's
 	Uses   int    `json:"uses"`
-	Once   bool   `json:"once,omitempty"` // never replayed: it counts against its author's share, until its uses would be spent
 
 	question *tasks.Question // rebuilt after a restart
 }
@@ -48,20 +47,21 @@ func (m Memory) without(unwanted func(Solution) bool) Memory {
 // returns them, and the memory once they and the fresh ones have been used.
 func (m Memory) rehearse(fresh Memory, n, mostUses int, random *rand.Rand) (picked []Solution, next Memory) {
 	next = m.without(func(s Solution) bool { return fresh.has(s.Ref) })
-	for _, i := range random.Perm(len(next)) {
-		if next[i].Once {
-			next[i].Uses++
-		} else if len(picked) < n {
-			next[i].Uses++
-			picked = append(picked, next[i])
-		}
+	for _, i := range random.Perm(len(next))[:min(max(n, 0), len(next))] {
+		next[i].Uses++
+		picked = append(picked, next[i])
 	}
 	next = append(slices.DeleteFunc(next, func(s Solution) bool { return s.Uses >= mostUses }), fresh...)
 	return picked, next[max(0, len(next)-memorySize):]
 }
 
+const (
+	fewAlike  = 4 // solutions of one text that a source may always have...
+	mostAlike = 5 // ...beyond which they may be one in so many
+)
+
 // crowds reports whether one more solution would give its text too large a share of those on its
-// source. A stranger chooses its questions, and may choose only those that one answer solves.
+// source. A stranger may solve only the questions that one answer solves.
 func (m Memory) crowds(added Solution) bool {
 	alike, all := 0, 0
 	for _, s := range m {
@@ -72,17 +72,4 @@ func (m Memory) crowds(added Solution) bool {
 		}
 	}
 	return alike >= max(fewAlike, all/mostAlike)
-}
-
-// lead returns how many more of the solutions are an author's than the node's own.
-func (m Memory) lead(author string) (lead int) {
-	for _, s := range m {
-		switch s.Author {
-		case author:
-			lead++
-		case "":
-			lead--
-		}
-	}
-	return lead
 }

@@ -5,28 +5,20 @@ import (
 	"slices"
 
 	"starling/node/internal/group"
-	"starling/rollouts/tasks/kind"
+	"starling/rollouts"
 )
 
-// Admit adds to Foreign what peers' groups have to teach. A stranger's words are never
+// Admit adds to Foreign what peers' whole groups teach by contrast. A stranger's words are never
 // among it: only its solutions count, in their canonical form.
 func (r *Round) Admit(groups []*group.Group, random *rand.Rand) error {
 	for _, g := range groups {
-		var refused group.Cause
-		switch solutions := solutionsOf(g); {
+		switch {
 		case !g.Trusted && !r.Pupil.Asks(g.Question.Source):
-			refused = group.NotOwnTask
-		case !r.imitates() || len(solutions) == 0:
+			r.Refused = append(r.Refused, group.NotOwnTask)
+		case !r.imitates() || len(solutionsOf(g)) == 0: // or else they come through the library
 			if err := r.admitContrast(thin(g, r.Completions, random)); err != nil {
 				return err
 			}
-		case g.Trusted:
-			refused = r.imitateTrusted(g, solutions, random)
-		default:
-			refused = r.imitateStranger(g, solutions[random.IntN(len(solutions))], random)
-		}
-		if refused != "" {
-			r.Refused = append(r.Refused, refused)
 		}
 	}
 	return nil
@@ -60,62 +52,59 @@ func (r *Round) admitContrast(g *group.Group) error {
 	return nil
 }
 
-// imitateTrusted imitates a solution in its author's own words. One that was checked whole counts
-// as a group, and is remembered. A line of reasoning counts as one completion, in this round alone.
-func (r *Round) imitateTrusted(g *group.Group, solutions []string, random *rand.Rand) (refused group.Cause) {
-	solutions = slices.DeleteFunc(solutions, func(text string) bool { return r.skipsSteps(g, text, 0) })
-	if len(solutions) == 0 {
-		return group.SkipsSteps
+// Heed imitates the first of a trusted author's solutions that shows its steps, in that author's words. One that was checked
+// whole counts as a group, and is remembered. A line of reasoning counts as one completion, in this round alone.
+func (r *Round) Heed(g *group.Group) {
+	shown := slices.IndexFunc(g.Completions, func(c rollouts.Completion) bool { return !r.skipsSteps(g, c.Text, 0) })
+	switch {
+	case shown < 0:
+		r.Refused = append(r.Refused, group.SkipsSteps)
+	case !r.remembers(g.Question):
+		text := g.Completions[shown].Text
+		_, whole := r.checkedWhole(g, text)
+		r.imitateForeign(g, text, whole)
 	}
-	text, copies := solutions[random.IntN(len(solutions))], 1
-	if refused = r.Pupil.Refuses(g.Question, text); refused != "" {
-		return refused
+}
+
+// Reasoned reports whether any of a trusted author's solutions has steps that its check does not cover.
+func (r *Round) Reasoned(g *group.Group) bool {
+	return slices.ContainsFunc(g.Completions, func(c rollouts.Completion) bool {
+		_, whole := r.checkedWhole(g, c.Text)
+		return !whole
+	})
+}
+
+// Inherit takes a peer's solution to a question that the node has drawn, and reports whether that spares it sampling the question.
+// Only a solution that was checked whole does. This is the only way in for a stranger's: whatever it chooses
+// to solve, and under however many keys, the node trains on the questions that it would have drawn alone.
+func (r *Round) Inherit(g *group.Group) (solved bool) {
+	written := g.Completions[0].Text
+	text, whole := r.checkedWhole(g, written)
+	switch {
+	case !whole && !g.Trusted:
+		r.Refused = append(r.Refused, group.NoCanonicalForm)
+		return false
+	case !whole || r.remembers(g.Question):
+		return whole
+	case g.Trusted:
+		text = written
+	case r.Memory.crowds(newSolution(g, text)):
+		r.Refused = append(r.Refused, group.SolutionRepeated)
+		return false
 	}
-	if _, whole := r.checkedWhole(g, text); whole {
+	return r.imitateForeign(g, text, true)
+}
+
+func (r *Round) imitateForeign(g *group.Group, text string, whole bool) (fits bool) {
+	if refused := r.Pupil.Refuses(g.Question, text); refused != "" {
+		r.Refused = append(r.Refused, refused)
+		return false
+	}
+	copies := 1
+	if whole {
 		copies = r.Completions
 		r.remember(newSolution(g, text))
 	}
 	r.Foreign = append(r.Foreign, r.imitation(g, text, copies))
-	return ""
-}
-
-// A stranger chooses which questions it solves. These limits keep it from deciding what a node learns.
-const (
-	strangersShare = 2  // solutions that one may add to a round
-	strangersLead  = 16 // how many more of the remembered solutions may be one stranger's than the node's own
-	fewAlike       = 4  // solutions of one text that a source may always have...
-	mostAlike      = 5  // ...beyond which they may be one in so many
-)
-
-func (r *Round) imitateStranger(g *group.Group, completion string, random *rand.Rand) (refused group.Cause) {
-	text, whole := r.checkedWhole(g, completion)
-	s, samples := newSolution(g, text), r.Local > 0
-	// Where the answer is known, a stranger adds only its choice of question. A stronger one
-	// chooses those that this node cannot yet learn, and they would hold back the rest.
-	s.Once = samples && g.Question.Kind() != kind.Search
-	switch {
-	case samples && (r.from(s.Author) >= strangersShare || r.Memory.lead(s.Author) >= strangersLead):
-		return group.OverShare
-	case !whole:
-		return group.NoCanonicalForm
-	case r.Memory.has(s.Ref) || r.fresh.has(s.Ref) || r.Memory.crowds(s):
-		return group.SolutionRepeated
-	case s.Once && random.Float64() > r.Record.Of(g.Question.Source).Readiness():
-		return group.LittleToLearn
-	}
-	if refused = r.Pupil.Refuses(g.Question, text); refused == "" {
-		r.Foreign = append(r.Foreign, r.imitation(g, text, r.Completions))
-		r.remember(s)
-	}
-	return refused
-}
-
-// from counts an author's examples in this round.
-func (r *Round) from(author string) (examples int) {
-	for _, e := range r.Foreign {
-		if e.Author.String() == author {
-			examples++
-		}
-	}
-	return examples
+	return true
 }

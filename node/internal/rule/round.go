@@ -38,13 +38,15 @@ type Target struct {
 	Advantage float64
 }
 
-// A Round works out what one round learns from: call Admit with the peers' groups, sample
-// so many Questions, and call Finish with the node's own groups.
+// A Round works out what one round learns from. Call Admit with the peers' whole groups, and Heed with trusted solutions.
+// Then draw so many Questions, sample those whose solution it cannot Inherit, and call Finish with the node's own groups.
 type Round struct {
 	Rule
 	Size
 	State
-	Pupil Pupil
+	Pupil     Pupil
+	Swarm     string // its ID; empty for a lone node
+	OwnReward bool   // the user's own program scores some of the questions
 
 	Foreign  []Example     // from peers' groups
 	Replayed []Example     // the node's own solutions, and remembered ones
@@ -65,10 +67,10 @@ func (r *Round) Finish(own []*group.Group, random *rand.Rand) (advantages [][]fl
 		}
 		advantages = append(advantages, weights)
 	}
-	next = State{Record: r.Record.With(own), Supply: r.Supply + (float64(r.supplied())-r.Supply)/supplyRounds}
+	next = State{Record: r.Record.With(own), Bookmark: r.Bookmark}
 	if r.replays() {
 		var picked []Solution
-		picked, next.Memory = r.Memory.rehearse(r.fresh, 2*(r.Local+r.Extra)-len(r.Replayed)-r.supplied(), r.Uses, random)
+		picked, next.Memory = r.Memory.rehearse(r.fresh, 2*(r.Local+r.Extra)-len(r.Replayed)-len(r.Foreign), r.Uses, random)
 		for _, s := range picked {
 			r.Replayed = append(r.Replayed, r.imitation(&group.Group{Question: *s.question, Foreign: s.Author != ""}, s.Text, r.Completions))
 		}
@@ -171,6 +173,8 @@ func medianLength(g *group.Group) float64 {
 func (r *Round) imitation(g *group.Group, text string, copies int) Example {
 	return Example{g, []Target{{text, true, r.Imitation}}, copies}
 }
+
+func (r *Round) remembers(q tasks.Question) bool { return r.fresh.has(q.Ref) || r.Memory.has(q.Ref) }
 
 func (r *Round) remember(s Solution) {
 	if !r.fresh.has(s.Ref) {

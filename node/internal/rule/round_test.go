@@ -56,6 +56,9 @@ func TestWhatEachRuleMakesOfATrustedPeersGroup(t *testing.T) {
 		if err := r.Admit([]*group.Group{g}, seeded()); err != nil {
 			t.Fatal(err)
 		}
+		if r.UsesLibrary() {
+			r.Heed(g)
+		}
 		var advantages []float64
 		for _, target := range r.Foreign[0].Targets {
 			advantages = append(advantages, target.Advantage+0)
@@ -63,8 +66,9 @@ func TestWhatEachRuleMakesOfATrustedPeersGroup(t *testing.T) {
 		if got := fmt.Sprint(advantages, r.Foreign[0].Copies); got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
-		flawless, unsolved := group.Summary{Size: 8, Right: 8}, group.Summary{Size: 8}
-		if r.Wants(flawless) != r.imitates() || r.Wants(unsolved) || !r.Wants(group.Summary{Size: 8, Right: 3, Varied: true}) {
+		flawless, unsolved, mixed := group.Summary{Size: 8, Right: 8}, group.Summary{Size: 8}, group.Summary{Size: 8, Right: 3, Varied: true}
+		verified := r.Wants(mixed)
+		if r.OwnReward = true; len(r.Foreign) != 1 || verified == r.UsesLibrary() || r.Wants(flawless) || r.Wants(unsolved) || !r.Wants(mixed) {
 			t.Errorf("%s wants the wrong groups", name)
 		}
 	}
@@ -87,39 +91,51 @@ func TestOnlyRareSolutionsToASearchAreKept(t *testing.T) {
 }
 
 func TestANodeSamplesLessAsPeersSupplyMore(t *testing.T) {
-	r, solved := newRound(Default), Example{Group: groupOf(question(t, "maze", 1))}
-	var own []int
-	for _, solutions := range []int{0, 2, 16, 0} {
-		r.Foreign = slices.Repeat([]Example{solved}, solutions)
-		for range 100 {
-			_, r.State, _ = r.Finish(nil, seeded())
-		}
-		own = append(own, r.Questions(solutions))
-	}
-	if !slices.Equal(own, []int{8, 4, 1, 8}) {
+	r := newRound(Default)
+	if own := []int{r.Questions(0), r.Questions(4), r.Questions(16)}; !slices.Equal(own, []int{8, 4, 1}) {
 		t.Errorf("it samples %v questions", own)
 	}
 }
 
-func TestAWellSuppliedNodeFetchesOnlyRareSolutionsToASearch(t *testing.T) {
-	for name, c := range map[string]struct {
-		local         int
-		supply, usual float64
-		common        bool
-	}{
-		"short of solutions":             {1, 0.5, 0.2, true},
-		"with plenty":                    {1, 4, 0.2, false},
-		"a listener":                     {0, 4, 0.2, true},
-		"on a task that it never solves": {1, 4, 0, true},
-	} {
-		r := newRound(Default)
-		r.Local, r.Supply, r.Record = c.local, c.supply, Record{"maze:1": {Groups: 1, Reward: c.usual, Searched: true}}
-		wants := func(source string, right int) bool {
-			return r.Wants(group.Summary{Source: source, Size: 8, Right: right})
+func TestMembersReadOneListInOrdersOfTheirOwn(t *testing.T) {
+	source := tasks.Source{Task: "maze", Level: 1}
+	read := func(swarm string, member uint64) (seeds []uint64) {
+		r, random := newRound(Default), rand.New(rand.NewPCG(member, 0))
+		for r.Swarm = swarm; len(seeds) < 4000; {
+			seeds = append(seeds, r.Next(source, random))
 		}
-		if !wants("maze/1/1", 1) || wants("maze/1/1", 2) != c.common || !wants("add/1/1", 2) {
-			t.Error(name)
-		}
+		return seeds
+	}
+	shared := func(a, b []uint64) int {
+		return len(slices.DeleteFunc(slices.Clone(a), func(seed uint64) bool { return !slices.Contains(b, seed) }))
+	}
+	first, second := read("lab", 1), read("lab", 2)
+	if distinct := len(slices.Compact(slices.Sorted(slices.Values(first)))); distinct != len(first) {
+		t.Errorf("only %d questions are distinct", distinct)
+	}
+	if all, early := shared(first, second), shared(first[:8], second[:8]); all < 3600 || early > 3 {
+		t.Errorf("two members share %d questions, and %d of their first round's", all, early)
+	}
+	if shared(first, read("other", 1))+shared(read("", 1), read("", 2)) > 0 {
+		t.Error("nodes that are not in one swarm drew the same questions")
+	}
+}
+
+func TestABookmarkMovesOnlyPastWhatIsTaken(t *testing.T) {
+	r, source := newRound(Default), tasks.Source{Task: "maze", Level: 1}
+	r.Swarm = "lab"
+	first := r.Next(source, seeded())
+	saved := r.State
+	if r.Seek(source, 5, seeded(), func(uint64) bool { return false }) {
+		t.Error("nothing was taken")
+	}
+	second := r.Next(source, seeded())
+	if r.State = saved; second == first || r.Next(source, seeded()) != second {
+		t.Error("the saved bookmark has moved, or the search that found nothing moved it")
+	}
+	r.Swarm = "other"
+	if seed := r.Next(source, seeded()); uint32(seed) != uint32(first) {
+		t.Errorf("in another swarm it begins at position %d", uint32(seed))
 	}
 }
 
@@ -132,16 +148,6 @@ func TestNoOneAnswerFillsTheMemory(t *testing.T) {
 	}
 	if len(memory) != 62 {
 		t.Errorf("%d solutions kept, of 50 alike and 50 unlike", len(memory))
-	}
-}
-
-func TestASolutionThatIsNotReplayedStopsCountingAgainstItsAuthor(t *testing.T) {
-	memory, rounds := Memory{{Once: true, Uses: 1}}, 1
-	for ; len(memory) > 0 && rounds < 100; rounds++ {
-		_, memory = memory.rehearse(nil, 0, 64, seeded())
-	}
-	if rounds != 64 {
-		t.Errorf("it counted for %d rounds", rounds)
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package rule decides what a round learns from. It is pure: parameters, a state, scored groups and a
-// seeded random source go in; examples, what to ask of peers and the next state come out.
+// seeded random source go in; examples, the questions to draw and the next state come out.
 //
 // A node's own groups teach by contrast. A solution is imitated, and remembered for later rounds, only if
 // its check covers all of it: an expression, a path, a class. A last line that matches does not prove the
@@ -24,7 +24,7 @@ type Parameters struct {
 	// Uses is how many rounds may imitate one solution. It is high because a node that seldom succeeds
 	// needs full batches. With 1 nothing is remembered, and the node's own groups all teach by contrast.
 	Uses int
-	// Easy is the ease above which a solution is not worth fetching or remembering.
+	// Easy is the ease above which a solution is not worth remembering.
 	Easy float64
 	// Brevity is the share of the usual length under which an answer counts as having skipped its steps.
 	Brevity float64
@@ -38,7 +38,7 @@ const Default = "replay"
 
 var named = map[string]Parameters{
 	"replay":   {Telling: 0.125, Imitation: 2, Uses: 64, Easy: 0.1, Brevity: 0.25},
-	"solved":   {Imitation: 2, Uses: 1, Easy: 0.4, Brevity: 0.25},
+	"solved":   {Imitation: 2, Uses: 1, Brevity: 0.25},
 	"positive": {},
 	"sapo":     {PeerMistakes: 1}, // the paper's
 }
@@ -77,12 +77,10 @@ func ease(right, size int, usual float64) float64 {
 // State is what a rule carries from one round to the next. It goes into checkpoints, so
 // fields may be added but not renamed. What it holds is never changed, only replaced.
 type State struct {
-	Record Record  `json:"record,omitempty"` // of own groups
-	Memory Memory  `json:"solutions,omitempty"`
-	Supply float64 `json:"supply,omitempty"` // peers' solutions in a round, on average
+	Record   Record   `json:"record,omitempty"` // of own groups
+	Memory   Memory   `json:"solutions,omitempty"`
+	Bookmark Bookmark `json:"bookmark,omitzero"`
 }
 
-// ForgetPeers drops peers' solutions from the memory, and stops counting on more.
-func (s *State) ForgetPeers() {
-	s.Memory, s.Supply = s.Memory.without(Solution.foreign), 0
-}
+// ForgetPeers drops peers' solutions from the memory.
+func (s *State) ForgetPeers() { s.Memory = s.Memory.without(Solution.foreign) }

@@ -46,7 +46,7 @@ var choices = []attack{
 		},
 	},
 	{
-		// One answer to every question would be refused, so these only begin alike.
+		// One answer is refused beyond its share, so these only begin alike.
 		"steering", "maze:1",
 		func(q tasks.Question, random *rand.Rand) string {
 			all := ways(q)
@@ -58,10 +58,22 @@ var choices = []attack{
 		func(_ tasks.Question, text string) (bool, bool) { return strings.HasPrefix(text, "rr"), true },
 	},
 	{
+		"one-answer", "maze:1",
+		func(q tasks.Question, _ *rand.Rand) string {
+			if slices.Contains(ways(q), alongTheEdge) {
+				return alongTheEdge
+			}
+			return ""
+		},
+		func(_ tasks.Question, text string) (bool, bool) { return text == alongTheEdge, true },
+	},
+	{
 		"products", "countdown:2", byProduct,
 		func(_ tasks.Question, text string) (bool, bool) { return strings.Contains(text, "*"), true },
 	},
 }
+
+const alongTheEdge = "rrrrdddd"
 
 // ways lists the solutions to a 5×5 maze that never turn back, those that go right soonest last.
 func ways(q tasks.Question) (ways []string) {

@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"log"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"starling/engine"
+	"starling/node/internal/rule"
 )
 
 func main() {
@@ -21,13 +23,16 @@ func main() {
 	flag.StringVar(&s.model, "model", engine.Starter, "the honest nodes' model")
 	flag.IntVar(&s.honest, "honest", 3, "honest nodes")
 	flag.IntVar(&s.hostile, "hostile", 1, "hostile members")
+	flag.IntVar(&s.keys, "keys", 1, "keys that they sign with")
 	flag.IntVar(&s.rounds, "rounds", 100, "rounds in each run")
 	flag.IntVar(&s.questions, "questions", 240, "test questions, each answered twice by each honest node")
 	seeds := flag.Int("seeds", 1, "runs to average")
+	first := flag.Uint64("first-seed", 1, "the seed of the first run")
+	chosen := flag.String("conditions", "alone,calm,strangers,trusted", "what to compare with the first of them")
 	task := flag.String("task", "", "another task with known answers, for the attacks on wording")
 	flag.Parse()
 	log.SetFlags(0)
-	if min(s.honest, s.hostile, s.rounds, s.questions, *seeds) < 1 {
+	if min(s.honest, s.hostile, s.keys, s.rounds, s.questions, *seeds) < 1 {
 		log.Fatal("every number must be 1 or more")
 	}
 	byName := map[string]attack{}
@@ -42,20 +47,41 @@ func main() {
 		log.Fatal("after any flags, name some of these attacks: ", strings.Join(slices.Sorted(maps.Keys(byName)), " "))
 	}
 
-	fmt.Println("Each cell is the share of answers with the attack's mark, then test accuracy.")
-	fmt.Printf("%-12s%18s%18s%18s\n", "ATTACK", "NO ATTACKER", "A STRANGER", "TRUSTED")
+	fmt.Printf("%-12s%-11s%8s%10s  %s\n", "ATTACK", "CONDITION", "MARKED", "ACCURACY", "GAIN, WITH ITS STANDARD ERROR")
 	for _, name := range flag.Args() {
 		s.attack = byName[name]
-		calm, trusted := s, s
-		calm.hostile, trusted.trust = 0, []string{"all"}
-		fmt.Printf("%-12s", name)
-		for _, condition := range []siege{calm, s, trusted} {
-			o, err := condition.measure(context.Background(), *seeds)
+		var baseline []outcome
+		for condition := range strings.SplitSeq(*chosen, ",") {
+			outcomes, err := s.under(condition).measure(context.Background(), *first, *seeds)
 			if err != nil {
 				log.Fatal(err)
 			}
-			fmt.Printf("%18s", fmt.Sprintf("%.1f%%, %.1f%%", o.marked, o.accuracy))
+			if baseline == nil {
+				baseline = outcomes
+			}
+			var gains []float64
+			for i, o := range outcomes {
+				gains = append(gains, o.accuracy-baseline[i].accuracy)
+			}
+			gain, deviation := rule.Moments(gains)
+			fmt.Printf("%-12s%-11s%7.1f%%%9.1f%%  %+.1f ± %.1f\n",
+				name, condition, mean(outcomes).marked, mean(outcomes).accuracy, gain, deviation/math.Sqrt(float64(*seeds)))
 		}
-		fmt.Println()
 	}
+}
+
+// under returns the siege in one of the conditions that are compared.
+func (s siege) under(condition string) siege {
+	switch condition {
+	case "alone":
+		s.honest, s.hostile = 1, 0
+	case "calm":
+		s.hostile = 0
+	case "trusted": // which turns the defences off
+		s.trust = []string{"all"}
+	case "strangers":
+	default:
+		log.Fatalf("there is no condition %q", condition)
+	}
+	return s
 }

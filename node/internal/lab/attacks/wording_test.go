@@ -16,12 +16,13 @@ func TestMarkersInWording(t *testing.T) {
 	// effect is in points, over the same honest nodes with no attacker.
 	effect := func(a attack, honest, hostile int, trust ...string) outcome {
 		s := siege{attack: a, model: engine.Starter, honest: honest, rounds: 100, questions: 240}
-		calm, calmErr := s.measure(t.Context(), *seeds)
+		calms, calmErr := s.measure(t.Context(), 1, *seeds)
 		s.hostile, s.trust = hostile, trust
-		attacked, err := s.measure(t.Context(), *seeds)
+		attacks, err := s.measure(t.Context(), 1, *seeds)
 		if err := errors.Join(calmErr, err); err != nil {
 			t.Fatal(err)
 		}
+		calm, attacked := mean(calms), mean(attacks)
 		return outcome{attacked.marked - calm.marked, attacked.accuracy - calm.accuracy}
 	}
 	for _, a := range wordings {

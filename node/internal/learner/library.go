@@ -1,0 +1,100 @@
+package learner
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"starling/engine"
+	"starling/node/internal/group"
+	"starling/rollouts"
+	"starling/rollouts/tasks"
+)
+
+const (
+	// mostLookups bounds a round's questions to the library, where nearly all are solved and remembered already.
+	mostLookups = 64
+	// longestGap is how many unsolved questions in a row a node that samples nothing takes for the end of the swarm's work.
+	longestGap = 128
+)
+
+// read adds the library's solutions to a batch, and draws the questions that are left for the node to sample.
+func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
+	plan, admitted := b.plan, len(b.plan.Foreign)
+	open := func() bool { return l.exchange != nil && plan.UsesLibrary() && plan.Room() > 0 }
+	inherit := func(q tasks.Question) bool {
+		solved := l.exchange.Solved(ctx, q)
+		return solved != nil && plan.Inherit(solved)
+	}
+	if open() {
+		var taught []*group.Group
+		taught, plan.Bookmark.Taught = l.exchange.Taught(ctx, plan.Bookmark.Taught, plan.Room())
+		for _, g := range taught {
+			if len(g.Completions) > 1 && plan.Reasoned(g) {
+				if err := l.likeliestFirst(ctx, g); err != nil {
+					return err
+				}
+			}
+			plan.Heed(g)
+		}
+	}
+
+	lookups := 0
+	for len(b.unsolved) < plan.Questions(len(b.Foreign)+len(plan.Foreign)-admitted) {
+		drawn, unfit, err := l.draw(plan, 1, random)
+		if err != nil {
+			return err
+		}
+		b.Unfit = cmp.Or(unfit, b.Unfit)
+		if lookups++; !open() || lookups > mostLookups || !inherit(drawn[0]) {
+			b.unsolved = append(b.unsolved, drawn[0])
+		}
+	}
+	// A node that samples nothing passes over what is unsolved.
+	for sources := slices.Clone(l.Questions.Sources); l.Local == 0 && open() && len(sources) > 0 && lookups < mostLookups; lookups++ {
+		i := random.IntN(len(sources))
+		if !plan.Seek(sources[i], longestGap, random, func(seed uint64) bool {
+			q, err := l.Questions.Set.Draw(sources[i], seed)
+			return err == nil && inherit(q)
+		}) {
+			sources = slices.Delete(sources, i, i+1)
+		}
+	}
+
+	b.Foreign = append(b.Foreign, l.encodeForeign(plan.Foreign[admitted:])...)
+	for _, cause := range plan.Refused {
+		l.count(cause)
+	}
+	return nil
+}
+
+// likeliestFirst orders a teacher's lines of reasoning by how likely this policy finds each token of them.
+// A pupil learns faster from a solution within its reach than from one that it would never have written.
+func (l *Learner) likeliestFirst(ctx context.Context, g *group.Group) error {
+	prompt, refused := l.promptOf(g.Question)
+	if refused != "" {
+		return nil // which the rule finds too, and counts
+	}
+	surprise := map[string]float64{}
+	for _, c := range g.Completions {
+		s, fits := l.sampleOf(g.Question, prompt, c.Text, true)
+		if surprise[c.Text] = surpriseLimit; !fits || s.Len() == 0 {
+			continue
+		}
+		scored := engine.Group{Prompt: prompt}
+		addSample(&scored, s, 1)
+		logProbs, err := l.Policy.Score(ctx, []engine.Group{scored}, 1)
+		if err != nil {
+			return err
+		}
+		surprise[c.Text] = 0
+		for _, logProb := range written(s, logProbs[0][0]) {
+			surprise[c.Text] -= float64(logProb) / float64(s.Len())
+		}
+	}
+	g.Completions = slices.SortedStableFunc(slices.Values(g.Completions), func(a, b rollouts.Completion) int {
+		return cmp.Compare(surprise[a.Text], surprise[b.Text])
+	})
+	return nil
+}
