@@ -224,3 +224,6 @@ func signal(c chan<- struct{}) {
 
 // SetSwarm changes the swarm's ID, as a new key does. Close the old transport first, and attach the new one after.
 func (x *Exchange) SetSwarm(id string) { x.library.Enter(id, *x.checker.swarm.Swap(&id)) }
+
+// Swarm returns the swarm's ID, which is empty for a lone node.
+func (x *Exchange) Swarm() string { return *x.checker.swarm.Load() }

@@ -193,18 +193,19 @@ func (x *Exchange) ownEntry(whole rollouts.Group, g *group.Group, right []librar
 }
 
 // solutionsAmong picks a question's solutions from completions whose rewards are this node's own.
+// A known answer that lacks the steps of the group's other completions is a lucky guess, and no solution.
 func solutionsAmong(q tasks.Question, completions []rollouts.Completion) []library.Solution {
 	if least, stated := q.RightAt(); stated {
-		return reaching(least, completions)
+		return reaching(least, int(group.Brevity*group.StepsLength(q, completions)), completions)
 	}
 	return nil
 }
 
-// reaching picks the first few different completions that ended, with at least this reward.
-func reaching(least float64, completions []rollouts.Completion) (right []library.Solution) {
+// reaching picks the first few different completions that ended, with at least this reward and so many bytes.
+func reaching(least float64, shortest int, completions []rollouts.Completion) (right []library.Solution) {
 	for i, c := range completions {
 		same := func(s library.Solution) bool { return completions[s.Index].Text == c.Text }
-		if c.Ended && c.Reward >= least && len(right) < solutionsPerEntry && !slices.ContainsFunc(right, same) {
+		if c.Ended && c.Reward >= least && len(c.Text) >= shortest && len(right) < solutionsPerEntry && !slices.ContainsFunc(right, same) {
 			right = append(right, library.Solution{Index: i, Reward: c.Reward})
 		}
 	}

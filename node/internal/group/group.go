@@ -3,12 +3,14 @@
 package group
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
 	"starling/identity"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
+	"starling/rollouts/tasks/kind"
 )
 
 // A Group is a question and its scored completions. The question and the rewards are
@@ -48,6 +50,23 @@ func (g *Group) FloorCutOffs(floor float64) {
 			g.Completions[i].Reward = floor
 		}
 	}
+}
+
+// Brevity is the share of the usual length under which an answer counts as having skipped its steps.
+const Brevity = 0.25
+
+// StepsLength returns the median bytes of the completions of a question with a known answer. For
+// any other question it is 0: a search has no steps to skip, and the user's own reward may well want brevity.
+func StepsLength(q tasks.Question, completions []rollouts.Completion) float64 {
+	if q.Kind() != kind.Known || q.Interactive() || len(completions) == 0 {
+		return 0
+	}
+	var lengths []int
+	for _, c := range completions {
+		lengths = append(lengths, len(c.Text))
+	}
+	slices.Sort(lengths)
+	return float64(lengths[len(lengths)/2])
 }
 
 // A Summary is enough of a group to tell whether it is worth fetching.

@@ -154,19 +154,10 @@ func (r *Round) skipsSteps(g *group.Group, text string, length float64) bool {
 		return false
 	}
 	length = max(length, r.Record.Of(q.Source).Length)
-	if q.Kind() == kind.Known && (!g.Foreign || g.Trusted) {
-		length = max(length, medianLength(g))
+	if !g.Foreign || g.Trusted {
+		length = max(length, group.StepsLength(q, g.Completions))
 	}
 	return float64(len(text)) < r.Brevity*length
-}
-
-func medianLength(g *group.Group) float64 {
-	var lengths []int
-	for _, c := range g.Completions {
-		lengths = append(lengths, len(c.Text))
-	}
-	slices.Sort(lengths)
-	return float64(lengths[len(lengths)/2])
 }
 
 // imitation returns the example that teaches one solution to a group's question.

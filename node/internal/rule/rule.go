@@ -37,8 +37,8 @@ type Parameters struct {
 const Default = "replay"
 
 var named = map[string]Parameters{
-	"replay":   {Telling: 0.125, Imitation: 2, Uses: 64, Easy: 0.1, Brevity: 0.25},
-	"solved":   {Imitation: 2, Uses: 1, Brevity: 0.25},
+	"replay":   {Telling: 0.125, Imitation: 2, Uses: 64, Easy: 0.1, Brevity: group.Brevity},
+	"solved":   {Imitation: 2, Uses: 1, Brevity: group.Brevity},
 	"positive": {},
 	"sapo":     {PeerMistakes: 1}, // the paper's
 }
