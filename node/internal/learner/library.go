@@ -47,7 +47,8 @@ func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 			return err
 		}
 		b.Unfit = cmp.Or(unfit, b.Unfit)
-		if lookups++; !open() || lookups > mostLookups || !inherit(drawn[0]) {
+		lookups++
+		if solved := open() && lookups <= mostLookups && inherit(drawn[0]); !solved && plan.Tries(random) {
 			b.unsolved = append(b.unsolved, drawn[0])
 		}
 	}

@@ -85,7 +85,7 @@ func TestATrustedPeersOwnWordsAreImitatedAndReplayed(t *testing.T) {
 func TestAStrangersSolutionsSpareOnlyTheQuestionsThatANodeDrew(t *testing.T) {
 	for list, want := range map[string]string{"lab": "16 1", "of the stranger's choosing": "0 8"} {
 		r := newMember(t, rule.Default, 1)
-		r.offerStrangers(list, 500, "", "")
+		r.offerStrangers(list, 1000, "", "")
 		result := r.round()
 		wantEqual(t, "solutions taken and questions sampled, on the list "+list, fmt.Sprint(len(result.Foreign), len(result.Own)), want)
 	}
@@ -124,7 +124,7 @@ func TestANodeThatWritesStepsTakesNoBareAnswer(t *testing.T) {
 	r.External, r.peers.swarm = 1, "lab"
 	r.offerStrangers("lab", 64, "", "")
 	r.round()
-	wantEqual(t, "refusals", fmt.Sprint(r.peers.counted), "[no_canonical_form no_canonical_form]")
+	wantEqual(t, "refusals, and solutions taken", fmt.Sprint(slices.Compact(r.peers.counted), r.peers.trained), "[no_canonical_form] 0")
 }
 
 func TestALuckyGuessAmongWorkedAnswersIsNotImitated(t *testing.T) {

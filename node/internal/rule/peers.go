@@ -53,7 +53,7 @@ func (r *Round) admitContrast(g *group.Group) error {
 }
 
 // Heed imitates the first of a trusted author's solutions that shows its steps, in that author's words. One that was checked
-// whole counts as a group, and is remembered. A line of reasoning counts as one completion, in this round alone.
+// whole counts as a group, and may be remembered. A line of reasoning counts as one completion, in this round alone.
 func (r *Round) Heed(g *group.Group) {
 	shown := slices.IndexFunc(g.Completions, func(c rollouts.Completion) bool { return !r.skipsSteps(g, c.Text, 0) })
 	switch {
@@ -76,7 +76,7 @@ func (r *Round) Reasoned(g *group.Group) bool {
 
 // Inherit takes a peer's solution to a question that the node has drawn, and reports whether that spares it sampling the question.
 // Only a solution that was checked whole does. This is the only way in for a stranger's: whatever it chooses
-// to solve, and under however many keys, the node trains on the questions that it would have drawn alone.
+// to solve, and under however many keys, the node trains only on questions that it drew itself.
 func (r *Round) Inherit(g *group.Group) (solved bool) {
 	written := g.Completions[0].Text
 	text, whole := r.checkedWhole(g, written)
@@ -103,6 +103,9 @@ func (r *Round) imitateForeign(g *group.Group, text string, whole bool) (fits bo
 	copies := 1
 	if whole {
 		copies = r.Completions
+	}
+	// Only the author knows how hard a solution was to find, and may lie. So it counts as being as easy as the node's usual one.
+	if usual := r.Record.Of(g.Question.Source).Reward; whole && usual*usual <= r.Easy {
 		r.remember(newSolution(g, text))
 	}
 	r.Foreign = append(r.Foreign, r.imitation(g, text, copies))

@@ -8,10 +8,22 @@ import (
 	"starling/rollouts/tasks"
 )
 
+const (
+	// groupsSaved is how many own groups one peer's solution stands in for. Most groups have no
+	// solution, so a node samples less and still learns from more.
+	groupsSaved = 2
+	// A member tries one in so many of the listed questions that are unsolved. If every member tried them all, the swarm
+	// would spend most of its search on the few that nobody can solve.
+	triesOneIn = 3
+	// lanes is how many interleaved parts a swarm's list has. A node reads each in order, and picks the lane at
+	// random. So by chance each member is ahead in some lanes, where it searches, and behind in others, where it is helped.
+	lanes = 64
+)
+
 // Size says how many groups a round has.
 type Size struct {
 	Local, External int // the node's own at least, and its peers' at most
-	Extra           int // further own groups, each of which a peer's can replace
+	Extra           int // further own groups when no foreign one comes, and fewer as more do
 	Completions     int // in each group
 }
 
@@ -23,6 +35,9 @@ func (r *Round) Room() int { return r.External - len(r.Foreign) }
 func (r *Round) Questions(foreign int) int {
 	if r.Local == 0 || r.External == 0 {
 		return r.Local
+	}
+	if r.Extra < r.External { // the round can take more than it would give up
+		foreign *= groupsSaved
 	}
 	return r.Local + max(r.Extra-foreign, 0)
 }
@@ -36,10 +51,6 @@ func (r *Round) Wants(s group.Summary) bool {
 	return r.External > 0 && (!r.imitates() || r.OwnReward) && (s.Varied || r.weigh != nil && s.Useful())
 }
 
-// lanes is how many interleaved parts a swarm's list has. A node reads each in order, and picks the lane at
-// random. So by chance each member is ahead in some lanes, where it searches, and behind in others, where it is helped.
-const lanes = 64
-
 // A Bookmark says how far a node has read. It goes into checkpoints, and what it holds is never changed, only replaced.
 type Bookmark struct {
 	Taught uint64                   `json:"taught,omitempty"` // in the library's trusted solutions
@@ -47,10 +58,15 @@ type Bookmark struct {
 	Lanes  map[string][lanes]uint32 `json:"lanes,omitempty"`  // by source: the questions read in each lane
 }
 
-// Next returns the seed of a source's next question, and moves the bookmark past it. A node that is in no swarm, or has no use
-// for the library, draws at random.
+// listed reports whether the node draws from its swarm's list, and not at random.
+func (r *Round) listed() bool { return r.Swarm != "" && r.UsesLibrary() }
+
+// Tries reports whether the node samples an unsolved question that it has drawn, or leaves it to other members.
+func (r *Round) Tries(random *rand.Rand) bool { return !r.listed() || random.IntN(triesOneIn) == 0 }
+
+// Next returns the seed of a source's next question, and moves the bookmark past it.
 func (r *Round) Next(source tasks.Source, random *rand.Rand) (seed uint64) {
-	if r.Swarm == "" || !r.UsesLibrary() {
+	if !r.listed() {
 		return random.Uint64()
 	}
 	r.Seek(source, 1, random, func(listed uint64) bool {

@@ -92,7 +92,7 @@ func TestOnlyRareSolutionsToASearchAreKept(t *testing.T) {
 
 func TestANodeSamplesLessAsPeersSupplyMore(t *testing.T) {
 	r := newRound(Default)
-	if own := []int{r.Questions(0), r.Questions(4), r.Questions(16)}; !slices.Equal(own, []int{8, 4, 1}) {
+	if own := []int{r.Questions(0), r.Questions(2), r.Questions(16)}; !slices.Equal(own, []int{8, 4, 1}) {
 		t.Errorf("it samples %v questions", own)
 	}
 }
@@ -170,6 +170,17 @@ func TestShrunkenAnswersLearnFromTheLongestRightAndTheShortestWrong(t *testing.T
 		advantages, err := r.contrast(short)
 		if err != nil || advantages[c.right] <= 0 || advantages[c.miss] >= 0 {
 			t.Errorf("want completions %d and %d to be trained on, got %v, %v", c.right, c.miss, advantages, err)
+		}
+	}
+}
+
+func TestAPeersSolutionIsRememberedOnlyWhileTheNodeSeldomFindsOne(t *testing.T) {
+	for usual, remembered := range map[float64]int{0.2: 1, 0.5: 0} {
+		r, g := newRound(Default), groupOf(question(t, "maze", 1), 1)
+		g.Foreign, r.Record = true, Record{"maze:1": {Groups: 1, Reward: usual}}
+		solved := r.Inherit(g)
+		if _, next, _ := r.Finish(nil, seeded()); !solved || len(r.Foreign) != 1 || len(next.Memory) != remembered {
+			t.Errorf("at a usual reward of %g, %d are imitated and %d remembered", usual, len(r.Foreign), len(next.Memory))
 		}
 	}
 }
