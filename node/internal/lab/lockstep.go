@@ -49,9 +49,11 @@ func (l Lockstep) Round(ctx context.Context, outside ...swarm.Block) ([]Turn, er
 		}
 		turn, start := &turns[i], m.clock()
 		m.receive(ctx, l, outside...)
+		held := m.Exchange.Library().Last()
 		if turn.Result, err = m.round(ctx); err != nil {
 			return err
 		}
+		m.offer(held)
 		turn.Compute = (m.clock() - start) / time.Duration(l.beside(m))
 		turn.Trouble, err = m.watch(ctx, turn.Result)
 		return err

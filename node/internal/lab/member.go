@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -52,9 +53,11 @@ type Member struct {
 	used        []rollouts.RepeatKey // the exchange's set of repeats, for checkpoints
 }
 
+// A block is a whole group with its tag, or a library's solutions with their label.
 type block struct {
-	Tag  []byte `json:"tag"`
-	Data []byte `json:"data"`
+	Tag   []byte `json:"tag"`
+	Label []byte `json:"label,omitempty"`
+	Data  []byte `json:"data"`
 }
 
 // An outbox is the transport of a member's exchange.
@@ -64,7 +67,7 @@ func (*outbox) SetIntake(float64) {}
 func (*outbox) CatchUp(int)       {}
 
 func (o *outbox) Publish(tag, data []byte) error {
-	o.blocks = append(o.blocks, block{tag, data})
+	o.blocks = append(o.blocks, block{Tag: tag, Data: data})
 	return nil
 }
 
@@ -178,26 +181,43 @@ func (m *Member) grade(ctx context.Context, split tasks.Split, greedy bool) (*le
 	return grade, err
 }
 
-// receive keeps the last round's solutions. Of its whole groups it fetches a random sample, as a swarm
-// would, and no more than this round takes. So the pool is empty between rounds.
+// receive does what a swarm would with all that was sent in the last round. It takes the solutions that the library lacks,
+// and a random sample of the whole groups: no more than this round takes, so that the pool is empty between rounds.
 func (m *Member) receive(ctx context.Context, members []*Member, outside ...swarm.Block) {
+	if m.Learner.External == 0 {
+		return
+	}
 	var blocks []swarm.Block
+	shared := m.Exchange.Shared()
 	for _, peer := range members {
-		if peer != m {
-			origin := peer.id.String()
-			for _, b := range peer.sent {
-				blocks = append(blocks, swarm.Block{Tag: b.Tag, Data: b.Data, Origin: origin})
+		if peer == m {
+			continue
+		}
+		for _, b := range peer.sent {
+			if b.Label == nil {
+				blocks = append(blocks, swarm.Block{Tag: b.Tag, Data: b.Data, Origin: peer.id.String()})
+			} else if m.Learner.Rule.Imitates() && shared.Lacks(string(b.Label)) {
+				shared.Receive(ctx, b.Data)
 			}
 		}
+	}
+	for _, b := range outside {
+		shared.Receive(ctx, b.Data)
 	}
 	blocks = append(blocks, outside...)
 	missing := m.Learner.External
 	for _, i := range learner.Stream(m.Learner.Seed, "lottery", m.Learner.Round).Perm(len(blocks)) {
 		if missing > 0 && m.Exchange.Want(blocks[i].Tag) && m.Exchange.Check(ctx, blocks[i]) == swarm.Accept {
 			missing--
-		} else if m.Learner.External > 0 {
-			m.Exchange.Keep(ctx, blocks[i])
 		}
+	}
+}
+
+// offer puts in the outbox the solutions that have come to the library since it had so many entries.
+func (m *Member) offer(after uint64) {
+	shared := m.Exchange.Shared()
+	for _, o := range shared.Offers(after, math.MaxUint64, math.MaxInt).Offers {
+		m.outbox.blocks = append(m.outbox.blocks, block{Label: []byte(o.Label), Data: shared.Read(o.Number)})
 	}
 }
 

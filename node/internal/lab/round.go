@@ -17,6 +17,10 @@ const maxRefills = 16
 func (m *Member) round(ctx context.Context) (learner.Result, error) {
 	l := m.Learner
 	b, err := l.Collect(ctx)
+	if errors.Is(err, learner.ErrStarved) { // a node would wait, but a member must keep step
+		l.Round++
+		return learner.Result{Batch: &learner.Batch{Round: l.Round}}, nil
+	}
 	random := learner.Stream(l.Seed, "control", l.Round)
 	for refills, missing := 0, m.informative; err == nil && missing > 0 && refills < maxRefills; refills++ {
 		before := len(b.Own)

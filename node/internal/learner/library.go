@@ -22,7 +22,7 @@ const (
 // read adds the library's solutions to a batch, and draws the questions that are left for the node to sample.
 func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 	plan, admitted := b.plan, len(b.plan.Foreign)
-	open := func() bool { return l.exchange != nil && plan.UsesLibrary() && plan.Room() > 0 }
+	open := func() bool { return l.exchange != nil && plan.Imitates() && plan.Room() > 0 }
 	inherit := func(q tasks.Question) bool {
 		solved := l.exchange.Solved(ctx, q)
 		return solved != nil && plan.Inherit(solved)

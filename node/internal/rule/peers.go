@@ -15,7 +15,7 @@ func (r *Round) Admit(groups []*group.Group, random *rand.Rand) error {
 		switch {
 		case !g.Trusted && !r.Pupil.Asks(g.Question.Source):
 			r.Refused = append(r.Refused, group.NotOwnTask)
-		case !r.imitates() || len(solutionsOf(g)) == 0: // or else they come through the library
+		case !r.Imitates() || len(solutionsOf(g)) == 0: // or else they come through the library
 			if err := r.admitContrast(thin(g, r.Completions, random)); err != nil {
 				return err
 			}

@@ -42,13 +42,10 @@ func (r *Round) Questions(foreign int) int {
 	return r.Local + max(r.Extra-foreign, 0)
 }
 
-// UsesLibrary reports whether the round learns from peers' solutions, as well as from their whole groups.
-func (r *Round) UsesLibrary() bool { return r.imitates() }
-
 // Wants reports whether an announced group is worth having whole, to learn from the contrast
 // within it. It may be called from any goroutine.
 func (r *Round) Wants(s group.Summary) bool {
-	return r.External > 0 && (!r.imitates() || r.OwnReward) && (s.Varied || r.weigh != nil && s.Useful())
+	return r.External > 0 && (!r.Imitates() || r.OwnReward) && (s.Varied || r.weigh != nil && s.Useful())
 }
 
 // A Bookmark says how far a node has read. It goes into checkpoints, and what it holds is never changed, only replaced.
@@ -59,7 +56,7 @@ type Bookmark struct {
 }
 
 // listed reports whether the node draws from its swarm's list, and not at random.
-func (r *Round) listed() bool { return r.Swarm != "" && r.UsesLibrary() }
+func (r *Round) listed() bool { return r.Swarm != "" && r.Imitates() }
 
 // Tries reports whether the node samples an unsolved question that it has drawn, or leaves it to other members.
 func (r *Round) Tries(random *rand.Rand) bool { return !r.listed() || random.IntN(triesOneIn) == 0 }

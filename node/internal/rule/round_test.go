@@ -56,7 +56,7 @@ func TestWhatEachRuleMakesOfATrustedPeersGroup(t *testing.T) {
 		if err := r.Admit([]*group.Group{g}, seeded()); err != nil {
 			t.Fatal(err)
 		}
-		if r.UsesLibrary() {
+		if r.Imitates() {
 			r.Heed(g)
 		}
 		var advantages []float64
@@ -68,7 +68,7 @@ func TestWhatEachRuleMakesOfATrustedPeersGroup(t *testing.T) {
 		}
 		flawless, unsolved, mixed := group.Summary{Size: 8, Right: 8}, group.Summary{Size: 8}, group.Summary{Size: 8, Right: 3, Varied: true}
 		verified := r.Wants(mixed)
-		if r.OwnReward = true; len(r.Foreign) != 1 || verified == r.UsesLibrary() || r.Wants(flawless) || r.Wants(unsolved) || !r.Wants(mixed) {
+		if r.OwnReward = true; len(r.Foreign) != 1 || verified == r.Imitates() || r.Wants(flawless) || r.Wants(unsolved) || !r.Wants(mixed) {
 			t.Errorf("%s wants the wrong groups", name)
 		}
 	}

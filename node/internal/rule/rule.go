@@ -61,8 +61,10 @@ func Names() []string { return slices.Sorted(maps.Keys(named)) }
 // Custom returns a rule that gives every group's completions the advantages that weigh returns.
 func Custom(weigh func(*group.Group) []float64) Rule { return Rule{Parameters{PeerMistakes: 1}, weigh} }
 
-func (p Parameters) imitates() bool { return p.Imitation > 0 }
-func (p Parameters) replays() bool  { return p.Uses > 1 }
+// Imitates reports whether the rule learns from the library's solutions, as well as from whole groups.
+func (p Parameters) Imitates() bool { return p.Imitation > 0 }
+
+func (p Parameters) replays() bool { return p.Uses > 1 }
 
 // ease says how little a node has to learn from a solution, given how many of a group's completions found
 // one, and the node's usual reward on such questions. It is 0 for a question that was solved only once in
