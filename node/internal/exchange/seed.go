@@ -53,5 +53,5 @@ func claimedBest(completions []rollouts.Completion) []library.Solution {
 			best = max(best, c.Reward)
 		}
 	}
-	return reaching(best, completions)
+	return reaching(best, 0, completions)
 }
