@@ -72,7 +72,7 @@ func TestALockstepRepeatsItselfAndResumesExactly(t *testing.T) {
 	}
 }
 
-// On few rows, and near-greedily, nodes make the same groups again and again.
+// On few rows with short answers, nodes make the same groups again and again.
 func TestAResumedLockstepStillRefusesRepeats(t *testing.T) {
 	rows, dir := "question,answer\n", t.TempDir()
 	for n := 1000; n < 1060; n++ {
@@ -81,7 +81,8 @@ func TestAResumedLockstepStillRefusesRepeats(t *testing.T) {
 	data := filepath.Join(dir, "rows.csv")
 	noError(t, os.WriteFile(data, []byte(rows), 0o600))
 	m := starterMember(8, 8)
-	m.Config.Questions, m.Config.Training.Temperature = tasks.Config{Data: []string{data}}, 0.01
+	m.Config.Questions, m.Config.Training.Temperature = tasks.Config{Data: []string{data}}, 0.3
+	m.Config.Rule = "positive" // which takes whole groups
 
 	first, second := openLockstep(t, 1, m, m), openLockstep(t, 1, m, m)
 	advance(t, first, 6)
