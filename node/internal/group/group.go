@@ -66,7 +66,7 @@ func StepsLength(q tasks.Question, completions []rollouts.Completion) float64 {
 		lengths = append(lengths, len(c.Text))
 	}
 	slices.Sort(lengths)
-	return float64(lengths[len(lengths)/2])
+	return float64(lengths[(len(lengths)-1)/2])
 }
 
 // A Summary is enough of a group to tell whether it is worth fetching.
