@@ -50,15 +50,22 @@ func TestWhatWasGivenOutlastsARestart(t *testing.T) {
 	giver, stop := startNode(t, c)
 	taker := loneStarter("", 0)
 	taker.Swarm, taker.Questions.Tasks = onLoopback(giver.Status().Addresses...), c.Questions.Tasks
-	startNode(t, taker)
-	awaitStatus(t, giver, "a fetch", func(s report.Status) bool { return s.Given > 0 })
+	_, stopTaker := startNode(t, taker)
+	awaitStatus(t, giver, "a fetch", func(s report.Status) bool { return s.Given > 0 && s.Library.Own > 0 })
+	stopTaker()
 	stop()
 	if s := giver.Status(); s.Finished || s.Phase != report.Stopped {
 		t.Errorf("a node that was interrupted is %s, and finished is %t", s.Phase, s.Finished)
 	}
-	if got, want := openNode(t, c).Status().Given, giver.Status().Given; got != want {
-		t.Errorf("it has given %d, and had given %d", got, want)
+	restarted, before := openNode(t, c), giver.Status().Given
+	if got := restarted.Status().Given; got != before {
+		t.Errorf("it has given %d, and had given %d", got, before)
 	}
+
+	// It samples nothing now, so all that a newcomer gets is from its library.
+	taker.Swarm = onLoopback(restarted.Status().Addresses...)
+	openNode(t, taker)
+	awaitStatus(t, restarted, "a solution to be read", func(s report.Status) bool { return s.Given > before })
 }
 
 func TestMembersClaimOnlyWhatMayBeShared(t *testing.T) {

@@ -49,6 +49,9 @@ func (s shared) Offers(after, upTo uint64, limit int) swarm.Page {
 func (s shared) Read(number uint64) []byte {
 	for e := range s.library.After(number - 1) {
 		if e.Number == number && s.serves(e) {
+			if e.Origin != library.FromPeer {
+				s.lent.Add(1)
+			}
 			return e.Block
 		}
 		break
