@@ -3,7 +3,7 @@
     python scripts/check_guides.py bin/starling
 
 A comment that opens a block names a machine, which gets a user's folder of its own. A command
-that looks for strangers has none to find here, so only its flags are checked. A Python
+that looks for strangers or an endpoint has none here, so only its flags are checked. A Python
 block that opens with a file's name, such as `# rewards.py`, is saved under that name.
 """
 
@@ -36,7 +36,7 @@ def commands(guide: Path) -> Iterator[tuple[str, str]]:
 
 def start(command: str, folder: Path, env: dict[str, str], running: ExitStack) -> str:
     """Starts a command that runs until it is stopped, and returns what it printed once it is ready."""
-    ready = "/v1" if " serve " in command else "held-out"
+    ready = {"serve": "/v1", "teach": "--join", "node": "held-out"}[command.split()[1]]
     log = running.enter_context(tempfile.NamedTemporaryFile())
     process = subprocess.Popen(f"exec {command}", shell=True, cwd=folder, env=env, stdout=log, stderr=log)
     running.callback(process.wait)
@@ -62,9 +62,10 @@ def follow(guide: Path, binary: Path, cache: str) -> None:
             env = {"PATH": path, "HOME": f"{folder}/{machine}", "XDG_CACHE_HOME": cache}
             env["STARLING_CONFIG"] = "small.toml"
             command = re.sub(r"--rounds \d+", "--rounds 3", command).replace("INVITE", invitation)
-            if re.match(r"starling swarm .*--public", command):
+            command = re.sub(r"--model \S+/\S+", "--model starter", command)
+            if re.match(r"starling (swarm .*--public|teach .*--endpoint)", command):
                 command += " --help"
-            if re.match(r"starling (node|serve)", command) and "--rounds" not in command:
+            if re.match(r"starling (node|serve|teach)", command) and not re.search("--rounds|--max-requests", command):
                 printed = re.search(r"--join (\S+)", start(command, folder, env, running))
                 invitation = printed[1] if printed else invitation
                 continue

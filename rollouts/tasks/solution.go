@@ -23,6 +23,19 @@ func (f File) TrainingRows() (rows []int) {
 	return rows
 }
 
+// HeldOutRows lists the rows of a split whose loss stands in for a score, if no verifier can judge the file.
+// As with questions, a file that was given for that split takes the place of all others.
+func (f File) HeldOutRows(split Split) (rows []int) {
+	given := slices.ContainsFunc(f.data.files, func(other *file) bool { return other.unjudged && other.use == split })
+	if !f.Unjudged || given && f.file.use != split {
+		return nil
+	}
+	for _, row := range f.file.splits[split] {
+		rows = append(rows, int(row))
+	}
+	return rows
+}
+
 // Solution returns a row's worked solution as messages, from the assistant's first turn to its last, and the question
 // that they follow. There are no messages if the row has only an answer. If the solution ends in another answer
 // than the row's own, right is false.
@@ -128,7 +141,7 @@ func (d *data) studySolutions(f *file, sample []*dataset.Row, c Config) {
 		if f.use == Train {
 			f.notef("no verifier can judge these replies, so only supervised steps use the file")
 		} else {
-			f.notef("no verifier can judge these replies, so the file only keeps its prompts out of training")
+			f.notef("no verifier can judge these replies, so they are measured by their loss")
 		}
 	}
 	if c.Worked || f.unjudged {

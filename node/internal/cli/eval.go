@@ -98,6 +98,9 @@ func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) 
 	results = slices.Concat(results[homes:], results[:homes])
 	headline := (len(results) - homes) % len(results) // the first home, if there is one
 	for i := range results {
+		if len(e.questions) == 0 { // there is only a loss
+			break
+		}
 		if e.summarize(&results[i]); i > 0 && e.scale.KnowsRight() {
 			results[i].VsFirst = new(accuracy.Compare(results[i].outcomes, results[0].outcomes))
 		}
@@ -164,6 +167,14 @@ func (e *evaluation) measure(ctx context.Context, source model.Source) (r modelR
 		}
 	}
 	r = modelResult{Model: m.Name(), Home: source.Home, Round: m.Round(), Tasks: map[string]accuracy.Summary{}}
+	if loss, err := m.HeldOutLoss(ctx, e.set, e.heldOutSplit(), e.count); err != nil {
+		return r, err
+	} else if loss.Rows > 0 {
+		r.Loss = &loss
+	}
+	if len(e.questions) == 0 {
+		return r, e.checkMeasured(r)
+	}
 	exam := m.Exam(e.set, e.questions, e.samples, e.decoding)
 	exam.OnAnswer = func(question int, c sample.Completion) { e.note(&r, e.questions[question], c) }
 	exam.Progress = func(done, total int) {
@@ -255,20 +266,26 @@ func (e *evaluation) chooseQuestions(ctx context.Context, m *model.Model) (err e
 	if err := e.set.Check(ctx); err != nil {
 		return err
 	}
-	split := tasks.Test
-	if e.split == tasks.Validation.String() {
-		split = tasks.Validation
-	}
 	if e.count == 0 {
 		c := m.Questions(e.questionConfig)
 		if e.count = defaultEvalQuestions; len(c.EvalData) > 0 && len(c.Tasks) == 0 {
 			e.count = math.MaxInt
 		}
 	}
-	if e.questions, err = e.set.HeldOut(ctx, split, e.count); err != nil {
-		return err
+	e.questions, err = e.set.HeldOut(ctx, e.heldOutSplit(), e.count)
+	return err
+}
+
+func (e *evaluation) heldOutSplit() tasks.Split {
+	if e.split == tasks.Validation.String() {
+		return tasks.Validation
 	}
-	if len(e.questions) == 0 {
+	return tasks.Test
+}
+
+// checkMeasured explains a result that has no question.
+func (e *evaluation) checkMeasured(r modelResult) error {
+	if r.Loss == nil {
 		return errors.New("no row is held out for " + e.split + ": about 1 in 20 is; to ask every row of a file, give it as --eval-data")
 	}
 	return nil

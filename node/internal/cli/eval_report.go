@@ -23,6 +23,8 @@ type modelResult struct {
 	accuracy.Summary
 	Tasks   map[string]accuracy.Summary `json:"tasks"`
 	VsFirst *accuracy.Difference        `json:"vs_first,omitempty"`
+	// Loss is on the held-out rows of the files that no verifier can judge.
+	Loss *learner.Loss `json:"heldout_loss,omitempty"`
 	// Episodes has the first of each task of several turns.
 	Episodes map[string]shownEpisode `json:"episodes,omitempty"`
 
@@ -59,7 +61,13 @@ func (e *evaluation) tables(results []modelResult) (text string) {
 		if text != "" {
 			text += "\n"
 		}
-		text += terminal.Line(r.label()) + "\n" + r.table()
+		if text += terminal.Line(r.label()) + "\n"; r.Loss != nil {
+			text += fmt.Sprintf("Loss %.4g on %d held-out rows that no verifier can judge.\n", r.Loss.Loss, r.Loss.Rows)
+		}
+		if len(e.questions) == 0 {
+			continue
+		}
+		text += r.table()
 		if r.Accuracy == nil {
 			text += "The rewards do not say which answers are right; give --right-at for an accuracy.\n"
 		} else if math.Abs(r.Reward-*r.Accuracy) > 1e-9 {

@@ -47,6 +47,9 @@ func summaryTable(nodes []report.Summary) string {
 	if s := nodes[0]; len(nodes) == 1 && s.LastLoss > 0 {
 		text += fmt.Sprintf("%d supervised steps took the loss from %.3g to %.3g.\n", s.SupervisedSteps, s.FirstLoss, s.LastLoss)
 	}
+	if s := nodes[0]; len(nodes) == 1 && s.HeldOutLossAfter > 0 {
+		text += fmt.Sprintf("On held-out rows it went from %.3g to %.3g.\n", s.HeldOutLossBefore, s.HeldOutLossAfter)
+	}
 	if n := nodes[0].SolutionsLeftOut; n > 0 {
 		text += fmt.Sprintf("%d solutions could not be imitated whole, and were left out; `starling data check --model MODEL` says why.\n", n)
 	}

@@ -58,6 +58,9 @@ func (n *Node) Summary() report.Summary {
 	if steps := state.History.Steps; len(steps) > 0 {
 		s.FirstLoss, s.LastLoss = steps[0].Loss, steps[len(steps)-1].Loss
 	}
+	if losses := state.History.HeldOutLosses; len(losses) > 1 {
+		s.HeldOutLossBefore, s.HeldOutLossAfter = losses[0].Loss.Loss, losses[len(losses)-1].Loss.Loss
+	}
 	if s.HeldOutBefore != nil {
 		s.LenientBefore = new(held.Before.Lenient)
 	}
@@ -163,7 +166,7 @@ func (n *Node) Snapshot() report.Snapshot {
 	defer n.progress.mu.Unlock()
 	history := n.progress.state.History
 	s.Last, s.Rounds, s.Evaluations = n.progress.last, slices.Clone(history.Rounds), slices.Clone(history.Evaluations)
-	s.Steps = slices.Clone(history.Steps)
+	s.Steps, s.HeldOutLosses = slices.Clone(history.Steps), history.HeldOutLosses
 	if !n.progress.state.HeldOut.Scale.KnowsRight() { // which may have come out since they were measured
 		for i := range s.Evaluations {
 			s.Evaluations[i].Accuracy, s.Evaluations[i].Lenient, s.Evaluations[i].Tasks = nil, nil, nil

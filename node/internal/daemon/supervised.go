@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,13 @@ const supervisedBatch = 16
 // imitate takes a supervised step, and records it.
 func (t *trainer) imitate(ctx context.Context) (err error) {
 	t.progress.enter(report.Imitating)
-	l, start := t.Learner, time.Now()
+	l := t.Learner
+	if l.Imitated == 0 && len(t.progress.state.History.HeldOutLosses) == 0 {
+		if _, err := t.measureLoss(ctx); err != nil {
+			return err
+		}
+	}
+	start := time.Now()
 	var result learner.Imitation
 	if t.Config.Worked {
 		result, err = l.ImitateWhole(ctx, supervisedBatch, l.Rate)
@@ -36,6 +43,9 @@ func (t *trainer) imitate(ctx context.Context) (err error) {
 	}
 	line := report.StepOf(result, l.State, l.Rate, start)
 	line.PeakMemory = t.Policy.PeakMemory()
+	if l.Imitated%t.Config.EvalEvery == 0 || l.Imitated == t.Config.SupervisedSteps {
+		line.EvalLoss, err = t.measureLoss(ctx) // the step has been taken, and is recorded even if this is interrupted
+	}
 	t.health.Check(health.MetricsFailed, t.saver.appendMetrics(line))
 	t.report(func(p *progress) {
 		p.state.History.AddStep(line)
@@ -48,7 +58,19 @@ func (t *trainer) imitate(ctx context.Context) (err error) {
 	if step, steps := l.Imitated, t.Config.SupervisedSteps; step == 1 || step%10 == 0 || step == steps {
 		t.log.Info("supervised step", "step", step, "of", steps, "loss", result.Loss, "solutions_left_out", l.Reading.LeftOut)
 	}
-	return nil
+	return err
+}
+
+// measureLoss is the exam of the files that no verifier can judge. It returns 0 if they have no held-out row.
+func (t *trainer) measureLoss(ctx context.Context) (float64, error) {
+	l := t.Learner
+	loss, err := learner.HeldOutLoss(ctx, l.Encoder, t.Set, tasks.Validation, t.Config.EvalQuestions)
+	if err != nil || loss.Rows == 0 || math.IsNaN(loss.Loss) || math.IsInf(loss.Loss, 0) { // a checkpoint's JSON has neither
+		return 0, err
+	}
+	t.report(func(p *progress) { p.state.History.AddLoss(report.HeldOutLoss{Step: l.Imitated, Loss: loss}) })
+	t.log.Info("held-out loss", "step", l.Imitated, "loss", loss.Loss, "rows", loss.Rows)
+	return loss.Loss, nil
 }
 
 // checkKnownSolutions refuses supervised steps if no file has a worked solution, and a sample of the questions has no answer.

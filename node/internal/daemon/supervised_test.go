@@ -2,13 +2,16 @@ package daemon
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"starling/node/internal/health"
+	"starling/node/internal/invite"
 	"starling/node/internal/settings"
 )
 
@@ -97,5 +100,32 @@ func TestARunFromBeforeImitateKeepsToAnswers(t *testing.T) {
 		if noError(t, json.Unmarshal([]byte(stored), &r)); r.Settings.ImitatesWhole() != whole {
 			t.Errorf("%s imitates %q", stored, r.Settings.Imitate)
 		}
+	}
+}
+
+const freeRow = `{"messages": [{"role": "user", "content": "tell me of N"}, {"role": "assistant", "content": "N is a fine number, or so I have been told"}]}`
+
+func TestAFileThatNoVerifierCanJudgeHasAHeldOutLoss(t *testing.T) {
+	c := imitator(t, 3, freeRow)
+	c.EvalEvery, c.ValidData = 2, []string{filepath.Join(t.TempDir(), "valid.jsonl")}
+	noError(t, os.WriteFile(c.ValidData[0], []byte(strings.ReplaceAll(freeRow, "N", "77")+"\n"+strings.ReplaceAll(freeRow, "N", "88")), 0o600))
+	losses, lines := runNode(t, c).HeldOutLosses, readMetrics(t, c.Home)
+	if len(losses) != 3 || losses[1].Step != 2 || losses[2].Loss.Loss >= losses[0].Loss.Loss || lines[0].EvalLoss != 0 || lines[2].EvalLoss != losses[2].Loss.Loss {
+		t.Fatalf("%+v, with the metrics %+v", losses, lines)
+	}
+	// The rows are all alike, so the start's loss on those held out is close to its loss on the first step's.
+	if start := losses[0]; start.Tokens != 2*len("77 is a fine number, or so I have been told.") || math.Abs(start.Loss.Loss/lines[0].Loss-1) > 0.1 {
+		t.Errorf("%+v, and the first step's loss is %v", start, lines[0].Loss)
+	}
+}
+
+func TestASeedsInvitationLeavesOutAFileThatIsOnlyImitated(t *testing.T) {
+	c := imitator(t, 0, `{"messages": [{"role": "user", "content": "N"}, {"role": "assistant", "tool_calls": [{"name": "f", "arguments": {}}]}]}`)
+	c.Tasks, c.Swarm = []string{"sort"}, &SwarmConfig{Name: "lab", ShareData: true, Listen: []string{"127.0.0.1:0"}}
+	n, err := OpenSeed(t.Context(), c)
+	noError(t, err)
+	v, err := invite.Parse(n.Status().Invite)
+	if noError(t, errors.Join(err, n.Close())); len(v.Questions.Data) > 0 || len(v.Questions.Tasks) != 1 {
+		t.Errorf("%+v", v.Questions)
 	}
 }

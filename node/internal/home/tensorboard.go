@@ -64,7 +64,7 @@ func event(line []byte) []byte {
 	}
 	if head.Step > 0 { // these have charts of their own, over their own steps
 		head.Round = head.Step
-		figures = map[string]any{"supervised": map[string]any{"loss": figures["loss"], "grad_norm": figures["grad_norm"]}}
+		figures = map[string]any{"supervised": map[string]any{"loss": figures["loss"], "eval_loss": figures["eval_loss"], "grad_norm": figures["grad_norm"]}}
 	}
 	delete(figures, "round")
 	delete(figures, "version")

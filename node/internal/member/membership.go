@@ -34,6 +34,7 @@ type Membership struct {
 	Claim     func() report.Claim // what peers are told of the node
 
 	network  swarm.Config
+	data     []string         // the files that members are to train on
 	offers   map[string]offer // by the path of a data file
 	given    given
 	current  atomic.Pointer[joined]

@@ -32,11 +32,20 @@ type offer struct {
 // prepareOffers opens or writes an offer for each of the run's files that may leave the machine.
 func (m *Membership) prepareOffers(ctx context.Context) (err error) {
 	m.offers = map[string]offer{}
-	if !m.Sharing.Rows() {
+	set := m.Tasks
+	own := func(path string) bool {
+		return !catalog.IsHubName(path) && !isFetched(path, m.Run.Swarm, m.Home.String())
+	}
+	if set == nil && m.Sharing.Rows() && slices.ContainsFunc(slices.Concat(m.Run.Data, m.Run.EvalData, m.Run.ValidData), own) {
+		if set, err = setup.Questions(ctx, m.Run.Questions, m.Log, nil); err != nil { // a seed reads its questions only for this
+			return err
+		}
+		defer func() { _ = set.Close() }()
+	}
+	if m.data = judgedData(m.Run.Data, set); !m.Sharing.Rows() {
 		return nil
 	}
-	set := m.Tasks
-	for _, path := range slices.Concat(m.judgedData(), m.Run.EvalData, m.Run.ValidData) {
+	for _, path := range slices.Concat(m.data, m.Run.EvalData, m.Run.ValidData) {
 		if _, offered := m.offers[path]; offered || catalog.IsHubName(path) {
 			continue
 		}
@@ -44,12 +53,6 @@ func (m *Membership) prepareOffers(ctx context.Context) (err error) {
 		if isFetched(path, m.Run.Swarm, m.Home.String()) {
 			o.file, err = os.Open(path)
 		} else {
-			if set == nil { // a seed reads its questions only for this
-				if set, err = setup.Questions(ctx, m.Run.Questions, m.Log, nil); err != nil {
-					return err
-				}
-				defer func() { _ = set.Close() }()
-			}
 			o, err = m.copyOf(set, path)
 		}
 		if err != nil {
@@ -61,10 +64,10 @@ func (m *Membership) prepareOffers(ctx context.Context) (err error) {
 	return nil
 }
 
-// judgedData is the run's data without the files that are only imitated. Those are all worked solutions, and no member needs them.
-func (m *Membership) judgedData() []string {
-	return slices.DeleteFunc(slices.Clone(m.Run.Data), func(path string) bool {
-		return m.Tasks != nil && slices.ContainsFunc(m.Tasks.Files(), func(f tasks.File) bool { return f.Path == path && f.Unjudged })
+// judgedData is a run's data without the files that are only imitated. Those are all worked solutions, and no member needs them.
+func judgedData(data []string, set *tasks.Set) []string {
+	return slices.DeleteFunc(slices.Clone(data), func(path string) bool {
+		return set != nil && slices.ContainsFunc(set.Files(), func(f tasks.File) bool { return f.Path == path && f.Unjudged })
 	})
 }
 
@@ -111,7 +114,7 @@ func (m *Membership) namelessFile() (*os.File, error) {
 func (m *Membership) serveOffers(s *swarm.Swarm) invite.Questions {
 	served := map[string]string{}
 	questions := m.Run.Questions
-	questions.Data = m.judgedData()
+	questions.Data = m.data
 	q := invite.Describe(questions, func(path string) (name string, _ swarm.File, ok bool) {
 		o, offered := m.offers[path]
 		if !offered {

@@ -198,6 +198,11 @@ func (m *Model) Sit(ctx context.Context, exam learner.Exam) ([]learner.Outcome, 
 	return exam.Run(ctx, m.encoder)
 }
 
+// HeldOutLoss measures the model on up to so many rows of each of a set's files that no verifier can judge.
+func (m *Model) HeldOutLoss(ctx context.Context, set *tasks.Set, split tasks.Split, most int) (learner.Loss, error) {
+	return learner.HeldOutLoss(ctx, m.encoder, set, split, most)
+}
+
 // openQuietly opens questions that training has already reported on.
 func (m *Model) openQuietly(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
 	return setup.Questions(ctx, c, quiet, m.source.Model.Progress)

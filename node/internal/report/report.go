@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"time"
 
+	"starling/node/internal/learner"
 	"starling/node/internal/library"
 	"starling/rollouts/tasks"
 	"starling/swarm"
@@ -51,6 +52,9 @@ type Summary struct {
 	FirstLoss        float64 `json:"supervised_loss_first,omitzero"` // the ends of their curve
 	LastLoss         float64 `json:"supervised_loss_last,omitzero"`
 	SolutionsLeftOut int     `json:"solutions_left_out,omitzero"` // that they could not imitate whole
+
+	HeldOutLossBefore float64 `json:"heldout_loss_before,omitzero"` // on the files that no verifier can judge
+	HeldOutLossAfter  float64 `json:"heldout_loss_after,omitzero"`
 
 	Teaching *TeacherCounts `json:"teaching,omitempty"` // nil unless the node is a teacher
 }
@@ -137,6 +141,8 @@ type Round struct {
 	// SupervisedStep counts from 1 in the line of a supervised step, whose Round is the number of rounds before it.
 	SupervisedStep   int `json:"supervised_step,omitzero"`
 	SolutionsLeftOut int `json:"solutions_left_out,omitzero"` // so far
+	// EvalLoss is on the held-out rows of the files that no verifier can judge, if it was measured after this step.
+	EvalLoss float64 `json:"eval_loss,omitzero"`
 
 	Reward            float64            `json:"reward"`
 	RewardStd         float64            `json:"reward_std"`
@@ -176,6 +182,12 @@ type Step struct {
 	Step  int     `json:"step"`
 	Steps int     `json:"steps"`
 	Loss  float64 `json:"loss"`
+}
+
+// HeldOutLoss is a point on the curve of the loss on held-out rows, after so many supervised steps.
+type HeldOutLoss struct {
+	Step int `json:"step"`
+	learner.Loss
 }
 
 // Evaluation is the accuracy on the validation questions after some rounds.
@@ -227,7 +239,8 @@ type Snapshot struct {
 	Teachers    []Teacher     `json:"teachers"`    // most groups first
 	Groups      []RecentGroup `json:"groups"`      // newest first
 
-	Steps []Step `json:"supervised_steps,omitempty"` // oldest first
+	Steps         []Step        `json:"supervised_steps,omitempty"` // oldest first
+	HeldOutLosses []HeldOutLoss `json:"heldout_losses,omitempty"`   // likewise
 
 	MinRoundTime float64 `json:"min_round_seconds,omitempty"`
 }

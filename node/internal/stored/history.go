@@ -13,11 +13,12 @@ const historyPoints = 256
 
 // History holds a node's curves from its first round on, in bounded space.
 type History struct {
-	Rounds      []report.Round      `json:"rounds"` // each the mean of Stride rounds, the last of Filled
-	Stride      int                 `json:"stride"`
-	Filled      int                 `json:"filled"`
-	Evaluations []report.Evaluation `json:"evaluations"`
-	Steps       []report.Step       `json:"supervised_steps,omitempty"`
+	Rounds        []report.Round       `json:"rounds"` // each the mean of Stride rounds, the last of Filled
+	Stride        int                  `json:"stride"`
+	Filled        int                  `json:"filled"`
+	Evaluations   []report.Evaluation  `json:"evaluations"`
+	Steps         []report.Step        `json:"supervised_steps,omitempty"`
+	HeldOutLosses []report.HeldOutLoss `json:"heldout_losses,omitempty"`
 }
 
 // AddRound extends the curves. When they are full, neighbours are averaged in pairs.
@@ -54,6 +55,17 @@ func (h *History) AddStep(line report.Round) {
 		points = slices.Delete(points, least-1, least)
 	}
 	h.Steps = points
+}
+
+// AddLoss extends the curve of the held-out loss, or begins it again if the rows are others. When it is full, every second point goes.
+func (h *History) AddLoss(point report.HeldOutLoss) {
+	var points []report.HeldOutLoss
+	for i, earlier := range h.HeldOutLosses {
+		if earlier.Tokens == point.Tokens && (len(h.HeldOutLosses) < historyPoints || i%2 == 0) {
+			points = append(points, earlier)
+		}
+	}
+	h.HeldOutLosses = append(points, point)
 }
 
 // AddGrade extends the held-out curve.

@@ -24,7 +24,9 @@ export function drawCurves({ shown, score }) {
   byId("heldout").show({ format: score.format, tick: score.tick, lines: heldOut, baselines, range });
 
   byId("supervised").hidden = shown.every((node) => !node.steps.length);
-  byId("loss").show({ format: format.decimal, unit: "Step", lines: lines((node) => node.steps.map(({ step, loss }) => [step, loss])) });
+  const byStep = (points) => points.map(({ step, loss }) => [step, loss]);
+  const heldOutLoss = shown.map((node) => ({ name: "Held-out", style: "bold measured", points: byStep(node.heldOutLosses) }));
+  byId("loss").show({ format: format.decimal, unit: "Step", lines: [...lines((node) => byStep(node.steps)), ...heldOutLoss] });
 
   const reward = byRound((r) => (r.groups_local ? r.reward : NaN));
   byId("reward").show({ format: format.decimal, lines: reward, empty: "No completions of its own yet" });

@@ -84,6 +84,8 @@ function unmeasured(nodes, score) {
   const measuring = lacking.find((node) => !node.lost && ["starting", "evaluating"].includes(node.status.phase));
   const impossible = lacking.some((node) => node.status.warnings.some((warning) => warning.code === "no-heldout"));
   if (impossible) return [html("b", {}, "No held-out score"), "The warning above says why"];
+  const losses = lacking[0]?.heldOutLosses.map(({ loss }) => format.decimal(loss)) ?? [];
+  if (losses.length) return [html("b", {}, `Held-out loss ${losses.at(-1)}`), `from ${losses[0]}; no verifier can judge these replies`];
   if (!measuring) return html("b", {}, "Not measured yet");
   return html("b", {}, `Measuring the ${measuring.status.round ? "" : "starting "}model…`);
 }

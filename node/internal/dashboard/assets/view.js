@@ -23,6 +23,7 @@ export function makeView(snapshots, chosenID, trouble) {
     last: snapshot.last,
     rounds: snapshot.rounds ?? [],
     steps: snapshot.supervised_steps ?? [],
+    heldOutLosses: snapshot.heldout_losses ?? [],
     evaluations: snapshot.evaluations ?? [],
     peers: snapshot.status.members ?? [],
     groups: snapshot.groups ?? [],
