@@ -1,8 +1,8 @@
 """Measure what a small model gains from a larger teacher, against the same node alone.
 
-The task is a chain of three additions and subtractions, such as 6 + 9 - 3 + 4. The teacher fills its library once. Then,
-for each seed, a pupil in its swarm and a lone node train for the same processor time, with the same flags and prompt.
-Their exams do not count as training. It exits with status 1 unless each pupil ends ten points above its lone node.
+The task is a chain of three additions and subtractions, such as 6 + 9 - 3 + 4. The teacher fills its library once.
+Then, for each seed, a pupil in its swarm and a lone node train for the same processor time, with the same flags and
+prompt. It exits with status 1 unless each pupil ends ten points above its lone node.
 """
 
 import argparse
