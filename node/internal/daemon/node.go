@@ -180,7 +180,7 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 	if n.trainer != nil {
 		c.Tasks, c.Grader = n.trainer.Set, setup.Grader(n.config.Questions, n.trainer.Record.Graders.Revisions)
 	} else if n.teacher != nil {
-		c.Tasks = n.teacher.Run.Set
+		c.Tasks, c.Grader = n.teacher.Run.Set, setup.Grader(n.config.Questions, 0)
 	}
 	if n.exchange, err = exchange.New(c); err != nil {
 		return err
