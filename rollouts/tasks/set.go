@@ -36,6 +36,7 @@ type Config struct {
 	Decimal  string `json:"decimal,omitempty"`  // the answers' decimal mark, "point" or "comma"; guessed if empty
 
 	// DataUnchecked only warns of a column that the questions seem to need, and of a data set that has only a test split.
+	// It also leaves out a few faulty rows of a file.
 	DataUnchecked bool `json:"data_unchecked,omitempty"`
 
 	MaxRows       int   `json:"max_rows,omitempty"` // reads only so many rows of each of Data; 0 is all

@@ -54,7 +54,7 @@ func QuestionRows(q *Questions) Table {
 		{Name: "examples", Value: Int(&q.Examples, 0, 4), Help: "rows of the file to show before each question; exports then need --with-examples"},
 		{Name: "verifier", Value: Choice(&q.Verifier, "number", "text", "exact", "choice", "regex", "math", "countdown"), Help: "how answers are compared", Default: "guessed"},
 		{Name: "decimal", Value: Choice(&q.Decimal, "point", "comma"), Help: "the decimal mark of the answers", Default: "guessed"},
-		{Name: "data-unchecked", Value: Bool(&q.DataUnchecked), Help: "only warn of a column that the questions seem to need, or of training on a test split"},
+		{Name: "data-unchecked", Value: Bool(&q.DataUnchecked), Help: "only warn of a column that the questions seem to need, of a few faulty rows, or of training on a test split"},
 		{Name: "max-rows", Value: Int(&q.MaxRows, 1, 10_000_000), Help: "reads only so many rows of each --data", Default: "all"},
 		{Name: "reward", Value: Repeated(&q.Reward, "FILE.py:FUNCTION"), Help: "a reward function as TRL takes it; several are summed (repeatable)",
 			Page: "rewards.md#a-python-function", Traits: OwnWork},

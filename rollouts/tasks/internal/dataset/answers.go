@@ -50,13 +50,18 @@ func (r *Row) setAnswer(value any, verifier Verifier) error {
 	if texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" }); len(texts) == 0 {
 		return errEmpty
 	}
-	_, r.typed = list[0].(json.Number)
+	if _, r.typed = list[0].(json.Number); r.typed && len(texts) > 1 && verifier == Math {
+		texts, r.typed = []string{"[" + strings.Join(texts, ", ") + "]"}, false
+	}
 	r.Answer = texts[0]
 	if len(texts) > 1 {
 		r.Aliases = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(texts[1:]))), func(text string) bool { return text == r.Answer })
 	}
-	if len(r.Aliases) > 0 && (r.typed || !slices.ContainsFunc(texts, isNoLetter)) {
-		return errors.New("is a list whose items may each be right, or only together; write it as one text, or judge with --reward-command")
+	const unclear = "is a list whose items may each be right, or only together; "
+	if len(r.Aliases) > 0 && r.typed {
+		return errors.New(unclear + "give --verifier math if the whole list is the answer, in its order, or else judge with --reward-command")
+	} else if len(r.Aliases) > 0 && !slices.ContainsFunc(texts, isNoLetter) {
+		return errors.New(unclear + "write it as one text, or judge with --reward-command")
 	}
 	if verifier != Regexp && strings.ContainsAny(r.Answer, `#\<`) {
 		if final, ok := verify.Marked(r.Answer); ok {

@@ -68,7 +68,7 @@ func (f *File) placeholder(column string) string {
 }
 
 func (f *File) columnList() string {
-	const shown = 12
+	const shown = 24
 	list := fmt.Sprintf("%.40q", f.Columns[:min(len(f.Columns), shown)])
 	if len(f.Columns) > shown {
 		list += fmt.Sprintf(" and %d more", len(f.Columns)-shown)
@@ -130,6 +130,8 @@ func (s *selector) value(fields map[string]any) (any, error) {
 		text := linesOf(value)
 		if slices.Contains(s.lettered, column) {
 			text = letteredOr(value, text)
+		} else if _, isList := value.([]any); isList {
+			text = spokenOr(value, text)
 		}
 		filled.WriteString(s.literals[i] + text)
 	}

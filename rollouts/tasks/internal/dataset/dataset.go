@@ -26,7 +26,7 @@ type Options struct {
 	Verifier       Verifier // Command makes the answer optional, and keeps whole rows
 	Decimal        string   // "point" or "comma"
 	Published      bool     // the user cannot edit it, so classes get their names and a few faulty rows are left out
-	Unchecked      bool     // a column that the questions seem to need is noted, and not refused
+	Unchecked      bool     // a column that the questions seem to need is noted, and not refused; a few faulty rows are left out
 	FirstRows      int      // read only so many; 0 is all
 	MaxMemory      int64    // bytes for the index; 0 is no limit
 }
@@ -110,7 +110,7 @@ func Read(ctx context.Context, paths iter.Seq2[string, error], o Options) (*File
 		err = f.decide(ctx, s)
 	}
 	if err == nil {
-		err = f.index(ctx, s.rows)
+		err = f.index(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -138,8 +138,8 @@ func (f *File) open(ctx context.Context, paths iter.Seq2[string, error]) (shards
 		if err != nil {
 			return shards, err
 		}
-		f.Format, f.Columns, f.separator, f.Notes = s.Format, s.Columns, s.Separator, append(f.Notes, s.Notes...)
 		s.rows, err = s.Count(ctx, wanted-total)
+		f.Format, f.Columns, f.separator, f.Notes = s.Format, s.Columns, s.Separator, append(f.Notes, s.Notes...)
 		if shards, total = append(shards, s), total+s.rows; err == nil {
 			err = f.checkCount(total)
 		}
@@ -158,6 +158,7 @@ func (f *File) open(ctx context.Context, paths iter.Seq2[string, error]) (shards
 	} else if total == 0 {
 		return shards, errors.New("it has no rows")
 	}
+	f.Keys = make([]Key, 0, total) // now, since the garbage collector runs less often with a larger heap
 	return shards, nil
 }
 
@@ -191,7 +192,7 @@ func (f *File) chooseColumns(s shard) (err error) {
 		}
 		if fields, err := s.Fields(record); err == nil {
 			head, places, size = append(head, fields), append(places, record.Place), size+record.Size
-		} else if !f.options.Published && head == nil || int(record.Place.Row) == s.rows && head == nil {
+		} else if !f.options.skipsFaults() && head == nil || int(record.Place.Row) == s.rows && head == nil {
 			return record.Place.Wrap(err)
 		}
 		if len(head) == headRows || size > headBytes || int(record.Place.Row) == s.rows {
@@ -214,7 +215,7 @@ func (f *File) chooseColumns(s shard) (err error) {
 		} else if err == nil {
 			err = fault // the header's, not the row's
 		}
-		if !badPrompt || !f.options.Published {
+		if !badPrompt || !f.options.skipsFaults() {
 			break
 		}
 	}

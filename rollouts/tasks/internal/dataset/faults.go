@@ -19,7 +19,7 @@ type leftOut struct {
 }
 
 // leaveOut returns the error if it is to stop the reading at once. The user's own file can be mended,
-// and is. Nobody can mend a published set, so there checkLeftOut decides.
+// and is. Nobody can mend a published set, so there checkLeftOut decides, as it does if the user asks for that.
 func (f *File) leaveOut(place table.Place, err error) error {
 	const shown = 11
 	switch l := &f.leftOut; {
@@ -27,14 +27,25 @@ func (f *File) leaveOut(place table.Place, err error) error {
 		if l.unanswered++; len(l.places) < shown {
 			l.places = append(l.places, place)
 		}
-	case !f.options.Published:
-		return place.Wrap(err)
+	case !f.options.skipsFaults():
+		return fmt.Errorf("%w%s", place.Wrap(err), f.orLeaveOut())
 	default:
 		if l.faulty++; l.faulty == 1 {
 			l.firstFault = place.Wrap(err)
 		}
 	}
 	return nil
+}
+
+func (o Options) skipsFaults() bool { return o.Published || o.Unchecked }
+
+// orLeaveOut ends the advice on a faulty row, in a file so long that it is more likely a download than the user's own work.
+func (f *File) orLeaveOut() string {
+	const long = 100 // rows
+	if cap(f.Keys) < long || f.options.Unchecked {
+		return ""
+	}
+	return ". To leave out a few such rows, give --data-unchecked"
 }
 
 // checkLeftOut refuses a file that has too few rows left. Many faulty rows mean that it is being read in the wrong way.
@@ -51,13 +62,13 @@ func (f *File) checkLeftOut(kept int) error {
 		return fmt.Errorf("%d of its %d rows have no answer in %q, as when a benchmark withholds them; "+
 			"name another split, as in OWNER/NAME:validation or OWNER/NAME:CONFIGURATION:validation, or another column with --answer",
 			l.unanswered, l.faulty+l.unanswered+kept, f.Answer)
-	case f.options.Published || l.unanswered == 0:
+	case f.options.skipsFaults() && kept > 0 || l.unanswered == 0:
 		return nil
 	case l.unanswered == 1:
-		return l.places[0].Wrap(fmt.Errorf("the answer (%s) %w", f.Answer, errEmpty))
+		return l.places[0].Wrap(fmt.Errorf("the answer (%s) %w%s", f.Answer, errEmpty, f.orLeaveOut()))
 	default:
-		return l.places[0].Wrap(fmt.Errorf("the answer (%s) %w, as with %d more: %s; or choose another column with --answer",
-			f.Answer, errEmpty, l.unanswered-1, l.places[1:]))
+		return l.places[0].Wrap(fmt.Errorf("the answer (%s) %w, as with %d more: %s; or choose another column with --answer%s",
+			f.Answer, errEmpty, l.unanswered-1, l.places[1:], f.orLeaveOut()))
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 
 var totals = regexp.MustCompile(`(?i)^(?:(?:grand |sub)?totals?|summe|gesamt):?$`)
 
-// index settles each of the store's rows, of which there are at most so many, and keeps its key.
-func (f *File) index(ctx context.Context, rows int) error {
+// index settles each of the store's rows, and keeps its key.
+func (f *File) index(ctx context.Context) error {
 	type indexed struct {
 		row *Row
 		key Key
@@ -33,7 +33,6 @@ func (f *File) index(ctx context.Context, rows int) error {
 		f.summarize(i.row)
 		return nil
 	}
-	f.Keys = make([]Key, 0, rows)
 	if err := inOrder(ctx, f.store.all(), storedRow.size, work, take); err != nil {
 		return err
 	}

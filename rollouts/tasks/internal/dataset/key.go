@@ -104,22 +104,34 @@ func hashWords(turns []Turn) uint64 {
 // appendWords appends each word in lower case, with a space after it. It does what strings.ToLower and
 // strings.Fields would, in one pass and without allocating, since every byte of every prompt goes through it.
 func appendWords(words []byte, text string) []byte {
-	inWord := false
-	for _, r := range text {
-		switch {
-		case r > ' ' && r < utf8.RuneSelf:
-			if 'A' <= r && r <= 'Z' {
-				r += 'a' - 'A'
+	n, last := len(words), byte(' ')
+	words = append(words, make([]byte, len(text)+len(text)/2+1)...) // a letter of two bytes may have three in lower case
+	for i := 0; i < len(text); i++ {
+		c := foldedASCII[text[i]&0x7f]
+		if text[i] >= utf8.RuneSelf {
+			r, size := utf8.DecodeRuneInString(text[i:])
+			if i, c = i+size-1, ' '; !unicode.IsSpace(r) {
+				if size == 1 { // a broken byte grows to three
+					words = append(words, 0, 0)
+				}
+				n, last = n+utf8.EncodeRune(words[n:], unicode.ToLower(r)), 0
+				continue
 			}
-			words, inWord = append(words, byte(r)), true
-		case r != ' ' && !unicode.IsSpace(r):
-			words, inWord = utf8.AppendRune(words, unicode.ToLower(r)), true
-		case inWord:
-			words, inWord = append(words, ' '), false
+		}
+		// A second space is written over. That needs no branch, which would be mispredicted at every word.
+		words[n] = c
+		n, last = n+int(bit((c^' ')|(last^' ') != 0)), c
+	}
+	words[n] = ' '
+	return words[:n+int(bit(last != ' '))]
+}
+
+// foldedASCII gives letters in lower case, and a space for each kind of white space.
+var foldedASCII = func() (folded [utf8.RuneSelf]byte) {
+	for c := range rune(len(folded)) {
+		if folded[c] = byte(unicode.ToLower(c)); unicode.IsSpace(c) {
+			folded[c] = ' '
 		}
 	}
-	if inWord {
-		words = append(words, ' ')
-	}
-	return words
-}
+	return folded
+}()

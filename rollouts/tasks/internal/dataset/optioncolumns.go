@@ -46,10 +46,17 @@ func (s *selection) answersName(columns []string, head []map[string]any, byTextT
 	return rows
 }
 
+// enoughToFit is how many rows it takes for their answers not to name options by chance.
+const enoughToFit = 5
+
+func (s *selection) nearlyAllName(columns []string, head []map[string]any, byTextToo bool) bool {
+	return 10*s.answersName(columns, head, byTextToo) >= 9*len(head)
+}
+
 var optionListName = regexp.MustCompile(`choice|option|candidate|ending|alternative`)
 
 // findOptionsInTemplate marks the lists to letter: those that are named as options, and those of which most answers
-// name an item. Its options are a list under a usual name, one under a like name whose letters or positions the answers
+// name an item. Its options are a list under a usual name, one whose letters or positions the answers
 // give, or the columns that it letters itself, as in "A) {x} B) {y}".
 func (s *selection) findOptionsInTemplate(head []map[string]any, allowed bool) {
 	var labelled []string
@@ -57,7 +64,7 @@ func (s *selection) findOptionsInTemplate(head []map[string]any, allowed bool) {
 		if name := foldName(column); optionListName.MatchString(name) || name == "answers" || 2*s.answersName([]string{column}, head, true) > len(head) {
 			s.prompt.lettered = append(s.prompt.lettered, column)
 		}
-		isNamed := optionListName.MatchString(foldName(column)) && 10*s.answersName([]string{column}, head, false) >= 9*len(head)
+		isNamed := (optionListName.MatchString(foldName(column)) || len(head) >= enoughToFit) && s.nearlyAllName([]string{column}, head, false)
 		if allowed && s.options == nil && (isNamed || slices.Contains(optionLists, foldName(column))) {
 			s.options = []string{column}
 		}
@@ -74,7 +81,6 @@ func (s *selection) findOptionsInTemplate(head []map[string]any, allowed bool) {
 // findUnshownOptions looks for columns, under any name, that hold options which nearly all answers name and
 // that the prompt does not list: a list, or a series such as ans0, ans1 and ans2. It returns nil if there are none.
 func (s *selection) findUnshownOptions(columns, usual []string, head []map[string]any) []string {
-	const enough = 5 // rows, for the answers not to fit by chance
 	candidates := [][]string{usual}
 	for _, column := range columns[:min(len(columns), sampleColumns)] {
 		if _, isList := head[0][column].([]any); isList {
@@ -86,13 +92,13 @@ func (s *selection) findUnshownOptions(columns, usual []string, head []map[strin
 	turns, _, _ := s.prompt.conversation(head[0]) // choose has read it
 	for i, c := range candidates {
 		o, _ := readOptions(c, head[0], "")
-		if o == nil || s.answer == nil || slices.ContainsFunc(c, func(column string) bool { return foldName(column) == foldName(s.answer.name) }) ||
+		if o == nil || s.answer == nil || slices.ContainsFunc(c, s.isAnswer) ||
 			(&Row{Turns: turns, options: o}).mentionsOptions() {
 			continue
 		}
 		// A list that holds the answer's text may as well be of other right answers.
 		named := i == 0 || optionListName.MatchString(foldName(c[0]))
-		if (named || len(head) >= enough) && 10*s.answersName(c, head, named) >= 9*len(head) {
+		if (named || len(head) >= enoughToFit) && s.nearlyAllName(c, head, named) {
 			return c
 		}
 	}

@@ -95,6 +95,24 @@ func conversation(value any) (turns []Turn, reply string, err error) {
 	return turns, reply, nil
 }
 
+var chatMLTurn = regexp.MustCompile(`(?s)^<\|im_start\|>(system|user|assistant)\n(.*?)<\|im_end\|>\s*`)
+
+// unwrapChatML takes the messages out of a prompt that was saved with Qwen's template already applied, as many for verl are.
+// The model's own template would wrap it a second time. The start of the assistant's turn is dropped.
+func (r *Row) unwrapChatML() {
+	if len(r.Turns) > 1 || !strings.HasPrefix(r.question(), "<|im_start|>") {
+		return
+	}
+	var turns []Turn
+	rest := r.question()
+	for m := chatMLTurn.FindStringSubmatch(rest); m != nil; m = chatMLTurn.FindStringSubmatch(rest) {
+		turns, rest = append(turns, Turn{m[1], strings.TrimSpace(m[2])}), rest[len(m[0]):]
+	}
+	if len(turns) > 0 && turns[len(turns)-1].Role == "user" && (rest == "" || strings.HasPrefix(rest, "<|im_start|>assistant")) {
+		r.Stem, r.Turns = r.question(), turns
+	}
+}
+
 func firstItem(value any) any {
 	if list, _ := value.([]any); len(list) > 0 {
 		return list[0]
@@ -212,6 +230,19 @@ func letteredOr(value any, text string) string {
 		return lettered(o.texts)
 	}
 	return text
+}
+
+// spokenOr writes a conversation as the texts of its prompt's messages. Of other values it returns the text given.
+func spokenOr(value any, text string) string {
+	turns, _, err := conversation(value)
+	if err != nil {
+		return text
+	}
+	var texts []string
+	for _, turn := range turns {
+		texts = append(texts, turn.Content)
+	}
+	return strings.Join(texts, "\n")
 }
 
 func textsOf(list []any) (texts []string, err error) {

@@ -3,11 +3,13 @@ package dataset
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -104,6 +106,9 @@ func (f *File) readQuestion(row *Row, fields map[string]any, classes []string) (
 		if err != nil {
 			return err
 		}
+		if s.options == nil && row.Stem == "" {
+			row.unwrapChatML()
+		}
 	}
 	if s.answer != nil {
 		if answer, err = s.answer.value(fields); err != nil && o.Verifier != Command {
@@ -150,6 +155,9 @@ var (
 
 // clean removes the differences that saving a text in another program makes.
 func clean(text string) string {
+	if isASCII(text) && !strings.Contains(text, "\r") && !strings.Contains(text, "\x00") { // as most texts are
+		return strings.TrimSpace(text)
+	}
 	for i := 0; i < len(invisibles); i += 2 { // searching is far quicker than replacing
 		if strings.Contains(text, invisibles[i]) {
 			text = invisible.Replace(text)
@@ -157,4 +165,13 @@ func clean(text string) string {
 		}
 	}
 	return strings.TrimSpace(norm.NFC.String(text))
+}
+
+func isASCII(text string) bool {
+	for ; len(text) >= 8; text = text[8:] {
+		if binary.LittleEndian.Uint64([]byte(text[:8]))&0x8080808080808080 != 0 {
+			return false
+		}
+	}
+	return !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf })
 }

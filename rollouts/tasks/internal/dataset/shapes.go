@@ -49,6 +49,7 @@ type selection struct {
 	puzzle         bool      // the rows are Countdown's, and need no prompt
 	unshown        []string  // columns that hold options which the answers name, and that the prompt leaves out
 	isChat         bool      // the prompt is a conversation
+	restated       string    // a column that holds the answer in another form
 	noted          []string  // columns that may belong in the prompt, and are left out
 }
 
@@ -78,7 +79,7 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 		f.Prompt, f.Answer = cmp.Or(f.Prompt, "made from the numbers"), "any expression of the numbers that makes the target"
 		return s, nil
 	} else if s.prompt == nil {
-		return nil, f.noPromptColumn(first)
+		return nil, f.noPromptColumn(s, head)
 	} else if posed {
 		f.notef("the rows look like Countdown's, whose target is no answer; give --verifier countdown")
 	}
@@ -104,7 +105,7 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 	if s.answer == nil || o.Answer != "" || o.Verifier == Command {
 		return s, nil
 	}
-	return s, f.checkGuess(first, reply != "")
+	return s, f.checkGuess(s, first, reply != "")
 }
 
 // chooseAdditions finds what belongs in a prompt that is guessed. A reward command may want them kept from the model.
@@ -114,24 +115,24 @@ func (f *File) chooseAdditions(s *selection, o Options, head []map[string]any) {
 		s.findOptionsInTemplate(head, o.allowsOptions())
 		return
 	}
-	if _, s.isChat = structured(firstOf(first, s.prompt.name)).([]any); o.Prompt != "" {
-		return
-	}
+	_, s.isChat = structured(firstOf(first, s.prompt.name)).([]any)
 	contexts, options := present(contextNames, first), optionColumns(f.Columns, first)
-	if _, err := scalarText(firstOf(first, contexts...)); contexts != nil && err == nil && !s.isChat && o.Verifier != Command {
-		s.context, contexts = contexts[0], contexts[1:]
-	}
-	if o.allowsOptions() && !s.isChat {
-		s.options, options = options, nil
+	if o.Prompt == "" {
+		if _, err := scalarText(firstOf(first, contexts...)); contexts != nil && err == nil && !s.isChat && o.Verifier != Command {
+			s.context, contexts = contexts[0], contexts[1:]
+		}
+		if o.allowsOptions() && !s.isChat {
+			s.options, options = options, nil
+		}
+		s.noted = slices.Concat(contexts, options)
 	}
 	if s.options == nil && !s.isChat && (o.allowsOptions() || o.Verifier == Command) {
 		s.unshown = s.findUnshownOptions(f.Columns, options, head)
 	}
-	s.noted = slices.Concat(contexts, options)
 }
 
 // checkGuess refuses an answer column that may as well hold something else, if another looks like the answer too.
-func (f *File) checkGuess(first map[string]any, hasReply bool) error {
+func (f *File) checkGuess(s *selection, first map[string]any, hasReply bool) error {
 	const prose = 200 // bytes
 	value := firstOf(first, f.Answer)
 	text, _ := value.(string)
@@ -146,7 +147,7 @@ func (f *File) checkGuess(first map[string]any, hasReply bool) error {
 			return !hasReply
 		}
 		likely := answerLike.MatchString(name) || topic && !strings.HasSuffix(name, "id")
-		return !likely || name == f.Answer || first[column] == nil
+		return !likely || name == f.Answer || first[column] == nil || slices.Contains(slices.Concat(s.prompt.columns, s.unshown), column)
 	})
 	if len(rivals) > 0 {
 		return fmt.Errorf("the answer may be in %q or in %.40q; choose one with --answer", f.Answer, rivals)
@@ -154,20 +155,46 @@ func (f *File) checkGuess(first map[string]any, hasReply bool) error {
 	return nil
 }
 
-// noPromptColumn asks for all that is missing at once.
-func (f *File) noPromptColumn(first map[string]any) error {
-	what, flags := "prompt", "one with --prompt"
-	if present(slices.Concat(answerNames, doubtfulNames, benchmarkNames), first) == nil && f.options.Answer == "" && f.options.Verifier != Command {
+// noPromptColumn asks for all that is missing at once. If the answer is known, it proposes a whole prompt:
+// the columns of text, and any options that the answers name.
+func (f *File) noPromptColumn(s *selection, head []map[string]any) error {
+	first := head[0]
+	for _, column := range f.Columns {
+		if inner, _ := firstItem(first[column]).(map[string]any); present(promptNames[:4], inner) != nil {
+			return fmt.Errorf("the column %.40q holds a list of questions, and each needs a row of its own; "+
+				"flatten the file, as pandas' DataFrame.explode does", column)
+		}
+	}
+	s.answer, _ = f.selector("--answer", f.options.Answer, present(slices.Concat(answerNames, doubtfulNames, benchmarkNames), first), first)
+	what, flags, example := "prompt", "one with --prompt", `{1}\n{2}`
+	if texts := f.textColumns(first); s.answer == nil && f.options.Verifier != Command {
 		what, flags = "prompt or the answer", "them with --prompt and --answer"
+	} else if texts = slices.DeleteFunc(texts, s.isAnswer); len(texts) > 0 {
+		s.prompt = &selector{name: texts[0], columns: texts[:1]}
+		options := s.findUnshownOptions(f.Columns, optionColumns(f.Columns, first), head)
+		s.prompt.columns = slices.DeleteFunc(texts, func(column string) bool { return slices.Contains(options, column) })
+		example = f.template(s, nil, options)
 	}
 	return fmt.Errorf(`no column has a usual name for the %s among %s; choose %s, by name or by number, `+
-		`and join several as in --prompt '{1}\n{2}'`, what, f.columnList(), flags)
+		`or join several, as in --prompt '%s'`, what, f.columnList(), flags, example)
+}
+
+// textColumns lists the columns that hold words in a row, and whose names do not say that they give its answer away.
+func (f *File) textColumns(row map[string]any) []string {
+	return slices.DeleteFunc(slices.Clone(f.Columns), func(column string) bool {
+		text, _ := row[column].(string)
+		return !hasWords(text) || tellsAnswer(foldName(column))
+	})
+}
+
+func (s *selection) isAnswer(column string) bool {
+	return s.answer != nil && slices.ContainsFunc(s.answer.columns, func(name string) bool { return foldName(name) == foldName(column) })
 }
 
 func (f *File) noAnswerColumn(first map[string]any) error {
 	size := func(column string) int { return len(linesOf(firstOf(first, column))) }
 	more := ""
-	if longest := slices.MaxFunc(f.Columns, func(a, b string) int { return size(a) - size(b) }); f.options.Prompt == "" && size(longest) > size(f.Prompt) {
+	if longest := slices.MaxFunc(append(f.textColumns(first), f.Prompt), func(a, b string) int { return size(a) - size(b) }); f.options.Prompt == "" && size(longest) > size(f.Prompt) {
 		more = fmt.Sprintf(`, and if the questions need %.40q too, give --prompt '%s\n%s'`, longest, f.placeholder(longest), f.placeholder(f.Prompt))
 	}
 	return fmt.Errorf("no column has a usual name for the answer among %s; choose one with --answer, by name or by number%s", f.columnList(), more)

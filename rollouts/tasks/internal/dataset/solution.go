@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"starling/rollouts/tasks/internal/verify"
 )
@@ -50,7 +52,7 @@ func (f *File) readSolution(r *Row, fields map[string]any) {
 	}
 	if s.answer != nil {
 		value, _ := s.answer.value(fields)
-		if text, _ := value.(string); r.setConversation(value) || (f.Replies || showsWork(text)) && r.setText(text) {
+		if text, _ := value.(string); r.setConversation(value) || (f.Replies || r.showsWork(text)) && r.setText(text) {
 			return
 		}
 	}
@@ -70,7 +72,10 @@ func (f *File) readSolution(r *Row, fields map[string]any) {
 }
 
 // showsWork reports whether an answer's cell holds a thought, or more than the mark around its final answer.
-func showsWork(text string) bool {
+func (r *Row) showsWork(text string) bool {
+	if r.marked && text != "" && text[0] < utf8.RuneSelf && unicode.IsLetter(rune(text[0])) { // words come before the mark
+		return true
+	}
 	if !strings.ContainsAny(text, `#\<[`) {
 		return false
 	}

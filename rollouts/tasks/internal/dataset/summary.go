@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,7 +59,10 @@ func (s *Summary) Classes() map[string]int {
 	return s.answers
 }
 
-var secondOption = regexp.MustCompile(`(?i)\bb\b`)
+var (
+	secondOption = regexp.MustCompile(`(?i)\bb\b`)
+	namedAnswer  = regexp.MustCompile(`(?i)answer|solution|truth|result|message`)
+)
 
 // noteSurprises tells of rows that would not teach what the user expects.
 func (f *File) noteSurprises(first *Row) {
@@ -72,8 +76,12 @@ func (f *File) noteSurprises(first *Row) {
 	if f.Verifier == Choice && !slices.ContainsFunc(first.Turns, showsOptions) {
 		f.notef(`the answers are letters, but %s shows no options; add their columns, as in --prompt '{1}\nA) {2}\nB) {3}'`, first.Place)
 	}
-	if f.Verifier == Number && f.Answer == "label" && f.Classes() != nil {
-		f.notef("the answers look like the numbers of classes; write their names instead, or explain them with --system")
+	if f.Verifier == Number && f.Classes() != nil && !namedAnswer.MatchString(f.Answer) {
+		names := "write their names instead"
+		if column := f.selection.restated; column != "" {
+			names = fmt.Sprintf("give --answer '%s' if that holds their names", strings.Trim(f.placeholder(column), "{}"))
+		}
+		f.notef("the answers look like the numbers of classes, which the model cannot know; %s, or explain them with --system", names)
 	}
 	if f.texts > 0 && f.Verifier == Number {
 		f.notef("%d answers are not numbers, and are compared as text", f.texts)

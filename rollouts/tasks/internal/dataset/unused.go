@@ -20,6 +20,10 @@ var (
 	rowNumber = regexp.MustCompile(`(?:id|idx|index|^no|^nr|^\d+|^unnamed.*)$`)
 )
 
+func tellsAnswer(name string) bool {
+	return answerLike.MatchString(name) || neverShown.MatchString(name)
+}
+
 // A sample is evidence on whether the questions need a column that the prompt leaves out.
 type sample struct {
 	seed    maphash.Seed
@@ -27,6 +31,7 @@ type sample struct {
 
 	rows, promptBytes int
 	questions         map[uint64]bool        // the distinct ones, without their options
+	answers           map[uint64]bool        // the distinct ones
 	clashes           int                    // rows that give an earlier row's prompt another answer
 	first             map[uint64]*sampledRow // by prompt
 }
@@ -39,6 +44,7 @@ type unusedColumn struct {
 	worded, mentioned, explains int
 	bytes                       int
 	values                      map[uint64]bool
+	pairs                       map[[2]uint64]bool // of a value and an answer
 }
 
 type sampledRow struct {
@@ -55,7 +61,7 @@ type sampledCell struct {
 
 // newSample has no columns if the prompt is a template, or a conversation, to which nothing can be added.
 func (f *File) newSample() *sample {
-	s, chosen := &sample{seed: maphash.MakeSeed(), first: map[uint64]*sampledRow{}, questions: map[uint64]bool{}}, f.selection
+	s, chosen := &sample{seed: maphash.MakeSeed(), first: map[uint64]*sampledRow{}, questions: map[uint64]bool{}, answers: map[uint64]bool{}}, f.selection
 	if f.isCopy || chosen.puzzle || chosen.prompt.literals != nil || chosen.isChat {
 		return s
 	}
@@ -69,12 +75,12 @@ func (f *File) newSample() *sample {
 			outer, _, _ := strings.Cut(foldName(u), ".")
 			return outer == name || foldName(u) == name
 		}
-		if slices.ContainsFunc(used, isUsed) || answerLike.MatchString(name) || neverShown.MatchString(name) || len(s.columns) == sampleColumns {
+		if slices.ContainsFunc(used, isUsed) || tellsAnswer(name) || len(s.columns) == sampleColumns {
 			continue
 		}
 		word := strings.TrimSuffix(strings.ReplaceAll(name, "_", " "), "s")
 		mention := regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(strings.ToValidUTF8(word, "")) + `s?\b`)
-		s.columns = append(s.columns, unusedColumn{name: column, mention: mention, values: map[uint64]bool{}})
+		s.columns = append(s.columns, unusedColumn{name: column, mention: mention, values: map[uint64]bool{}, pairs: map[[2]uint64]bool{}})
 	}
 	return s
 }
@@ -122,7 +128,7 @@ func (s *sample) add(row *sampledRow) {
 		return
 	}
 	s.rows, s.promptBytes = s.rows+1, s.promptBytes+row.promptBytes
-	s.questions[row.question] = true
+	s.questions[row.question], s.answers[row.answer] = true, true
 	first := s.first[row.prompt]
 	if first == nil {
 		s.first[row.prompt], first = row, row
@@ -132,6 +138,7 @@ func (s *sample) add(row *sampledRow) {
 	for i, cell := range row.cells {
 		c := &s.columns[i]
 		c.values[cell.hash], c.bytes = true, c.bytes+cell.bytes
+		c.pairs[[2]uint64{cell.hash, row.answer}] = true
 		c.worded, c.mentioned = c.worded+int(bit(cell.worded)), c.mentioned+int(bit(cell.mentioned))
 		c.explains += int(bit(clash && cell.hash != first.cells[i].hash))
 	}
@@ -164,6 +171,13 @@ func (s *sample) why(c unusedColumn, beforeAnswer, command bool) string {
 	return ""
 }
 
+// restatesAnswer reports whether a column is the answer in another form, as a class's name or a query's tokens are:
+// the two repeat together, in rows that ask different things.
+func (s *sample) restatesAnswer(c unusedColumn) bool {
+	distinct := min(len(c.values), len(s.answers))
+	return distinct > 1 && 10*len(c.pairs) <= 11*distinct && 4*len(c.pairs) <= 3*len(s.first)
+}
+
 func (s *sample) isBulk(c unusedColumn) bool {
 	const sentence = 40 // bytes
 	return 2*c.worded > s.rows && len(c.values) > 1 && c.bytes > max(s.promptBytes, sentence*s.rows)
@@ -176,6 +190,10 @@ func (f *File) checkUnused(s *sample) error {
 	reason, noted := "", f.selection.noted
 	answerAt := slices.IndexFunc(f.Columns, func(column string) bool { return foldName(column) == foldName(f.Answer) })
 	for _, c := range s.columns {
+		if s.restatesAnswer(c) {
+			f.selection.restated = cmp.Or(f.selection.restated, c.name)
+			continue
+		}
 		why := s.why(c, slices.Index(f.Columns, c.name) < answerAt, f.options.Verifier == Command)
 		if why != "" && f.options.Prompt == "" {
 			needed, reason = append(needed, c.name), cmp.Or(reason, why)
@@ -190,8 +208,8 @@ func (f *File) checkUnused(s *sample) error {
 	}
 	err := fmt.Errorf("the questions seem to need the column %.40q, since %s; give --prompt '%s' to show it, or --prompt '%s' to go without",
 		slices.Concat(needed, chosen.unshown)[0], cmp.Or(reason, "the answers name its options"),
-		f.template(needed, slices.Concat(chosen.options, chosen.unshown)), f.template(nil, chosen.options))
-	if f.options.Unchecked {
+		f.template(chosen, needed, slices.Concat(chosen.options, chosen.unshown)), f.template(chosen, nil, chosen.options))
+	if f.options.Unchecked || f.options.Prompt != "" {
 		f.notef("%v", err)
 		return nil
 	}
@@ -205,8 +223,7 @@ func (f *File) noteUnused(columns []string) {
 }
 
 // template writes the prompt that was guessed as --prompt takes it, with more columns before the question.
-func (f *File) template(more, options []string) string {
-	s := f.selection
+func (f *File) template(s *selection, more, options []string) string {
 	var lines []string
 	for _, column := range slices.Concat([]string{s.context}, more, s.prompt.columns, []string{s.input}) {
 		if column != "" {

@@ -68,3 +68,71 @@ func TestALostWorkingCopyIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestOneMessageGivesAdviceThatWorks(t *testing.T) {
+	for _, c := range []struct {
+		content, advice string
+		followed        Options
+		first           string
+	}{
+		{
+			numbered(`{"id": #, "picks": ["tin", "wax"], "content": "Is # metal?", "note": "It is tin.", "answer": 0}`),
+			`--prompt '{content}\n{picks}'`, Options{Prompt: `{content}\n{picks}`}, "Is 0 metal?\nA) tin\nB) wax => A choice",
+		},
+		{
+			numbered(`{"question": "Is # metal?", "answers": ["tin", "wax"], "label": 0}`),
+			`--prompt '{question}\n{answers}'`, Options{Prompt: `{question}\n{answers}`}, "Is 0 metal?\nA) tin\nB) wax => A choice",
+		},
+		{numbered(`{"question": "Path #?", "answer": [4, 1]}`), "--verifier math", Options{Verifier: Math}, "Path 0? => [4, 1] text"},
+		{
+			strings.Repeat(numbered(`{"question": "#?", "answer": #}`), 3) + `{"question": "", "answer": 1}`,
+			"--data-unchecked", Options{Unchecked: true}, "0? => 0 number",
+		},
+	} {
+		if got := outcome(t, c.content, Options{}); !strings.HasPrefix(got, "error") || !strings.Contains(got, c.advice) {
+			t.Errorf("got %.300q, want the advice %s", got, c.advice)
+		}
+		if got := outcome(t, c.content, c.followed); !strings.HasPrefix(got, c.first) {
+			t.Errorf("with %s: %.200q", c.advice, got)
+		}
+	}
+}
+
+func TestAnotherFormOfTheAnswerIsNeverAskedFor(t *testing.T) {
+	const long = "a long name for the class, which has more text than any question"
+	var content string
+	for _, class := range []string{"1", "2"} {
+		content += numbered(`{"named": "` + long + class + `", "question": "What is ` + class + `#?", "class": ` + class + `}`)
+	}
+	f := must(readContent(t, content, Options{Answer: "class"}))
+	if notes := fmt.Sprint(f.Notes); !strings.Contains(notes, "give --answer 'named'") || strings.Contains(notes, "--prompt") {
+		t.Error(notes)
+	}
+}
+
+func TestOptionsThatAChosenPromptLeavesOutAreNoted(t *testing.T) {
+	f := must(readContent(t, numbered(`{"picks": ["tin", "wax"], "content": "Is # metal?", "answer": 0}`), Options{Prompt: "content"}))
+	if notes := fmt.Sprint(f.Notes); !strings.Contains(notes, `--prompt '{content}\n{picks}'`) {
+		t.Error(notes)
+	}
+}
+
+func TestFilesAsTheyArePublished(t *testing.T) {
+	const templated = `<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nQ\n<|im_end|>\n<|im_start|>assistant\n<think>`
+	for content, want := range map[string]string{
+		`{"prompt": "` + templated + `", "answer": 1}`:                     "[{system S} {user Q}] => 1 number",
+		"text\tlabel\n\"Go, he said\tx\n\"No\" he said\ty\n":               `"Go, he said => x text|"No" he said => y text`,
+		"text\tlabel\na\t\"x\nmore\nb\ty\n":                                "error: line 2 (row 1): a quoted value is not closed",
+		`{"train": [["a", "x"]], "test": [["b", "y"]]}`:                    "error: it has rows under several keys",
+		`{"question": "Q", "grid": [[1], [2]], "answer": 3}`:               "Q => 3 number",
+		`{"story": "S", "qas": [{"question": "Q", "answer": 1}]}` + "\n{}": `error: line 1: the column "qas" holds a list of questions`,
+	} {
+		if got := outcome(t, content, Options{}); !strings.HasPrefix(got, want) {
+			t.Errorf("%s\n got %q", content, got)
+		}
+	}
+	const chat = `{"prompt": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}], "more": "M", "answer": 1}`
+	if got := outcome(t, chat, Options{Prompt: "{prompt} {more}"}); got != "Q M => 1 number" {
+		t.Errorf("a conversation in a template: %q", got)
+	}
+}

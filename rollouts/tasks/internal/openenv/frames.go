@@ -71,9 +71,14 @@ func readFrame(frame []byte) (r result, err error) {
 	return result{}, fmt.Errorf("its server sent %.80q, which is no observation", frame)
 }
 
-// describe writes an observation for a model to read, since it has no standard text: a lone field's value, or
+// A narrator writes one episode's observations for a model to read.
+type narrator struct {
+	history string // the text of the messages in the last observation
+}
+
+// describe writes an observation, which has no standard text: a lone field's value, or
 // else a line for each field that holds something. Metadata counts only where there is nothing else.
-func describe(observation json.RawMessage) string {
+func (n *narrator) describe(observation json.RawMessage) string {
 	var lines []string
 	var last string
 	var metadata json.RawMessage
@@ -85,8 +90,13 @@ func describe(observation json.RawMessage) string {
 		case name == "metadata":
 			metadata = value
 		case !isEmpty(value):
-			last = textOf(value)
-			lines = append(lines, fmt.Sprint(name, ": ", last))
+			text, areMessages := n.news(value)
+			if !areMessages {
+				text = textOf(value)
+			} else if text == "" || text == last { // TextArena's first message is also its "prompt"
+				continue
+			}
+			last, lines = text, append(lines, fmt.Sprint(name, ": ", text))
 		}
 	}
 	switch {
@@ -95,10 +105,31 @@ func describe(observation json.RawMessage) string {
 	case len(lines) == 0 && metadata != nil:
 		var inner map[string]json.RawMessage
 		if json.Unmarshal(metadata, &inner) == nil && inner["metadata"] == nil { // which bounds the depth
-			return describe(metadata)
+			return n.describe(metadata)
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// news returns the text of a list of messages, less what the last observation held. Some servers send
+// the whole history at each step, which would soon use up an episode's tokens.
+func (n *narrator) news(value json.RawMessage) (text string, areMessages bool) {
+	var messages []map[string]any
+	if json.Unmarshal(value, &messages) != nil {
+		return "", false
+	}
+	for _, m := range messages {
+		content, isText := m["content"].(string)
+		if !isText || m["role"] == nil && m["sender_id"] == nil {
+			return "", false
+		}
+		text += "\n" + content
+	}
+	added, repeats := strings.CutPrefix(text, n.history+"\n")
+	if n.history = text; repeats {
+		text = added
+	}
+	return strings.TrimSpace(text), true
 }
 
 func isEmpty(value json.RawMessage) bool {
@@ -113,7 +144,7 @@ func textOf(value json.RawMessage) (text string) {
 }
 
 // describeCall writes a tool's result. A tool's refusal is one too, but a tool that could not be reached is the server's failure.
-func describeCall(observation json.RawMessage) (string, error) {
+func (n *narrator) describeCall(observation json.RawMessage) (string, error) {
 	var call struct {
 		Result json.RawMessage
 		Error  *struct {
@@ -124,7 +155,7 @@ func describeCall(observation json.RawMessage) (string, error) {
 	var parts struct{ Content []struct{ Text string } }
 	switch {
 	case json.Unmarshal(observation, &call) != nil || call.Error == nil && isEmpty(call.Result):
-		return describe(observation), nil
+		return n.describe(observation), nil
 	case call.Error != nil && (call.Error.Type == "timeout" || call.Error.Type == "transport_error"):
 		return "", fmt.Errorf("its tool did not answer: %.200q", call.Error.Message)
 	case call.Error != nil:

@@ -172,9 +172,9 @@ func FuzzFrames(f *testing.F) {
 	f.Add([]byte(pairSchema))
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		if r, err := readFrame(frame); err == nil {
-			_, _ = describeCall(r.Observation)
+			_, _ = new(narrator).describeCall(r.Observation)
 			_, _ = readTools(r.Observation)
-			describe(r.Observation)
+			new(narrator).describe(r.Observation)
 		}
 		if a, err := readActions(frame); err == nil {
 			if !json.Valid(trialArguments(frame, "5")) {
@@ -186,4 +186,19 @@ func FuzzFrames(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAHistoryOfMessagesIsToldOnce(t *testing.T) {
+	var n narrator
+	for _, step := range [][2]string{
+		{`{"prompt": "Guess.", "messages": [{"sender_id": -1, "content": "\nGuess."}]}`, "Guess."},
+		{`{"messages": [{"sender_id": -1, "content": "\nGuess.\n[5]\nHigher."}]}`, "[5]\nHigher."},
+		{`{"messages": [{"role": "user", "content": "Lower."}]}`, "Lower."},
+		{`{"messages": [{"role": "user", "content": "Lower."}]}`, "Lower."},
+		{`{"files": [{"name": "a", "content": "b"}]}`, `[{"name": "a", "content": "b"}]`},
+	} {
+		if got := n.describe([]byte(step[0])); got != step[1] {
+			t.Errorf("%s: got %q", step[0], got)
+		}
+	}
 }

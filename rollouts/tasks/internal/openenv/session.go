@@ -18,6 +18,7 @@ import (
 type Session struct {
 	server *Server
 	seed   uint64
+	narrator
 
 	conn   *websocket.Conn // nil until Reset
 	frames chan []byte     // closed when the connection has ended
@@ -38,13 +39,14 @@ func (s *Session) ResetTo(ctx context.Context, seed uint64) (string, error) {
 	if err := s.connect(ctx); err != nil {
 		return "", err
 	}
+	s.narrator = narrator{}
 	arguments := maps.Clone(s.server.reset)
 	arguments["seed"] = seed
 	r, err := s.ask(ctx, "reset", arguments)
 	if err == nil && r.Done {
 		err = errDoneAtOnce
 	}
-	return cmp.Or(describe(r.Observation), "Begin."), err
+	return cmp.Or(s.describe(r.Observation), "Begin."), err
 }
 
 // open is ResetTo within the server's time limit, for which it waits while the server is full.
@@ -116,9 +118,9 @@ func (s *Session) Step(ctx context.Context, a env.Action) (env.Observation, erro
 	} else if err != nil {
 		return env.Observation{}, err
 	}
-	o := env.Observation{Text: describe(r.Observation), Reward: float64(r.Reward), Done: r.Done}
+	o := env.Observation{Text: s.describe(r.Observation), Reward: float64(r.Reward), Done: r.Done}
 	if s.server.actions.kind == toolCalls {
-		o.Text, err = describeCall(r.Observation)
+		o.Text, err = s.describeCall(r.Observation)
 	}
 	return o, err
 }

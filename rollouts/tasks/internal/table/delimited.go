@@ -80,7 +80,7 @@ type delimitedRows struct {
 }
 
 func (t delimitedRows) scan(each func(Record) error) error {
-	s := scanner{text: t.source.text(), separator: t.Separator}
+	s := scanner{text: t.source.text(), separator: t.Separator, bare: t.bareTabs}
 	for number := int32(1 - t.above); ; number++ {
 		r, err := s.next()
 		switch r.Place.Row = max(number, 0); {
@@ -88,6 +88,8 @@ func (t delimitedRows) scan(each func(Record) error) error {
 			return nil
 		case err != nil && r.Place.Line > 0:
 			return r.Place.Wrap(err)
+		case err == nil && number > 0 && t.bareTabs && strings.Count(r.text, "\t") != len(t.Columns)-1:
+			return r.Place.Wrap(errOpenQuote)
 		case err == nil && number > 0:
 			err = each(r)
 		}
@@ -98,7 +100,7 @@ func (t delimitedRows) scan(each func(Record) error) error {
 }
 
 func (t delimitedRows) decode(r Record) (map[string]any, error) {
-	cells, _, _ := split(r.text, t.Separator, make([]string, 0, len(t.Columns))) // the scan has split it without fault
+	cells, _, _ := split(r.text, t.Separator, t.bareTabs, make([]string, 0, len(t.Columns))) // the scan has split it without fault
 	if len(cells) > len(t.Columns) {
 		return nil, fmt.Errorf("%d values for %d columns; put quotes around a value that holds %q", len(cells), len(t.Columns), t.Separator)
 	}

@@ -55,12 +55,15 @@ func (r *jsonRows) find(t *Table, hints Hints) error {
 
 	j = r.source.text()
 	o, err := surveyObject(j, hints)
+	if o.arrays == nil && !o.hasColumn { // else the object is one row, with a table in it
+		o.arrays = o.tables
+	}
 	switch {
 	case err != nil && rowErr == nil: // it is one row, and decoding reports what is broken
 	case err != nil:
 		return Place{Line: j.line}.Wrap(err)
 	case len(o.arrays) > 1:
-		return fmt.Errorf("it has rows under several keys, %.60q; save the one you want as its own file", o.arrays)
+		return fmt.Errorf("it has rows under several keys, %.60q; save the one you want as its own file, as `jq .KEY FILE` does", o.arrays)
 	case len(o.arrays) == 1:
 		r.depth, r.key = 2, o.arrays[0]
 		t.notef("the rows are the array under %q", r.key)
@@ -81,6 +84,7 @@ type objectSurvey struct {
 	objects   int      // members that are objects
 	numbered  int      // those whose first key is "0"
 	arrays    []string // the keys of some members that are arrays of rows
+	tables    []string // and of some that are arrays of arrays
 	hasColumn bool     // a key is a column's name, as in an object that is itself a row
 }
 
@@ -96,8 +100,12 @@ func surveyObject(j *text, hints Hints) (o objectSurvey, err error) {
 		if o.numbered == o.members-1 && numberedObject.MatchString(j.rest) {
 			o.numbered++
 		}
-		if j.rest[0] == '[' && len(o.arrays) < enough && isRow(key, strings.TrimLeft(j.rest[1:], gap)) {
+		switch item := strings.TrimLeft(j.rest[1:], gap); {
+		case j.rest[0] != '[':
+		case len(o.arrays) < enough && isRow(key, item):
 			o.arrays = append(o.arrays, key)
+		case len(o.tables) < enough && strings.HasPrefix(item, "["):
+			o.tables = append(o.tables, key)
 		}
 		return j.skipValue(1)
 	})

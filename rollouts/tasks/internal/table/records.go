@@ -18,6 +18,7 @@ var (
 type scanner struct {
 	*text
 	separator byte
+	bare      bool     // quotes mean nothing
 	cells     []string // of the last record: trimmed, and without the empty ones at its end
 }
 
@@ -31,7 +32,7 @@ func (s *scanner) next() (Record, error) {
 		}
 		r := Record{Place: Place{Line: s.line}}
 		var err error
-		if s.cells, r.Size, err = split(s.rest, s.separator, s.cells[:0]); err != nil {
+		if s.cells, r.Size, err = split(s.rest, s.separator, s.bare, s.cells[:0]); err != nil {
 			return r, err
 		}
 		if r.text = s.take(r.Size); len(s.cells) > 0 {
@@ -44,17 +45,20 @@ func (s *scanner) next() (Record, error) {
 }
 
 // split appends the cells of the first record, and returns its length with its line end.
-func split(text string, separator byte, cells []string) (_ []string, length int, err error) {
+func split(text string, separator byte, bare bool, cells []string) (_ []string, length int, err error) {
 	lineEnd, inSingleQuotes := -1, false
 	for last := false; !last; length++ {
-		cell, n, err := quotedCell(text[length:], separator)
+		cell, n := "", 0
+		if !bare {
+			cell, n, err = quotedCell(text[length:], separator)
+		}
 		if n == 0 && err == nil {
 			if lineEnd < length {
 				lineEnd = length + indexOrEnd(text[length:], '\n')
 			}
 			n = indexOrEnd(text[length:lineEnd], separator)
 			cell = strings.TrimSpace(text[length : length+n])
-			inSingleQuotes, err = followSingleQuotes(cell, inSingleQuotes)
+			inSingleQuotes, err = followSingleQuotes(cell, inSingleQuotes && separator != '\t')
 		}
 		switch length += n; {
 		case err != nil:
@@ -100,7 +104,7 @@ func quotedCell(text string, separator byte) (cell string, length int, err error
 	}
 	end := closingQuote(quoted)
 	if end < 0 && len(text) > MaxRowBytes {
-		return "", 0, fmt.Errorf("a closing quote is missing, or %w", errLongRow)
+		return "", 0, fmt.Errorf("%w, or else %w", errOpenQuote, errLongRow)
 	} else if end < 0 {
 		return "", 0, errOpenQuote
 	}

@@ -42,8 +42,9 @@ type Table struct {
 
 	Classes map[string][]string // for a column of class numbers, the names that the file gives them
 
-	source *source
-	rows   rowFormat
+	bareTabs bool // each line is a row, and a quote is a character like any other
+	source   *source
+	rows     rowFormat
 }
 
 // A rowFormat finds a file's rows, which is quick, apart from decoding them, which many goroutines can do at once.
@@ -161,6 +162,13 @@ func (t *Table) Count(ctx context.Context, most int) (n int, err error) {
 		return p.count(ctx, most)
 	}
 	for _, err := range t.Records() {
+		if errors.Is(err, errOpenQuote) && t.Separator == '\t' && !t.bareTabs { // TSV has no quoting by its standard, nor in GLUE's files
+			t.bareTabs = true
+			if n, bareErr := t.Count(ctx, most); bareErr == nil {
+				t.notef("some quotes are not closed, so each line is read as a row, with its quotes as they stand")
+				return n, nil
+			}
+		}
 		if err != nil {
 			return 0, err
 		}

@@ -31,6 +31,7 @@ type text struct {
 }
 
 func newText(r io.Reader) *text {
+	r = bufio.NewReaderSize(r, 64<<10) // the decoder would ask the system for 4 KiB at a time
 	return &text{line: 1, in: bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop))), chunk: 4 << 10}
 }
 

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -29,13 +30,19 @@ func Marked(solution string) (string, bool) {
 // findMarks returns the outermost marked answers, in order. The pattern of their openings is anchored.
 func findMarks(text string, opening *regexp.Regexp) []mark {
 	var marks []mark
-	unclosed := map[byte]bool{} // a kind that failed to close once is not searched again
+	unclosed := map[byte]bool{}  // a kind that failed to close once is not searched again
+	next := [...]int{-1, -1, -1} // place of each byte that may open a mark
 	for at := 0; ; {
-		skipped := strings.IndexAny(text[at:], `<\#`) // far quicker than a search by the pattern
-		if skipped < 0 {
+		for i := range next { // searching for one byte is far quicker than for several, or by the pattern
+			if next[i] < at {
+				before, _, _ := strings.Cut(text[at:], `<\#`[i:i+1])
+				next[i] = at + len(before)
+			}
+		}
+		start := slices.Min(next[:])
+		if start == len(text) {
 			return marks
 		}
-		start := at + skipped
 		inside := start
 		if start+1 < len(text) && strings.IndexByte("aAbBfF#", text[start+1]) >= 0 { // as in every opening
 			inside += len(opening.FindString(text[start:]))
