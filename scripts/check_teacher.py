@@ -108,10 +108,10 @@ class Trial:
         return result
 
     def pupil(self, seed: int) -> dict[str, Any]:
-        """A seed with a copy of the teacher's home hands out the library, so that no pupil learns from another."""
+        """Each pupil has its own copy of the teacher's home, so that none learns from another."""
         keeper = f"library-{seed}"
         shutil.copytree(self.args.dir / "teacher", self.args.dir / keeper, ignore=shutil.ignore_patterns("peers*"))
-        with self.running("seed", keeper, *SWARM, "--data", "train.jsonl"):
+        with self.running("teach", keeper, "--max-requests", "0"):
             address = self.ask("status", "--home", keeper)["addresses"][0]
             return self.train(f"pupil-{seed}", seed, [*SWARM, "--join", address])
 

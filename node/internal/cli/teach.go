@@ -48,5 +48,8 @@ func describeTeachersModel(s report.Status) string {
 	if address, served := s.Settings["endpoint"]; served {
 		return fmt.Sprintf("%s at %s", s.Model, address)
 	}
+	if s.Device == "" {
+		return s.Model + ", not loaded"
+	}
 	return fmt.Sprintf("%s on %s in %s, frozen", s.Model, s.Device, s.Precision)
 }

@@ -54,9 +54,12 @@ func (n *Node) openTeacher(ctx context.Context, c Config, invited bool) error {
 	if len(run.Set.Sources()) == 0 {
 		return settings.Invalidf("every question is held out, so there is none to teach: give --tasks or --data")
 	}
-	if run.Remote != nil {
+	switch {
+	case !s.Asks():
+		n.log.Info("with --max-requests 0 the teacher asks nothing, and only hands out its library")
+	case run.Remote != nil:
 		n.log.Info("the questions go to an endpoint; held-out ones never do", "endpoint", s.Endpoint, "model", n.config.Model.Name)
-	} else {
+	default:
 		info := run.Policy.Info()
 		n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
 	}
@@ -67,13 +70,15 @@ func (n *Node) openTeacher(ctx context.Context, c Config, invited bool) error {
 func (n *Node) attachTeacher(swarmID string) {
 	run, s := n.teacher.Run, n.config
 	c := teach.Config{
-		Model: run.Remote, Options: sample.Options{MaxTokens: s.MaxTokens, Temperature: s.Temperature},
-		Completions: s.Completions, Parallel: s.Parallel, MaxRequests: s.MaxRequests,
+		Options:     sample.Options{MaxTokens: s.MaxTokens, Temperature: s.Temperature},
+		Completions: s.Completions, Parallel: s.Parallel, MaxRequests: s.RequestLimit(),
 		Set: run.Set, OwnReward: s.OwnReward() || s.Env != "", Swarm: swarmID, Seed: *s.Seed,
 		Exchange: n.exchange, Health: &n.health, Log: n.log,
 	}
-	if run.Remote == nil {
+	if run.Policy != nil {
 		c.Model = setup.Encoder(run.Policy, s.Model.Name)
+	} else if run.Remote != nil {
+		c.Model = run.Remote
 	}
 	if s.Swarm != nil { // two teachers with one configuration must not take the same questions
 		c.Seed = learner.Stream(c.Seed, n.key.ID().String(), 0).Uint64()
@@ -98,25 +103,24 @@ func (n *Node) teach(ctx context.Context) error {
 	if n.swarm != nil && n.config.Key == nil {
 		n.log.Info(fmt.Sprintf("in an open swarm, a pupil learns this teacher's reasoning only if it is started with --trust %s", n.key.ID()))
 	}
-	for working := true; ctx.Err() == nil && !n.gate.finished.Load(); {
-		if !working || n.gate.paused.Load() {
+	for working := n.config.Asks(); ctx.Err() == nil && !n.gate.finished.Load(); {
+		if !working && n.swarm == nil {
+			return nil
+		} else if !working || n.gate.paused.Load() {
+			n.progress.enter(report.Resting)
 			n.gate.rest(ctx, time.Hour, nil)
 			continue
 		}
 		n.progress.enter(report.Teaching)
 		switch err := n.gate.work(ctx, n.teacher.Work); {
 		case errors.Is(err, teach.ErrSpent):
-			n.log.Info("stopping at --max-requests", "requests", n.config.MaxRequests)
+			n.log.Info("stopping at --max-requests", "requests", n.config.RequestLimit())
 			if n.progress.enter(report.Resting); len(n.network().Peers) > 0 {
 				n.gate.rest(ctx, parting, nil)
 			}
 			return nil
-		case errors.Is(err, teach.ErrNothingLeft) && n.swarm == nil:
-			n.log.Info(nothingLeft)
-			return nil
 		case errors.Is(err, teach.ErrNothingLeft):
-			n.log.Info(nothingLeft + "; the teacher stays to hand out its library")
-			n.progress.enter(report.Resting)
+			n.log.Info("no question is left: each is solved, or has had its tries and gets more at the next start")
 			working = false
 		case err != nil:
 			return err
@@ -124,8 +128,6 @@ func (n *Node) teach(ctx context.Context) error {
 	}
 	return nil
 }
-
-const nothingLeft = "no question is left: each is solved, or has had its tries and gets more at the next start"
 
 // teacherCounts is nil unless the node is a teacher.
 func (n *Node) teacherCounts() *report.TeacherCounts {

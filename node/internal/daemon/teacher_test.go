@@ -86,7 +86,7 @@ func teacherAt(t *testing.T, e *fakeEndpoint) Config {
 func TestATeacherSolvesEachTrainingRowOnceAndKeepsNoKey(t *testing.T) {
 	e := serveEndpoint(t, solve)
 	c, log := teacherAt(t, e), new(bytes.Buffer)
-	c.Log, c.MaxRequests = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})), 10
+	c.Log, c.MaxRequests = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})), new(10)
 	if s := runNode(t, c); e.total != 10 || s.Status.Teaching.Solved != 10 {
 		t.Fatalf("after %d requests: %+v", e.total, s.Status.Teaching)
 	}
@@ -159,7 +159,7 @@ func TestATeacherPlaysEpisodesThroughAnEndpoint(t *testing.T) {
 		call := map[string]any{"function": map[string]any{"name": "calculator", "arguments": string(arguments)}}
 		replyWith(w, "tool_calls", map[string]any{"tool_calls": []any{call}})
 	}))
-	c.Data, c.Tasks, c.MaxRequests, c.Parallel = nil, []string{"calculator:1"}, 7, 1
+	c.Data, c.Tasks, c.MaxRequests, c.Parallel = nil, []string{"calculator:1"}, new(7), 1
 	if l := runNode(t, c).Status.Teaching; *l != (report.TeacherCounts{Requests: 7, Questions: 3, Solved: 3}) {
 		t.Errorf("%+v", l)
 	}
@@ -167,7 +167,7 @@ func TestATeacherPlaysEpisodesThroughAnEndpoint(t *testing.T) {
 
 func TestALocalTeacherIsFrozenAndGoesOnWhereItStopped(t *testing.T) {
 	c := loneStarter(t.TempDir(), 0)
-	c.Teaches, c.Tasks, c.MaxRequests = true, []string{"max:1"}, 41
+	c.Teaches, c.Tasks, c.MaxRequests = true, []string{"max:1"}, new(41)
 	var solved int64
 	for range 2 {
 		n := openNode(t, c)
@@ -180,6 +180,38 @@ func TestALocalTeacherIsFrozenAndGoesOnWhereItStopped(t *testing.T) {
 	}
 	if _, err := os.Stat(filepath.Join(c.Home, "checkpoints")); err == nil {
 		t.Error("the home has checkpoints")
+	}
+}
+
+// The teacher has finished before either pupil comes, so all that they get is from its library.
+func TestOnlyAPupilThatTrustsTheTeacherLearnsItsWords(t *testing.T) {
+	const words = "so #### "
+	c := teacherAt(t, serveEndpoint(t, func(w http.ResponseWriter, _ *http.Request, chat []chatMessage, _ int) {
+		replyWith(w, "stop", map[string]any{"content": words + number.FindString(chat[len(chat)-1].Content)})
+	}))
+	runNode(t, c)
+	c.MaxRequests, c.Swarm = new(0), &SwarmConfig{Name: "lab", ShareData: true, Listen: []string{"127.0.0.1:0"}}
+	teacher, _ := startNode(t, c)
+	status, rows := teacher.Status(), trainingRows(teacher)
+
+	for _, trust := range [][]string{nil, {status.ID}} {
+		p := loneStarter(t.TempDir(), 1)
+		p.Local, p.EvalQuestions, p.Swarm = new(0), 2, &SwarmConfig{Join: []string{status.Invite}, Trust: trust, Listen: c.Listen}
+		pupil := openNode(t, p)
+		awaitStatus(t, pupil, "the library", func(report.Status) bool { return pupil.exchange.Library().Counts().Questions == rows })
+		noError(t, pupil.Run(t.Context()))
+		last, each := pupil.Snapshot().Last, len("10.") // the starter has a token for each byte, and one for the end
+		if trust != nil {
+			each += len(words)
+		}
+		if last.GroupsForeign == 0 || last.TrainedTokens%(each*last.GroupsForeign) != 0 {
+			t.Errorf("trusting %v, it trained on %d tokens of %d solutions", trust, last.TrainedTokens, last.GroupsForeign)
+		}
+		memory, _ := json.Marshal(pupil.trainer.Learner.Memory)
+		if trust == nil && strings.Contains(string(memory), words) {
+			t.Errorf("it remembers %s", memory)
+		}
+		noError(t, pupil.Close())
 	}
 }
 

@@ -120,8 +120,8 @@ type Teaching struct {
 	EndpointTimeout time.Duration
 	SendRows        bool // let a private swarm's rows go to an Endpoint on another machine
 
-	Parallel    int // completions under way at once
-	MaxRequests int // in one start
+	Parallel    int  // completions under way at once
+	MaxRequests *int // in one start. With 0 the teacher has no model, and only hands out its library
 }
 
 // Swarm says which swarm to join, how, and what to trade there.

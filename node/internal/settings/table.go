@@ -118,6 +118,7 @@ func TrainingRows(c *Config) Table {
 
 // TeachingRows are for teach.
 func TeachingRows(t *Teaching) Table {
+	count := func(target *int) Value { return Int(target, 0, math.MaxInt) }
 	return Table{
 		{Name: "teaches", Value: Bool(&t.Teaches), Traits: NoFlag},
 		{Name: "endpoint", Value: Text(&t.Endpoint, "URL"), Help: "an OpenAI endpoint whose model teaches, in place of a local one", Page: "teachers.md#a-model-behind-an-endpoint"},
@@ -126,7 +127,7 @@ func TeachingRows(t *Teaching) Table {
 		{Name: "send-rows", Value: Bool(&t.SendRows), Help: "let a private swarm's rows go to an endpoint on another machine",
 			Page: "teachers.md#what-the-endpoint-sees", Traits: NotRemembered},
 		{Name: "parallel", Value: Int(&t.Parallel, 1, 1024), Help: "completions under way at once", Default: "32, or 4 for an endpoint"},
-		{Name: "max-requests", Value: Int(&t.MaxRequests, 1, math.MaxInt), Help: "stop after so many requests, each for one completion, in this start", Default: "no limit"},
+		{Name: "max-requests", Value: Optional(&t.MaxRequests, count), Help: "stop after so many requests in this start; with 0, only hand out the library", Default: "no limit"},
 	}
 }
 

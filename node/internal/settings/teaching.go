@@ -42,3 +42,9 @@ func (r Record) FillTeaching(c Config) Config {
 	c.Completions, c.Parallel = cmp.Or(c.Completions, completions), cmp.Or(c.Parallel, parallel)
 	return c
 }
+
+// Asks reports whether the teacher may ask its model anything.
+func (t Teaching) Asks() bool { return valueOr(t.MaxRequests, 1) > 0 }
+
+// RequestLimit is MaxRequests for a teacher that Asks, with 0 for no limit.
+func (t Teaching) RequestLimit() int { return valueOr(t.MaxRequests, 0) }

@@ -26,7 +26,7 @@ import (
 )
 
 // A Run is a learner at its starting weights, and what it was made from.
-// A teacher's has no Learner or Start, and either a frozen Policy or a Remote.
+// A teacher's has no Learner or Start, and a frozen Policy, a Remote, or no model at all.
 type Run struct {
 	Learner *learner.Learner
 	Policy  *engine.Policy
@@ -64,7 +64,7 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 			return nil, err
 		}
 	}
-	if s.Endpoint != "" {
+	if s.Endpoint != "" || !s.Asks() {
 		return r, r.openRemote(ctx, s, origin.Past)
 	}
 	if s.Model.Name == engine.Starter && !origin.committed() {

@@ -11,13 +11,16 @@ import (
 	"starling/rollouts/tasks/endpoint"
 )
 
-// openRemote gives a teacher's run the model behind its endpoint. It sends no question yet.
+// openRemote gives a teacher's run the model behind its endpoint, unless it is to ask nothing. It sends no question yet.
 func (r *Run) openRemote(ctx context.Context, s settings.Config, past settings.Record) error {
 	r.Thinks = s.Thinking == "on"
 	r.Record = past.Next(s, r.Set, engine.Info{Chat: true}, r.Thinks)
 	c := r.Record.FillTeaching(s)
+	if r.Config = c; !c.Asks() {
+		return nil
+	}
 	client, err := endpoint.New(endpoint.Config{
-		URL: c.Endpoint, Model: c.Model.Name, Key: c.EndpointKey, Parallel: c.Parallel, Timeout: c.EndpointTimeout, MaxRequests: int64(c.MaxRequests),
+		URL: c.Endpoint, Model: c.Model.Name, Key: c.EndpointKey, Parallel: c.Parallel, Timeout: c.EndpointTimeout, MaxRequests: int64(c.RequestLimit()),
 	})
 	if err != nil {
 		return settings.Invalidf("--endpoint: %w", err)
