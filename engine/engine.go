@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"starling/engine/internal/device"
 	"starling/engine/internal/grammar"
@@ -38,6 +39,9 @@ type Policy struct {
 	model  *model.Model
 	kept   *model.Generation // the last batch of answers, for the prefix in its cache
 	keptAt uint64            // the turn in which it ran
+
+	limit     int64        // the bytes that it may take on its device
+	borrowers atomic.Int32 // of its spare memory
 }
 
 // Info describes a Policy.
@@ -67,13 +71,14 @@ func (p *Policy) PeakMemory() (peak int64) {
 	return peak
 }
 
-// Close frees the device.
+// Close frees the device, once any save has read what it needs.
 func (p *Policy) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.model == nil {
 		return nil
 	}
+	p.model.AwaitReads()
 	p.model = nil
 	return p.device.Close()
 }

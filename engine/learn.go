@@ -83,6 +83,7 @@ func (p *Policy) Update(ctx context.Context, groups []Group, s Step) (Report, er
 		return r, fmt.Errorf("%w; the step was skipped", ErrNotFinite)
 	}
 	err = p.runLocked(func() error {
+		p.model.MakeWay(p.roomForCopies)
 		p.model.Descend(s.Rate, min(1, largestGradNorm/(r.GradNorm+1e-6)), adapterScale)
 		return nil
 	})

@@ -87,7 +87,7 @@ func load(ctx context.Context, o Options, open func(Options) (device.Device, err
 		o.Log.Warn("--sampling-bits 8 does nothing: it needs a CPU, weights that are not quantized, and memory to spare")
 	}
 
-	p := &Policy{source: src, log: o.Log, queue: &queue{}, device: d}
+	p := &Policy{source: src, log: o.Log, queue: &queue{}, device: d, limit: allowed(d.Info().Free, o)}
 	failure := d.Run(func() {
 		if p.model, err = model.New(d, src.config.Config, plan); err != nil {
 			return

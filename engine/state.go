@@ -6,18 +6,61 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"starling/engine/internal/cpu"
 )
 
 // Save writes the trained weights and, if asked, the optimizer's state, in a
 // form that does not depend on the device. It adds no checksum.
 func (p *Policy) Save(w io.Writer, optimizer bool) error {
+	written := make(chan error, 1)
+	if err := p.StartSave(optimizer, func(write func(io.Writer) error) { written <- write(w) }); err != nil {
+		return err
+	}
+	return <-written
+}
+
+// StartSave returns at once, and calls save on a new goroutine. The function that save is given writes, once,
+// what Save would write now, while the policy goes on generating and learning.
+//
+// An Update that comes before all is written copies the rest into spare memory. It waits for the writing only as far
+// as that memory is too small. Restore and Close wait for all of it. So save must not wait for any call of the policy.
+func (p *Policy) StartSave(optimizer bool, save func(write func(io.Writer) error)) error {
 	return p.run(func() error {
 		bits := 0
 		if p.info.Plan.LoRARank > 0 {
 			bits = p.info.Plan.BaseBits
 		}
-		return p.model.Save(w, p.origin(p.ownHead, bits), optimizer)
+		snapshot := p.model.Snapshot(p.origin(p.ownHead, bits), optimizer)
+		go func() {
+			if save(snapshot.Write); snapshot.End() {
+				_ = p.run(func() error { p.model.FreeCopies(); return nil }) // a closed policy has freed them
+			}
+		}()
+		return nil
 	})
+}
+
+// roomForCopies is how many bytes an unfinished save may take. It is half of what the memory
+// allowed has to spare, which leaves the other half to a server's buffers and to the rest of the program.
+func (p *Policy) roomForCopies() int64 {
+	if p.borrowers.Load() > 0 {
+		return 0
+	}
+	held, _ := p.device.Allocated()
+	spare := p.limit - max(held, p.info.Plan.Bytes)
+	if p.info.Device == "cpu" {
+		spare = min(spare-(p.info.Plan.HostBytes-p.info.Plan.Bytes), cpu.FreeMemory())
+	}
+	return spare / 2
+}
+
+// LendSpareMemory keeps saves out of the memory that the plan leaves over, until takeBack is called,
+// so that another policy can be loaded into it.
+func (p *Policy) LendSpareMemory() (takeBack func()) {
+	p.borrowers.Add(1)
+	_ = p.run(func() error { p.model.AwaitCopies(); return nil }) // a closed policy holds none
+	return func() { p.borrowers.Add(-1) }
 }
 
 // Restore reads what a policy of the same fingerprint saved. Adapters need the same LoRA rank and the same

@@ -6,6 +6,8 @@ import "C"
 import (
 	"fmt"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"starling/engine/internal/device"
@@ -102,14 +104,33 @@ func (d *Device) StartDownload(dst []byte, t device.Tensor) (wait func()) {
 // Zero implements device.Memory.
 func (d *Device) Zero(t device.Tensor) { clear(d.bytes(t)) }
 
+// Copy implements device.Memory. Every thread takes part, since most of the time goes to faulting in fresh pages.
+func (d *Device) Copy(to, from []device.Tensor) (sound bool) {
+	var threads sync.WaitGroup
+	var taken atomic.Int64
+	for range d.width() {
+		threads.Go(func() {
+			for i := taken.Add(1) - 1; i < int64(len(to)); i = taken.Add(1) - 1 {
+				copy(d.bytes(to[i]), d.bytes(from[i]))
+			}
+		})
+	}
+	threads.Wait()
+	return d.err == nil
+}
+
 // arrange moves a weight between row-major host memory and its panels.
 func (d *Device) arrange(weight device.Tensor, host []byte, upload bool) {
-	host = host[:weight.Len()*weight.Type.Size()]
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
+	run(d, d.kernels.arrange, arrangement(&pinner, weight, host, upload), weight.Len())
+}
+
+func arrangement(pinner *runtime.Pinner, weight device.Tensor, host []byte, upload bool) *C.arrange_args {
+	host = host[:weight.Len()*weight.Type.Size()]
 	pinner.Pin(&host[0])
 	plain := device.Tensor{Addr: uintptr(unsafe.Pointer(&host[0])), Type: weight.Type, Rows: weight.Rows, Cols: weight.Cols}
-	run(d, d.kernels.arrange, &C.arrange_args{weight: tensor(weight), plain: tensor(plain), upload: C.bool(upload)}, weight.Len())
+	return &C.arrange_args{weight: tensor(weight), plain: tensor(plain), upload: C.bool(upload)}
 }
 
 // scratch returns an F32 tensor that is good until the next call.

@@ -92,16 +92,47 @@ func Open(o Options) (device.Device, error) {
 	if card.Architecture < 70 { // whose blocks cannot have more than 48 KiB of shared memory
 		g.info.LongestHead = 128
 	}
-	var context C.nv_handle
-	if err := s.driver.status("cuDevicePrimaryCtxRetain", C.cuDevicePrimaryCtxRetain(s.driver.table, &context, C.int(card.handle))); err != nil {
-		return nil, err
-	}
-	g.context = context
-	if err := g.Run(g.start); err != nil {
-		_ = g.Close() // the failure to start says more
+	if err := g.open(g.startComputing); err != nil {
 		return nil, err
 	}
 	return g, nil
+}
+
+// open gives g a stream of its own on its card, and then runs start.
+func (g *gpu) open(start func()) error {
+	var context C.nv_handle
+	if err := g.driver.status("cuDevicePrimaryCtxRetain", C.cuDevicePrimaryCtxRetain(g.driver.table, &context, C.int(g.card.handle))); err != nil {
+		return err
+	}
+	g.context = context
+	err := g.Run(func() {
+		var stream C.nv_handle
+		if g.check("cuStreamCreate", C.cuStreamCreate(g.driver.table, &stream, C.NV_CU_STREAM_NON_BLOCKING)) {
+			g.stream = stream
+			g.startMarks()
+			g.startStaging()
+			start()
+		}
+	})
+	if err != nil {
+		_ = g.Close() // the failure to start says more
+	}
+	return err
+}
+
+// A reader is a second stream on a card, which only downloads.
+type reader struct{ *gpu }
+
+func (g *gpu) OpenReader() (device.Reader, error) {
+	r := reader{&gpu{System: g.System, card: g.card, info: g.info}}
+	if err := r.open(func() {}); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r reader) Read(dst []byte, t device.Tensor) error {
+	return r.Run(func() { r.StartDownload(dst, t) })
 }
 
 func operandType(precision string, card Card) (device.Type, error) {
@@ -123,14 +154,8 @@ func operandType(precision string, card Card) (device.Type, error) {
 	return 0, fmt.Errorf("unknown precision %q; use auto, f32 or bf16", precision)
 }
 
-func (g *gpu) start() {
-	var stream C.nv_handle
-	if !g.check("cuStreamCreate", C.cuStreamCreate(g.driver.table, &stream, C.NV_CU_STREAM_NON_BLOCKING)) {
-		return
-	}
-	g.stream = stream
-	g.startMarks()
-	g.startMemory()
+func (g *gpu) startComputing() {
+	g.scratch, g.scratchFloats = g.mustAlloc(scratchBytes), scratchBytes/4
 	g.startBLAS()
 	g.loadRowKernels()
 	g.info.Free = g.freeBytes()

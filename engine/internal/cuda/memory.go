@@ -34,8 +34,7 @@ type memory struct {
 	scratchFloats int
 }
 
-func (g *gpu) startMemory() {
-	g.scratch, g.scratchFloats = g.mustAlloc(scratchBytes), scratchBytes/4
+func (g *gpu) startStaging() {
 	g.exclusively(func() {
 		var host unsafe.Pointer
 		if g.check("cuMemHostAlloc", C.cuMemHostAlloc(g.driver.table, &host, stagingBytes, 0)) {
@@ -116,6 +115,14 @@ func (g *gpu) Zero(t device.Tensor) {
 	if g.err == nil && t.Len() > 0 {
 		g.check("cuMemsetD8Async", C.cuMemsetD8Async(g.driver.table, C.nv_address(t.Addr), 0, C.size_t(g.Size(t)), g.stream))
 	}
+}
+
+func (g *gpu) Copy(to, from []device.Tensor) (sound bool) {
+	for i := 0; i < len(to) && g.err == nil; i++ {
+		g.check("cuMemcpyDtoDAsync", C.cuMemcpyDtoDAsync(g.driver.table, C.nv_address(to[i].Addr), C.nv_address(from[i].Addr), C.size_t(g.Size(to[i])), g.stream))
+	}
+	g.wait()
+	return g.err == nil
 }
 
 // stage lends n bytes of the staging ring, until the card has passed the next mark.

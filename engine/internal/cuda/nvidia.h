@@ -48,6 +48,8 @@ typedef struct {
     (to, from, bytes, stream))                                                                                         \
   X(cuMemcpyDtoHAsync, cuMemcpyDtoHAsync_v2, int, (void *to, nv_address from, size_t bytes, nv_handle stream),         \
     (to, from, bytes, stream))                                                                                         \
+  X(cuMemcpyDtoDAsync, cuMemcpyDtoDAsync_v2, int, (nv_address to, nv_address from, size_t bytes, nv_handle stream),    \
+    (to, from, bytes, stream))                                                                                         \
   X(cuMemsetD8Async, cuMemsetD8Async, int, (nv_address to, unsigned char value, size_t bytes, nv_handle stream),       \
     (to, value, bytes, stream))                                                                                        \
   X(cuModuleLoadData, cuModuleLoadData, int, (nv_handle *module, const void *image), (module, image))                  \

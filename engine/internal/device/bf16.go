@@ -32,19 +32,22 @@ func UploadFloats(d Memory, t Tensor, values []float32) {
 }
 
 // DownloadFloats reads a tensor of real numbers.
-func DownloadFloats(d Memory, t Tensor) []float32 {
+func DownloadFloats(d Memory, t Tensor) []float32 { return ReadFloats(d.Download, t) }
+
+// ReadFloats is DownloadFloats through any function that downloads.
+func ReadFloats(download func(dst []byte, t Tensor), t Tensor) []float32 {
 	if t.Type.Quantized() {
 		words := make([]uint32, t.Packed().Len())
-		d.Download(Bytes(words), t.Packed())
+		download(Bytes(words), t.Packed())
 		return Dequantize(t, words)
 	}
 	values := make([]float32, t.Len())
 	if t.Type == F32 {
-		d.Download(Bytes(values), t)
+		download(Bytes(values), t)
 		return values
 	}
 	narrow := make([]uint16, len(values))
-	d.Download(Bytes(narrow), t)
+	download(Bytes(narrow), t)
 	for i, x := range narrow {
 		values[i] = FromBF16(x)
 	}

@@ -36,8 +36,8 @@ type Info struct {
 	LateBias bool
 }
 
-// A Device queues operations and runs them in order. Info, Size, Run and Close
-// may be called from anywhere; all else only inside Run.
+// A Device queues operations and runs them in order. Info, Size, Run, OpenReader
+// and Close may be called from anywhere; all else only inside Run.
 type Device interface {
 	Info() Info
 	// Run calls work, one call at a time, waits for what it queued and
@@ -50,6 +50,8 @@ type Device interface {
 	// A device may read some operands before their operation's turn. So step writes no weight, gain or bias,
 	// nothing of an Arrival, no list of sequences, and no cache but through one call of AttendCached.
 	Replay(key any, step func())
+	// OpenReader returns a Reader, which must be closed before the device is.
+	OpenReader() (Reader, error)
 	// Close frees all that the device holds.
 	Close() error
 
@@ -58,6 +60,13 @@ type Device interface {
 	Attention
 	Recurrence
 	Learning
+}
+
+// A Reader downloads tensors on one goroutine while its device runs on another. It sees what earlier
+// calls of Run and Copy wrote. Nothing may write to a tensor, or free it, while it is being read.
+type Reader interface {
+	Read(dst []byte, t Tensor) error
+	Close() error
 }
 
 // Memory allocates and moves tensors. It is given a quantized one as Tensor.Packed.
@@ -76,6 +85,9 @@ type Memory interface {
 	// StartDownload queues a Download. dst is filled when wait or Run returns, and wait waits for nothing queued later.
 	StartDownload(dst []byte, t Tensor) (wait func())
 	Zero(t Tensor)
+	// Copy sets each of to to its counterpart in from, which has the same type, layout and shape.
+	// It waits once, for all of them, and reports whether the Run is still free of failures.
+	Copy(to, from []Tensor) (sound bool)
 }
 
 // Layers are the operations that treat each token alone.

@@ -7,7 +7,7 @@ import (
 )
 
 func memoryChecks() []check {
-	return []check{{"Memory", memory}, {"StartDownload", startDownload}, {"Replay", replay}, {"Feed", feed}}
+	return []check{{"Memory", memory}, {"StartDownload", startDownload}, {"CopyAndRead", copyAndRead}, {"Replay", replay}, {"Feed", feed}}
 }
 
 func memory(r *rig) {
@@ -49,6 +49,28 @@ func startDownload(r *rig) {
 	for _, i := range []int{4, 1, 5} {
 		if waits[i](); got[i] != int32(10+i) {
 			r.failf("download %d gave %d", i, got[i])
+		}
+	}
+}
+
+// copyAndRead copies tensors of each layout, clears the originals, and reads the copies from outside the device's queue.
+func copyAndRead(r *rig) {
+	from := []device.Tensor{r.weight(device.F32, 19, 35), r.weight(device.BF16, 70, 64), r.floats(8, r.normals(64, 1))}
+	var to []device.Tensor
+	for _, t := range from {
+		to = append(to, r.zeros(t.Type, t.Layout, t.Rows, t.Cols))
+	}
+	reader, err := r.OpenReader()
+	if err != nil || !r.Copy(to, from) {
+		r.failf("opening a reader gave %v, or the copy failed", err)
+		return
+	}
+	defer func() { _ = reader.Close() }()
+	for i, t := range to {
+		r.Zero(from[i])
+		read := device.ReadFloats(func(dst []byte, t device.Tensor) { err = reader.Read(dst, t) }, t)
+		if r.expectWithin(exact, "a copy", t); err != nil || !slices.Equal(read, device.DownloadFloats(r, t)) {
+			r.failf("a reader saw other values in tensor %d than a download did (%v)", i, err)
 		}
 	}
 }

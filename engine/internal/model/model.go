@@ -21,6 +21,8 @@ type Model struct {
 
 	steps int  // AdamW steps taken
 	dirty bool // whether gradients hold anything
+
+	snapshots []*Snapshot // that may still need their tensors, oldest first
 }
 
 // New allocates a model as planned. Its weights are zero until they are loaded.
@@ -65,6 +67,7 @@ func (m *Model) reserve(bytes int64) (err error) {
 	if bytes <= m.workBytes {
 		return nil
 	}
+	m.AwaitCopies()
 	m.release()
 	if m.work, err = m.device.Alloc(bytes); err != nil {
 		return fmt.Errorf("allocating working memory: %w", err)

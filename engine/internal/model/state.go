@@ -33,31 +33,14 @@ const (
 	codedMoments
 )
 
-// Save writes what training has changed.
-func (m *Model) Save(w io.Writer, origin [32]byte, optimizer bool) error {
+func (m *Model) stateHeader(origin [32]byte, optimizer bool) stateHeader {
 	header := stateHeader{Magic: stateMagic, Version: stateVersion, Origin: origin, LoRARank: uint32(m.plan.LoRARank)}
 	if optimizer && !m.plan.Frozen {
 		if header.Moments, header.Steps = floatMoments, uint64(m.steps); m.plan.EightBit {
 			header.Moments = codedMoments
 		}
 	}
-	if err := binary.Write(w, binary.LittleEndian, header); err != nil {
-		return err
-	}
-	var buffer staging
-	for _, t := range m.stateTensors(header.Moments != noMoments) {
-		var data []byte
-		if t.Type == device.BF16 || t.Type.Quantized() {
-			data = device.Bytes(device.DownloadFloats(m.device, t))
-		} else {
-			data = device.Bytes(buffer.floats(t.Len()))[:t.Len()*t.Type.Size()]
-			m.device.Download(data, t)
-		}
-		if _, err := w.Write(data); err != nil {
-			return err
-		}
-	}
-	return nil
+	return header
 }
 
 func (m *Model) stateTensors(moments bool) (tensors []device.Tensor) {
@@ -78,9 +61,10 @@ func (m *Model) stateTensors(moments bool) (tensors []device.Tensor) {
 	return tensors
 }
 
-// Restore reads what Save wrote. The whole weights of a state without adapters
+// Restore reads what a Snapshot wrote. The whole weights of a state without adapters
 // become the frozen base of a model that has them. accept judges the state's origin.
 func (m *Model) Restore(r io.Reader, accept func(origin [32]byte, adapters bool) error) error {
+	m.AwaitReads()
 	var header stateHeader
 	if err := binary.Read(r, binary.LittleEndian, &header); err != nil {
 		return err

@@ -91,7 +91,7 @@ func (m *Model) GradientNorm(adapterScale float64) float64 {
 	return math.Sqrt(in + adapterScale*adapterScale*squares(func(p *Parameter) bool { return p.Role == AdapterOut }))
 }
 
-// Descend takes an AdamW step along the gradient, multiplied by scale.
+// Descend takes an AdamW step along the gradient, multiplied by scale. Call MakeWay first.
 func (m *Model) Descend(rate, scale, adapterScale float64) {
 	m.steps++
 	for _, p := range m.trained() {

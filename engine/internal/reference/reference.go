@@ -15,6 +15,7 @@ type Device struct {
 	operand device.Type
 
 	mu        sync.Mutex
+	mapping   sync.RWMutex       // guards blocks, in which a reader looks too
 	blocks    map[uintptr][]byte // by address >> blockBits
 	last      uintptr
 	now, peak int64
@@ -48,6 +49,8 @@ func (d *Device) Close() error { return nil }
 func (d *Device) Size(t device.Tensor) int64 { return int64(t.Len() * t.Type.Size()) }
 
 func (d *Device) Alloc(bytes int64) (uintptr, error) {
+	d.mapping.Lock()
+	defer d.mapping.Unlock()
 	d.last++
 	d.blocks[d.last] = make([]byte, bytes)
 	d.now += bytes
@@ -56,6 +59,8 @@ func (d *Device) Alloc(bytes int64) (uintptr, error) {
 }
 
 func (d *Device) Free(addr uintptr) {
+	d.mapping.Lock()
+	defer d.mapping.Unlock()
 	d.now -= int64(len(d.blocks[addr>>blockBits]))
 	delete(d.blocks, addr>>blockBits)
 }
@@ -73,7 +78,25 @@ func (d *Device) StartDownload(dst []byte, t device.Tensor) (wait func()) {
 
 func (d *Device) Zero(t device.Tensor) { clear(d.bytes(t)) }
 
+func (d *Device) Copy(to, from []device.Tensor) bool {
+	for i := range to {
+		copy(d.bytes(to[i]), d.bytes(from[i]))
+	}
+	return true
+}
+
+func (d *Device) OpenReader() (device.Reader, error) { return reader{d}, nil }
+
+type reader struct{ *Device }
+
+func (r reader) Read(dst []byte, t device.Tensor) error {
+	r.Download(dst, t)
+	return nil
+}
+
 func (d *Device) bytes(t device.Tensor) []byte {
+	d.mapping.RLock()
+	defer d.mapping.RUnlock()
 	block, offset := d.blocks[t.Addr>>blockBits], int64(t.Addr&(1<<blockBits-1))
 	if offset+d.Size(t) > int64(len(block)) {
 		panic(fmt.Sprintf("reference: %+v lies outside its allocation", t))

@@ -16,13 +16,15 @@ const startIdle = 2 * time.Minute
 
 // A Start is a frozen copy of a policy's starting model. It takes memory only while it is in use.
 type Start struct {
-	load func(context.Context) (*engine.Policy, error)
+	load   func(context.Context) (*engine.Policy, error)
+	borrow func() (giveBack func()) // the memory that the trained policy has to spare
 
-	mu     sync.Mutex
-	policy *engine.Policy
-	users  int
-	used   time.Time
-	closed bool
+	mu       sync.Mutex
+	policy   *engine.Policy
+	giveBack func()
+	users    int
+	used     time.Time
+	closed   bool
 }
 
 // Start returns the model that a policy was before its training. It computes as the policy does, within
@@ -33,10 +35,12 @@ func (o Origin) Start(m settings.Model, policy *engine.Policy) *Start {
 	options.LoRARank, options.BaseBits = info.Plan.LoRARank, info.Plan.BaseBits
 	options.SamplingBits = 0
 	options.Workload = engine.Workload{Prompts: 4, Completions: 1, CompletionTokens: 1024}
+	borrow := func() func() { return func() {} } // with no limit, each policy goes by what is free
 	if options.MaxMemory > 0 {
+		borrow = policy.LendSpareMemory
 		options.MaxMemory = max(options.MaxMemory-info.Plan.Bytes-ServerBuffers(m.MaxMemory, info.Plan), 1)
 	}
-	return &Start{load: func(ctx context.Context) (*engine.Policy, error) { return o.Load(ctx, options) }}
+	return &Start{load: func(ctx context.Context) (*engine.Policy, error) { return o.Load(ctx, options) }, borrow: borrow}
 }
 
 // ServerBuffers is how many bytes a server may hold for its requests, beside a model with this plan. It is a small
@@ -57,7 +61,9 @@ func (s *Start) Use(ctx context.Context) (policy *engine.Policy, done func(), er
 		return nil, nil, errors.New("the node has stopped")
 	}
 	if s.policy == nil {
+		s.giveBack = s.borrow()
 		if s.policy, err = s.load(ctx); err != nil {
+			s.giveBack()
 			return nil, nil, fmt.Errorf("cannot load the starting model beside the trained one: %w", err)
 		}
 	}
@@ -81,6 +87,7 @@ func (s *Start) done() {
 func (s *Start) free() (err error) {
 	if s.policy != nil {
 		err, s.policy = s.policy.Close(), nil
+		s.giveBack()
 	}
 	return err
 }

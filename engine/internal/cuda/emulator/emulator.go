@@ -66,7 +66,7 @@ func Plant(t *testing.T, text, replacement string) {
 	t.Setenv("STARLING_CUDA_CACHE", t.TempDir())
 }
 
-// An Event is a kernel by its name, or "gemm", "memset", "upload" or "download", or "idle": the host has
+// An Event is a kernel by its name, or "gemm", "memset", "copy", "upload" or "download", or "idle": the host has
 // waited until nothing was queued.
 type Event struct {
 	Name  string

@@ -136,6 +136,15 @@ int cuMemcpyDtoHAsync_v2(void *to, nv_address from, size_t bytes, nv_handle stre
   });
 }
 
+int cuMemcpyDtoDAsync_v2(nv_address to, nv_address from, size_t bytes, nv_handle stream) {
+  return call([&] {
+    sound_stream(stream).push([=] {
+      memcpy(on_card(to, bytes), on_card(from, bytes), bytes);
+      trace("copy", bytes);
+    });
+  });
+}
+
 int cuMemsetD8Async(nv_address to, unsigned char value, size_t bytes, nv_handle stream) {
   return call([&] {
     sound_stream(stream).push([=] {
