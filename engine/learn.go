@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"starling/engine/internal/model"
 )
@@ -83,7 +84,9 @@ func (p *Policy) Update(ctx context.Context, groups []Group, s Step) (Report, er
 		return r, fmt.Errorf("%w; the step was skipped", ErrNotFinite)
 	}
 	err = p.runLocked(func() error {
-		p.model.MakeWay(p.roomForCopies)
+		if began := time.Now(); p.model.MakeWay(p.roomForCopies) {
+			p.log.Debug("made way for an unfinished save", "seconds", time.Since(began).Seconds())
+		}
 		p.model.Descend(s.Rate, min(1, largestGradNorm/(r.GradNorm+1e-6)), adapterScale)
 		return nil
 	})

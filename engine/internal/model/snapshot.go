@@ -89,12 +89,16 @@ func (s *Snapshot) End() (copied bool) {
 
 // MakeWay returns when no snapshot needs the model's own tensors any more, so that they may change. It copies those that are
 // unread. If they take more than the bytes that room allows, it first waits until enough of them have been written.
-func (m *Model) MakeWay(room func() int64) {
+// It reports whether any was unfinished.
+func (m *Model) MakeWay(room func() int64) (needed bool) {
+	m.FreeCopies()
 	for _, s := range slices.Clone(m.snapshots) {
 		if m.FreeCopies(); s.copies == 0 { // only this goroutine sets that field
 			s.copyUnread(room())
+			needed = true
 		}
 	}
+	return needed
 }
 
 func (s *Snapshot) copyUnread(room int64) {

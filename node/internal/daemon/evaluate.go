@@ -16,6 +16,7 @@ import (
 // evaluate measures held-out accuracy, and keeps the weights if they are the best so far.
 func (t *trainer) evaluate(ctx context.Context) error {
 	t.progress.enter(report.Evaluating)
+	t.endBest() // the new grade must be compared with one whose weights are safe
 	held := &t.Learner.HeldOut
 	previousBest := held.Best
 	grade, err := t.Learner.Evaluate(ctx)
@@ -30,11 +31,7 @@ func (t *trainer) evaluate(ctx context.Context) error {
 		return nil
 	}
 	if held.Best == grade && t.guard != nil { // before that, the home is not yet this run's
-		t.progress.enter(report.Saving)
-		if err := t.saver.SaveBest(); err != nil {
-			held.Best = previousBest
-			t.health.Check(health.CheckpointFailed, err)
-		}
+		t.saver.startBest(previousBest)
 	}
 	t.report(func(p *progress) { p.state.History.AddGrade(grade) })
 	t.checkHarm()

@@ -65,7 +65,7 @@ func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *train
 	t := &trainer{
 		Run: run, gate: &n.gate, progress: &n.progress, log: n.log, onRound: c.OnRound,
 		health: health.Training{Monitor: &n.health},
-		saver:  &saver{home: n.home, record: record, learner: run.Learner, inMemory: guard.InMemory{Learner: run.Learner}, health: &n.health, log: n.log},
+		saver:  &saver{home: n.home, record: record, learner: run.Learner, policy: run.Policy, inMemory: guard.InMemory{Learner: run.Learner}, health: &n.health, log: n.log},
 	}
 	if n.home.None() {
 		return t, nil

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -167,11 +168,13 @@ func TestTrainingOutlastsFailedCheckpoints(t *testing.T) {
 	c := loneStarter(t.TempDir(), 2)
 	runNode(t, c)
 	folder := filepath.Join(c.Home, "checkpoints")
-	c.Rounds, c.CheckpointEvery = 6, time.Nanosecond
+	c.Rounds, c.CheckpointEvery = 7, time.Nanosecond
 	var n *Node
 	c.OnRound = func(r report.Round) {
+		// A round's checkpoint is written during the next round, and its result is taken after that.
+		n.trainer.saver.newest.wait()
 		warned := warningText(n.Status(), health.CheckpointFailed) != ""
-		if warned != (r.Round == 4 || r.Round == 5) {
+		if warned != (r.Round == 5 || r.Round == 6) {
 			t.Errorf("after round %d the warnings are %v", r.Round, n.Status().Warnings)
 		}
 		switch r.Round {
@@ -185,7 +188,61 @@ func TestTrainingOutlastsFailedCheckpoints(t *testing.T) {
 	}
 	n = openNode(t, c)
 	noError(t, n.Run(t.Context()))
-	if round, _ := newestTensors(t, c.Home); round != 6 {
+	if round, _ := newestTensors(t, c.Home); round != 7 {
+		t.Errorf("the newest checkpoint is of round %d", round)
+	}
+}
+
+// The disk is held up here by a write that never ends until the test lets it.
+func TestTrainingGoesOnWhileACheckpointWaitsForTheDisk(t *testing.T) {
+	c := loneStarter(t.TempDir(), 6)
+	c.CheckpointEvery, c.EvalEvery = time.Hour, 100
+	var n *Node
+	slow := &write{done: make(chan struct{})}
+	c.OnRound = func(r report.Round) {
+		switch saver := n.trainer.saver; r.Round {
+		case 2:
+			n.trainer.endBest()
+			saver.best = slow
+			saver.startNewest(n.trainer.state())
+		case 5:
+			if round, _ := newestTensors(t, c.Home); round != 0 {
+				t.Errorf("the checkpoint of round %d overtook an earlier write", round)
+			}
+			slow.end(nil)
+			saver.newest.wait()
+			straight := loneStarter(t.TempDir(), 2)
+			runNode(t, straight)
+			round, got := newestTensors(t, c.Home)
+			if _, want := newestTensors(t, straight.Home); round != 2 || !bytes.Equal(got, want) {
+				t.Errorf("the checkpoint is of round %d, or its tensors are not those of round 2", round)
+			}
+		}
+	}
+	n = openNode(t, c)
+	noError(t, n.Run(t.Context()))
+	straight := loneStarter(t.TempDir(), 6)
+	runNode(t, straight)
+	wantSameTraining(t, c.Home, straight.Home)
+}
+
+func TestACheckpointNeverNamesABestThatWasNotSaved(t *testing.T) {
+	c := loneStarter(t.TempDir(), 3)
+	var n *Node
+	c.OnRound = func(r report.Round) {
+		if saver := n.trainer.saver; r.Round == 2 {
+			n.trainer.endBest()
+			saver.best, saver.savedBest = endedWrite(errors.New("no room")), nil
+			saver.startNewest(n.trainer.state())
+			errorWith(t, saver.endNewest(), "no room")
+			if round, _ := newestTensors(t, c.Home); round != 0 || !saver.unsaved {
+				t.Errorf("the home has a checkpoint of round %d, and unsaved is %v", round, saver.unsaved)
+			}
+		}
+	}
+	n = openNode(t, c)
+	noError(t, n.Run(t.Context()))
+	if round, _ := newestTensors(t, c.Home); round != 3 {
 		t.Errorf("the newest checkpoint is of round %d", round)
 	}
 }

@@ -2,11 +2,13 @@ package daemon
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
 	"time"
 
+	"starling/engine"
 	"starling/node/internal/guard"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
@@ -21,14 +23,18 @@ type saver struct {
 	home    home.Dir
 	record  settings.Record
 	learner *learner.Learner
+	policy  *engine.Policy // the learner's
 	health  *health.Monitor
 	log     *slog.Logger
 
 	inMemory guard.InMemory
 	settle   func() error // makes the best checkpoint that of a new exam, once the run has claimed the home
 	metrics  *home.Metrics
-	saved    time.Time // when a checkpoint was last tried
+	saved    time.Time // when the last try at a checkpoint ended
 	unsaved  bool      // the state has changed since the last checkpoint
+
+	newest, best *write         // nil unless it has begun and its result is yet to be taken
+	savedBest    *learner.Grade // of the weights that the write of best is to replace
 }
 
 // claim makes the home this run's, and opens its metrics.
@@ -63,6 +69,8 @@ func (s *saver) claim() (err error) {
 }
 
 func (s *saver) close() error {
+	s.newest.wait()
+	s.best.wait()
 	if s.metrics == nil {
 		return nil
 	}
@@ -76,24 +84,69 @@ func (s *saver) appendMetrics(line report.Round) error {
 	return s.metrics.Append(line)
 }
 
-// save writes a checkpoint, if anything has changed since the last.
-func (s *saver) save(state stored.State) (err error) {
-	if !s.home.None() && s.unsaved {
-		state.Run = s.record
-		s.metrics.Sync()
-		err = s.home.Shelf().Save(state.Round, state, func(w io.Writer) error { return s.learner.Policy.Save(w, true) })
-		s.log.Debug("checkpoint", "round", state.Round, "saved", err == nil)
+// due reports whether the next checkpoint should begin.
+func (s *saver) due(every time.Duration) bool { return s.newest == nil && time.Since(s.saved) >= every }
+
+// startNewest begins a checkpoint, if anything has changed since the last. The result of that one must have been taken.
+func (s *saver) startNewest(state stored.State) {
+	if s.home.None() || !s.unsaved {
+		s.saved, s.unsaved = time.Now(), false
+		return
 	}
-	s.saved, s.unsaved = time.Now(), err != nil
-	return err
+	defer func(began time.Time) {
+		s.log.Debug("began a checkpoint", "round", state.Round, "seconds", time.Since(began).Seconds())
+	}(time.Now())
+	state.Run = s.record
+	encoded, err := json.Marshal(state) // now, since training goes on adding to its curves
+	best := s.best
+	s.unsaved = false
+	s.newest = startWrite(s.policy, true, best, func(tensors func(io.Writer) error) error {
+		if best != nil && best.err != nil { // the state names a best that the home lacks
+			return best.err
+		} else if err != nil {
+			return err
+		}
+		s.home.SyncMetrics()
+		return s.home.Shelf().Save(state.Round, json.RawMessage(encoded), tensors)
+	})
 }
 
-// SaveBest keeps the learner's weights as the best so far.
-func (s *saver) SaveBest() error {
-	if s.home.None() {
-		return s.inMemory.SaveBest()
+// endNewest waits for the checkpoint that has begun, if any, and returns its result.
+func (s *saver) endNewest() error {
+	w := s.newest
+	if w == nil {
+		return nil
 	}
-	return s.writeBest(s.learner.State, func(w io.Writer) error { return s.learner.Policy.Save(w, false) })
+	w.wait()
+	s.log.Debug("checkpoint", "saved", w.err == nil, "seconds", w.ended.Sub(w.began).Seconds())
+	s.newest, s.saved, s.unsaved = nil, w.ended, s.unsaved || w.err != nil
+	return w.err
+}
+
+// startBest begins to keep the learner's weights as the best so far, in place of those with the previous grade.
+// The result of the last such write must have been taken.
+func (s *saver) startBest(previous *learner.Grade) {
+	state := s.learner.State
+	s.savedBest = previous
+	if s.home.None() {
+		s.best = endedWrite(s.inMemory.SaveBest())
+		return
+	}
+	s.best = startWrite(s.policy, false, s.newest, func(tensors func(io.Writer) error) error { return s.writeBest(state, tensors) })
+}
+
+// endBest waits for the best weights to be written, if that has begun. If it failed, they no longer count as the best.
+func (s *saver) endBest() (failed bool) {
+	w := s.best
+	if w == nil {
+		return false
+	}
+	w.wait()
+	if s.best = nil; w.err != nil {
+		s.learner.HeldOut.Best = s.savedBest
+		s.health.Check(health.CheckpointFailed, w.err)
+	}
+	return w.err != nil
 }
 
 func (s *saver) writeBest(state learner.State, tensors func(io.Writer) error) error {
@@ -105,7 +158,7 @@ func (s *saver) writeBest(state learner.State, tensors func(io.Writer) error) er
 
 // RestoreBest gives the learner the best weights, with a new optimizer, if the home has them whole.
 func (s *saver) RestoreBest() (restored bool, err error) {
-	if s.home.None() {
+	if s.endBest(); s.home.None() {
 		return s.inMemory.RestoreBest()
 	}
 	checkpoint, err := s.home.OpenCheckpoint(s.home.Shelf().Best(), &stored.State{})

@@ -16,6 +16,7 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/learner"
 	"starling/node/internal/setup"
+	"starling/node/internal/stored"
 	"starling/rollouts/tasks"
 	"starling/swarm"
 )
@@ -118,9 +119,7 @@ func (t *trainer) train(ctx context.Context) (err error) {
 	var lastStart time.Time
 	lastEnd, l := time.Now(), t.Learner
 	for err == nil && ctx.Err() == nil && !t.done() {
-		if time.Since(t.saver.saved) >= t.Config.CheckpointEvery {
-			t.health.Check(health.CheckpointFailed, t.save())
-		}
+		t.checkpoint()
 		imitates := l.HeldOut.Tried && l.Imitated < t.Config.SupervisedSteps
 		switch early := t.Config.MinRoundTime - time.Since(lastStart); {
 		case t.gate.paused.Load():
@@ -251,14 +250,42 @@ func (t *trainer) report(change func(*progress)) {
 	change(t.progress)
 }
 
+// checkpoint takes the results of the writes that have ended, and begins a checkpoint if one is due. It waits for no disk.
+func (t *trainer) checkpoint() {
+	if t.saver.newest.hasResult() {
+		t.health.Check(health.CheckpointFailed, t.saver.endNewest())
+	}
+	if t.saver.best.hasResult() {
+		t.endBest()
+	}
+	if t.saver.due(t.Config.CheckpointEvery) {
+		t.saver.startNewest(t.state())
+	}
+}
+
+func (t *trainer) endBest() {
+	if failed := t.saver.endBest(); failed {
+		t.report(func(*progress) {})
+	}
+}
+
+// save returns when the home holds the learner as it is now.
 func (t *trainer) save() error {
-	if t.saver.unsaved {
+	if t.saver.unsaved || t.saver.newest != nil || t.saver.best != nil {
 		t.progress.enter(report.Saving)
 	}
+	_ = t.saver.endNewest() // if it failed, the next is another try
+	t.endBest()
+	t.saver.startNewest(t.state())
+	return t.saver.endNewest()
+}
+
+// state is what a checkpoint holds beside the tensors.
+func (t *trainer) state() stored.State {
 	s, stats := t.progress.state, t.exchange.Stats()
 	s.Guard = t.guard.State
 	s.Published += stats.Published
 	s.Received += stats.Received
 	s.Teachers = t.exchange.Teachers()
-	return t.saver.save(s)
+	return s
 }

@@ -124,8 +124,12 @@ func (m *Metrics) dropOldest() error {
 	return m.Mirror()
 }
 
-// Sync makes the lines so far outlast a power cut, if the disk lets it.
-func (m *Metrics) Sync() { _ = m.file.Sync() }
+// SyncMetrics makes the lines so far outlast a power cut, if the disk lets it. More may be appended meanwhile.
+func (d Dir) SyncMetrics() {
+	if file, err := d.OpenFile(metricsFile, os.O_WRONLY); err == nil {
+		_, _ = file.Sync(), file.Close()
+	}
+}
 
 // Close closes the file.
 func (m *Metrics) Close() error {
