@@ -221,7 +221,7 @@ func TestAModelIsReadWhileItsNodeRuns(t *testing.T) {
 	c := loneStarter(t.TempDir(), 0)
 	c.CheckpointEvery = 1
 	n, _ := startNode(t, c)
-	awaitStatus(t, n, "a checkpoint", func(s report.Status) bool { return s.Round >= 2 })
+	awaitStatus(t, n, "a checkpoint", func(report.Status) bool { return len(n.home.Glob("checkpoints/round-*.ckpt")) > 0 })
 	for range 10 {
 		m := openTestModel(t, model.Source{Home: c.Home})
 		var streamed strings.Builder
