@@ -15,7 +15,7 @@ from typing import Any
 import jsonschema
 import openai
 
-from bench_serve import cpu_seconds
+from bench.costs import cpu_seconds
 
 LEAVES: list[dict[str, Any]] = [
     {"type": "boolean"},

@@ -1,164 +1,60 @@
-"""Prints the machine's limits, and Starling's speed and memory beside TRL's."""
+"""Times each of Starling's features beside a peer or a limit, and then its rounds beside TRL's. It needs Linux."""
 
 import argparse
-import functools
-import itertools
-import json
-import math
+import os
+import tempfile
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 
-from . import runs
-from .runs import Setting, Timing, Workload
+from . import beside_trl, costs, features, runs
 
 
-class Bench:
-    def __init__(self, rounds: int, micro_batches: list[int] | None, precisions: list[str] | None, model: str) -> None:
-        self.rounds, self.micro_batches, self.precisions, self.model = rounds, micro_batches, precisions, model
+def parse() -> argparse.Namespace:
+    names = ["features", *features.PARTS, *beside_trl.PARTS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    everything = features.PARTS + beside_trl.PARTS
+    parser.add_argument("--only", nargs="+", choices=names, default=everything, help="'features' is the whole table")
+    table = parser.add_argument_group("the table of features")
+    table.add_argument("--starling", default=runs.STARLING, metavar="PROGRAM")
+    table.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    table.add_argument("--checkpoint-model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    table.add_argument("--threads", type=int, default=runs.THREADS, help="for Starling and for each peer")
+    table.add_argument("--llama-cpp", type=Path, metavar="FOLDER", help="where llama.cpp's programs are")
+    table.add_argument("--release", metavar="PROGRAM", help="an earlier starling, for the part 'rounds'")
+    table.add_argument("--prompts", type=int, default=8, help="in the part 'rounds'")
+    rounds = parser.add_argument_group("the rounds beside TRL")
+    rounds.add_argument("--rounds", type=int, default=2, help="timed rounds after the warm-up; the fastest counts")
+    rounds.add_argument("--micro-batch", type=int, nargs="+", help="TRL's to try: 16, or 1 2 4 8 if ragged")
+    rounds.add_argument("--precision", nargs="+", choices=["bf16", "f32"], help="TRL's to try: Starling's, and f32")
+    return parser.parse_args()
 
-    @functools.cached_property
-    def ours(self) -> Timing:
-        return runs.starling(Workload(), self.rounds)
 
-    def settings(self, workload: Workload, ours: Timing, micro_batches: list[int]) -> list[list[Setting]]:
-        """TRL's settings to try, by precision. A processor that has bf16 may still be faster in float32."""
-        sizes = sorted({math.gcd(size, 8 * workload.prompts) for size in self.micro_batches or micro_batches})
-        precisions = self.precisions or sorted({ours.precision, "f32"})
-        return [[Setting(precision, size) for size in sizes] for precision in precisions]
-
-    def beside_trl(self, workload: Workload, ours: Timing) -> None:
-        settings = itertools.chain(*self.settings(workload, ours, [16]))
-        compare(ours, {setting: runs.trl(workload, self.rounds, ours, setting) for setting in settings})
-
-    def machine(self) -> None:
-        """The machine's limits, and matrix products at the training shapes"""
-        rates = runs.machine()
-        peak, bandwidth = rates.pop("Peak"), rates.pop("Bandwidth")
-        print(f"  peak {peak:.0f} GFLOP/s, memory {bandwidth:.0f} GB/s")
-        for name, rate in rates.items():
-            print(f"  {name.removeprefix('Products/'):24}{rate:6.0f} GFLOP/s {rate / peak:5.0%}")
-
-    def standard(self) -> None:
-        """The standard round"""
-        self.beside_trl(Workload(), self.ours)
-
-    def profile(self) -> None:
-        """Starling's time by kernel, in a standard round"""
-        by_kernel(self.ours)
-
-    def ragged(self) -> None:
-        """The ragged round"""
-        self.reasoning(Workload(completion_tokens=512, ragged=True))
-
-    def ragged_avx2(self) -> None:
-        """The ragged round in float32, both sides limited to AVX2"""
-        self.reasoning(Workload(completion_tokens=512, ragged=True, avx2=True))
-
-    def reasoning(self, workload: Workload) -> None:
-        """TRL takes minutes a round, so it runs one a precision, with the micro-batch that was fastest on a sample."""
-        ours = runs.starling(workload, self.rounds)
-        report = json.loads(ours.report)
-        print(f"  decode batch: {report['mean_decode_batch']:.1f} on average, {report['largest_decode_batch']} at most")
-        by_kernel(ours)
-
-        def fastest(settings: list[Setting]) -> Setting:
-            sample = max(8, *(setting.micro_batch for setting in settings))
-
-            def try_out(setting: Setting) -> float:
-                seconds = runs.trl(workload, 1, ours, setting, update_only=sample).round
-                print(f"  {setting.name:24}{seconds:7.2f} s to update on {sample}, {setting.precision}", flush=True)
-                return seconds
-
-            return min(settings, key=try_out) if len(settings) > 1 else settings[0]
-
-        best = [fastest(settings) for settings in self.settings(workload, ours, [1, 2, 4, 8])]
-        compare(ours, {setting: runs.trl(workload, 1, ours, setting) for setting in best})
-
-    def node(self) -> None:
-        """A real node on the standard prompts, where it has nothing to learn and only generates"""
-        step, generate = runs.node_round(self.rounds)
-        print(
-            f"  step_time {step:.2f} s, generate_time {generate:.2f} s; bench generates in {self.ours.generate:.2f} s"
+def time_features(parts: list[str], a: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        # Rewards that are approved here must not be added to the user's own list.
+        os.environ.update(XDG_CONFIG_HOME=name, OMP_NUM_THREADS=str(a.threads))
+        table = features.Features(
+            a.starling, a.model, a.checkpoint_model, a.threads, a.prompts, a.llama_cpp, a.release, Path(name)
         )
-
-    def start(self) -> None:
-        """From start to first token"""
-        print(f"  {runs.first_token(self.model):.2f} s for {self.model}")
-
-    def threads(self) -> None:
-        """Two threads against one"""
-        one, two = (runs.starling(Workload(), self.rounds, threads) for threads in (1, 2))
-        row("one thread", one)
-        row("two threads", two)
-        print(f"  {one.round / two.round:.2f} times as fast")
-
-    def prompts(self) -> None:
-        """Ten times the prompts"""
-        few, many = self.ours, runs.starling(Workload(prompts=80), self.rounds)
-        row("8 prompts", few)
-        row("80 prompts", many)
-        print(f"  {many.round / few.round:.1f} times the time, {many.memory / few.memory:.2f} times the memory")
-
-    def avx2(self) -> None:
-        """The standard round in float32, both sides limited to AVX2"""
-        self.other(Workload(avx2=True))
-
-    def long(self) -> None:
-        """2 prompts, 256 new tokens"""
-        self.other(Workload(prompts=2, completion_tokens=256))
-
-    def qwen(self) -> None:
-        """The standard round on Qwen2.5-0.5B's shape"""
-        self.other(Workload(shape="qwen2.5-0.5b"))
-
-    def gemma(self) -> None:
-        """The standard round on Gemma-3-270M's shape"""
-        self.other(Workload(shape="gemma-3-270m"))
-
-    def qwen35(self) -> None:
-        """The standard round on Qwen3.5-0.8B's shape"""
-        self.other(Workload(shape="qwen3.5-0.8b"))
-
-    def other(self, workload: Workload) -> None:
-        self.beside_trl(workload, runs.starling(workload, self.rounds))
-
-
-def row(name: str, timing: Timing) -> None:
-    seconds = f"{timing.round:7.2f} s a round, {timing.generate:6.2f} s of it generating"
-    print(f"  {name:24}{seconds}, {timing.memory / 1e9:5.2f} GB, {timing.precision}", flush=True)
-
-
-def compare(ours: Timing, tries: dict[Setting, Timing]) -> None:
-    for setting, timing in tries.items():
-        row(setting.name, timing)
-    row("Starling", ours)
-    whole = min(timing.round for timing in tries.values()) / ours.round
-    generation = min(timing.generate for timing in tries.values()) / ours.generate
-    print(f"  Starling is {whole:.1f} times as fast; in generation, {generation:.1f} times")
-
-
-def by_kernel(timing: Timing) -> None:
-    for name, seconds in sorted(timing.kernels.items(), key=lambda kernel: -kernel[1]):
-        if (part := seconds / sum(timing.kernels.values())) >= 0.001:
-            print(f"  {name:24}{part:6.1%}", flush=True)
+        print(f"{a.model}, threads: {a.threads}, load average: {os.getloadavg()[0]:.1f}")
+        costs.heading()
+        for part in parts:
+            getattr(table, part)()
+        del os.environ["OMP_NUM_THREADS"]
 
 
 def main() -> None:
-    names = ["machine", "standard", "profile", "node", "start", "threads", "prompts", "avx2", "long"]
-    names += ["ragged", "ragged_avx2", "qwen", "gemma", "qwen35"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--rounds", type=int, default=2, help="timed rounds after the warm-up; the fastest counts")
-    parser.add_argument("--micro-batch", type=int, nargs="+", help="TRL's to try: 16, or 1 2 4 8 if ragged")
-    parser.add_argument("--precision", nargs="+", choices=["bf16", "f32"], help="TRL's to try: Starling's, and f32")
-    parser.add_argument("--model", default="random:smollm2-135m", help="the model whose start is timed")
-    args = parser.parse_args()
-    print(*(f"{name} {version(name)}," for name in ("trl", "transformers", "torch")), f"{runs.THREADS} threads")
-    bench = Bench(args.rounds, args.micro_batch, args.precision, args.model)
+    args = parse()
+    print(*(f"{name} {version(name)}" for name in ("trl", "transformers", "torch")), sep=", ")
+    if parts := [part for part in features.PARTS if {part, "features"} & set(args.only)]:
+        time_features(parts, args)
+    bench = beside_trl.Bench(args.rounds, args.micro_batch, args.precision)
     for name in args.only:
-        section: Callable[[], None] = getattr(bench, name)
-        print(section.__doc__, flush=True)
-        section()
+        if name in beside_trl.PARTS:
+            section: Callable[[], None] = getattr(bench, name)
+            print(f"{section.__doc__}, threads: {runs.THREADS}", flush=True)
+            section()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -124,16 +123,6 @@ def node_round(rounds: int) -> tuple[float, float]:
         )
         lines = (folder / "home" / "metrics.jsonl").read_text().splitlines()
         return min((line["step_time"], line["generate_time"]) for line in map(json.loads, lines[-rounds:]))
-
-
-def first_token(model: str) -> float:
-    """Returns the seconds that a whole `starling ask` for one token takes, at best of three."""
-    seconds = []
-    for _ in range(3):
-        began = time.perf_counter()
-        output_of([STARLING, "ask", "--device=cpu", f"--model={model}", "--max-tokens=1", "Hello"], {})
-        seconds.append(time.perf_counter() - began)
-    return min(seconds)
 
 
 def machine() -> dict[str, float]:
