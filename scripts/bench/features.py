@@ -170,7 +170,7 @@ class Features:
 
     def bits(self) -> None:
         for what, sizes in (
-            ("Decoding 1 sequence", ["--prompts=1", "--completions=1", "--prompt-tokens=8"]),
+            ("A round of 2 sequences", ["--prompts=1", "--completions=2", "--prompt-tokens=8"]),
             ("A round of 16 sequences", ["--prompts=2"]),
         ):
             flags = ["--rounds=1", "--lora-rank=16", "--sampling-bits=16", *sizes]
