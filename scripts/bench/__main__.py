@@ -33,7 +33,7 @@ def parse() -> argparse.Namespace:
 def time_features(parts: list[str], a: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as name:
         # Rewards that are approved here must not be added to the user's own list.
-        os.environ.update(XDG_CONFIG_HOME=name, OMP_NUM_THREADS=str(a.threads))
+        os.environ.update(XDG_CONFIG_HOME=name, OMP_NUM_THREADS=str(a.threads), **runs.KEEP_FREED_MEMORY)
         table = features.Features(
             a.starling, a.model, a.checkpoint_model, a.threads, a.prompts, a.llama_cpp, a.release, Path(name)
         )

@@ -5,13 +5,11 @@ import json
 import math
 import random
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import serving
+from . import peers, serving
 from .costs import Cost, Run, row, run, tenfold
-from .runs import KEEP_FREED_MEMORY
 from .serving import Load
 
 # A reward that differs within every group, so that every round takes an optimizer step.
@@ -42,12 +40,6 @@ class Features:
         """Runs a lone node in a new home, which lasts until the next."""
         shutil.rmtree(self.home, ignore_errors=True)
         return self.ours("node", f"--home={self.home}", "--seed=1", *flags, binary=binary)
-
-    def peer(self, job: str, *arguments: object) -> Cost:
-        script = str(Path(__file__).with_name("peers.py"))
-        tuned = ["env", *(f"{name}={value}" for name, value in KEEP_FREED_MEMORY.items())]
-        output = run([*tuned, sys.executable, script, job, *map(str, arguments)], self.scratch).output
-        return Cost(**json.loads(output.splitlines()[-1]))
 
     @property
     def home(self) -> Path:
@@ -88,25 +80,26 @@ class Features:
             flags = [*first_round, "--completions=2", "--max-tokens=1", "--eval-questions=1", f"--data={file}"]
             costs.append(self.node(*flags).until("model loaded"))
             what = f"Ready to train on {count:,} rows, {file.stat().st_size / 1e6:.0f} MB"
-            row(what, costs[-1], "datasets.load_dataset", self.peer("read_rows", file, self.scratch / "arrow"))
+            row(what, costs[-1], "datasets.load_dataset", peers.cost(peers.read_rows, file, self.scratch / "arrow"))
             file.unlink()
             shutil.rmtree(self.scratch / "arrow")
         tenfold("Ten times the rows", costs[1], costs[2])
 
-    def exam(self) -> None:
+    def answers(self) -> None:
+        """The exam, `eval` and `teach` all write one answer to each of some questions."""
         data, tokens = f"--data={self.sums(2000)}", 24
         shown = run([self.starling, "data", "check", "--json", data], self.scratch).output.splitlines()
+        flags = [f"--model={self.model}", data, f"--max-tokens={tokens}"]
         for count in (4, 40):
-            conversations = self.scratch / "conversations.json"
-            conversations.write_text(json.dumps([json.loads(line)["messages"] for line in shown[-count:]]))
-            theirs = self.peer("answer", self.model, conversations, tokens)
-            flags = [f"--model={self.model}", data, f"--max-tokens={tokens}"]
-            brief = ["--lora-rank=1", "--rounds=0", "--supervised-steps=1"]
-            node = self.node(*flags, f"--eval-questions={count}", *brief)
-            exam = node.until("held-out accuracy") - node.until("model loaded")
-            row(f"The exam, {count} questions", exam, "transformers, generate", theirs)
+            messages = [json.loads(line)["messages"] for line in shown[-count:]]
+            theirs = "transformers, generate", peers.cost(peers.answer, self.model, messages, tokens)
+            node = self.node(*flags, f"--eval-questions={count}", "--lora-rank=1", "--rounds=0", "--supervised-steps=1")
+            row(f"The exam, {count} questions", node.until("held-out accuracy") - node.until("model loaded"), *theirs)
             whole = self.ours("eval", *flags, "--greedy", "--samples=1", f"--questions={count}").cost
-            row(f"eval, {count} questions, with its start", whole, "transformers, generate", theirs)
+            row(f"eval, {count} questions, with its start", whole, *theirs)
+            shutil.rmtree(self.home)
+            whole = self.ours("teach", *flags, f"--home={self.home}", "--completions=1", f"--max-requests={count}").cost
+            row(f"teach, {count} questions, with its start", whole, *theirs)
 
     def checkpoint(self) -> None:
         file = self.scratch / "colours.jsonl"
@@ -120,10 +113,10 @@ class Features:
             waits = [line["seconds"] for line, _ in node.each("made way for an unfinished save")]
             paused = max(line["seconds"] for line, _ in node.each("began a checkpoint")) + max(waits, default=0)
             pause = Cost(math.nan, paused, node.cost.memory)  # a wait has no CPU time of its own
-            written = self.peer("write", size, self.scratch / "written")
+            written = peers.cost_here(peers.write, size, self.scratch / "written")
             row(f"Checkpoint's pause, {name}", pause, f"writing its {size / 1e6:,.0f} MB", written)
             resumed = self.ours("node", f"--home={self.home}", "--rounds=3").cost
-            row(f"Resume, {name}", resumed, "limit: the file's SHA-256", self.peer("checksum", newest))
+            row(f"Resume, {name}", resumed, "limit: the file's SHA-256", peers.cost_here(peers.checksum, newest))
         shutil.rmtree(self.home)
 
     def export(self) -> None:
@@ -137,7 +130,7 @@ class Features:
 
         row("Export as hf, starter", exported("starter"))
         ours = exported(self.model, "--dtype=f32")
-        row("Export as hf, float32", ours, "transformers, save_pretrained", self.peer("export", self.model, out))
+        row("Export as hf, float32", ours, "transformers, save_pretrained", peers.cost(peers.export, self.model, out))
         shutil.rmtree(out)
         row("Export as GGUF, bf16", exported(self.model, "--format=gguf", "--dtype=bf16"))
         ours = exported(self.model, "--format=gguf", "--dtype=q8_0")
@@ -158,7 +151,7 @@ class Features:
             flags = [f"--model={self.model}", f"--data={file}", "--eval-questions=1", "--max-tokens=96", "--rounds=0"]
             node = self.node(*flags, f"--supervised-steps={1 + steps}", *([f"--lora-rank={rank}"] if rank else []))
             (_, first), *_, (_, last) = node.each("supervised step")
-            theirs = self.peer("supervised_steps", self.model, file, steps, rank, self.scratch / "trl")
+            theirs = peers.cost(peers.supervised_steps, self.model, file, steps, rank, self.scratch / "trl")
             what = f"{steps} supervised steps, {sentences}-sentence replies{', LoRA' if rank else ''}"
             row(what, last - first, "TRL, SFTTrainer", theirs)
 
@@ -212,7 +205,7 @@ class Features:
         row("serve, 16 clients", few)
         tenfold("Ten times the clients", few, many)
 
-    def peers(self) -> None:
+    def swarm(self) -> None:
         flags = ["--rounds=10", "--eval-questions=6"]
         few, many = (self.ours("testnet", f"--nodes={count}", *flags).cost for count in (2, 20))
         row("A testnet of 2 starters, 10 rounds", few)
@@ -226,4 +219,4 @@ class Features:
             row(f"Two {what} rounds of {self.prompts} prompts", cost, "the earlier release" if earlier else "", earlier)
 
 
-PARTS = "start data exam checkpoint export supervised episodes bits serve clients peers rounds".split()
+PARTS = "start data answers checkpoint export supervised episodes bits serve clients swarm rounds".split()
