@@ -67,7 +67,7 @@ types: ## Run go vet and mypy
 	$(GO) vet -tags network,browser ./...
 	$(PYTHON) -m mypy --config-file scripts/pyproject.toml $(PYTHON_SOURCES)
 
-bench: build ## Time Starling beside TRL, in an hour or more; BENCH="--only standard" picks a part
+bench: build ## Time every feature beside its peer, in an hour or more; BENCH="--only serve" picks a part
 	cd scripts && $(PYTHON) -m bench $(BENCH)
 
 scorecard: build ## Train real models on six kinds of task, in about an hour; SCORECARD="--rows svamp" picks one
