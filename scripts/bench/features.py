@@ -105,7 +105,8 @@ class Features:
         file = self.scratch / "colours.jsonl"
         questions = [f"Reply with one word only. Name a colour for house {n}." for n in range(400)]
         file.write_text("".join(json.dumps({"prompt": question}) + "\n" for question in questions))
-        flags = [f"--data={file}", ALTERNATING_REWARD, "--max-tokens=24", "--eval-questions=1", "--checkpoint-every=1ms"]
+        flags = [f"--data={file}", ALTERNATING_REWARD, "--max-tokens=24", "--eval-questions=1"]
+        flags.append("--checkpoint-every=1ms")  # so that one begins before every round, unless the last is unfinished
         for model in ("starter", self.checkpoint_model):
             name, node = model.rpartition("/")[2], self.node(f"--model={model}", *flags, "--rounds=3")
             newest = max((self.home / "checkpoints").glob("round-*.ckpt"))
