@@ -128,13 +128,21 @@ func (p *Policy) exported(o ExportOptions) export.Model {
 		m.Name = p.adapter.base
 	}
 	m.LoRA = export.LoRA{Rank: p.info.Plan.LoRARank, Adapters: map[string]export.Adapter{}}
+	// The parts of a stacked projection are asked for one after another, and it is read only once for them all.
+	var last *model.Parameter
+	var lastParts [][]float32
 	for _, w := range p.model.Parameters {
 		if w.IsAdapter() {
 			continue
 		}
 		for i, part := range w.Parts {
 			values := func(of *model.Parameter) func() ([]float32, error) {
-				return func() ([]float32, error) { return of.Split(p.model.Values(of))[i], nil }
+				return func() ([]float32, error) {
+					if of != last {
+						last, lastParts = of, of.Split(p.model.Values(of))
+					}
+					return lastParts[i], nil
+				}
 			}
 			m.Weights = append(m.Weights, safetensors.Tensor{Name: part.Name, Shape: w.Shape(part), Values: values(w)})
 			if w.In != nil {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -139,5 +140,24 @@ func TestExportRefusesClearlyAndReplacesNothing(t *testing.T) {
 	entries, _ := os.ReadDir(dir)
 	if old, _ := os.ReadFile(filepath.Join(dir, "old.gguf")); len(entries) != 1 || string(old) != "precious" {
 		t.Errorf("the folder holds %v, and the old file %.20q", entries, old)
+	}
+}
+
+// A frozen BF16 model takes a BF16 checkpoint's matrices as they are stored, unless it lays them out differently.
+func TestStoredBF16IsReadExactly(t *testing.T) {
+	for _, name := range []string{"llama", "gpt2", "qwen3.5"} {
+		folder := filepath.Join(t.TempDir(), "narrow")
+		source := onCPU(t, Options{Model: fixture.LoadModel(t, name).Dir, Frozen: true})
+		if err := source.ExportWith("hf", folder, ExportOptions{DType: "bf16"}); err != nil {
+			t.Fatal(err)
+		}
+		want, _ := fixture.Tensors(t, folder)
+		again := filepath.Join(t.TempDir(), "again")
+		if err := onCPU(t, Options{Model: folder, Frozen: true, Precision: "bf16"}).ExportWith("hf", again, ExportOptions{DType: "bf16"}); err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := fixture.Tensors(t, again); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s has other weights after loading", name)
+		}
 	}
 }

@@ -52,27 +52,38 @@ func (d DType) inGGUF(t safetensors.Tensor, row int) DType {
 	return d
 }
 
-func (d DType) encode(values []float32) (encoded []byte) {
+func (d DType) encode(values []float32) []byte {
 	switch d {
 	case BF16:
-		for _, x := range values {
-			encoded = binary.LittleEndian.AppendUint16(encoded, device.ToBF16(x))
-		}
+		return safetensors.EncodeBF16(values)
 	case Q8:
-		for block := range slices.Chunk(values, q8Block) {
-			scale := max(slices.Max(block), -slices.Min(block)) / 127
-			encoded = binary.LittleEndian.AppendUint16(encoded, float16.Fromfloat32(scale).Bits())
-			for _, x := range block {
-				if scale > 0 {
-					x *= 1 / scale
-				}
-				encoded = append(encoded, byte(int8(math.Round(float64(x)))))
-			}
+		size := ggufTypes[Q8].blockBytes
+		encoded := make([]byte, len(values)/q8Block*size)
+		for i := range len(values) / q8Block {
+			encodeQ8(encoded[i*size:][:size], (*[q8Block]float32)(values[i*q8Block:]))
 		}
-	default:
-		return device.Bytes(values)
+		return encoded
 	}
-	return encoded
+	return device.Bytes(values)
+}
+
+// encodeQ8 works on the floats' bits, which is several times as fast as the max and Round of floats.
+func encodeQ8(encoded []byte, block *[q8Block]float32) {
+	const sign = 1 << 31
+	var largest uint32 // magnitudes are in the same order as their bits
+	for _, x := range block {
+		largest = max(largest, math.Float32bits(x)&^sign)
+	}
+	scale, inverse := math.Float32frombits(largest)/127, float32(1)
+	if scale > 0 {
+		inverse = 1 / scale
+	}
+	binary.LittleEndian.PutUint16(encoded, float16.Fromfloat32(scale).Bits())
+	codes := encoded[2:][:q8Block]
+	for i, x := range block {
+		half := math.Float32frombits(math.Float32bits(0.5) | math.Float32bits(x)&sign) // so that ties go away from zero
+		codes[i] = byte(int8(float64(float32(x*inverse)) + float64(half)))
+	}
 }
 
 // round returns what a reader gets back from encode.

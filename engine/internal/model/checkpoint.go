@@ -12,25 +12,52 @@ import (
 type Checkpoint interface {
 	Shape(name string) ([]int, bool)
 	Read(name string, dst []float32) error
+	// IsBF16 reports whether every matrix is stored in bfloat16, as ReadBF16 needs.
+	IsBF16() bool
+	ReadBF16(name string, dst []uint16) error
 }
 
 // Load reads every weight but the adapters.
 func (m *Model) Load(c Checkpoint) error {
-	var buffer staging
+	var wide staging
+	var narrow []uint16
+	isBF16 := c.IsBF16()
 	for _, p := range m.Parameters {
-		if p.IsAdapter() {
-			continue
-		}
-		values := buffer.floats(p.Value.Len())
-		rest := values
-		for _, part := range p.Parts {
-			size := part.Outputs * p.inputs()
-			if err := readPart(c, part.Name, p.Shape(part), rest[:size]); err != nil {
-				return err
+		var err error
+		switch size := p.Value.Len(); {
+		case p.IsAdapter():
+		case isBF16 && p.takesStoredBits():
+			narrow = slices.Grow(narrow[:0], size)[:size]
+			if err = readParts(c, p, narrow, c.ReadBF16); err == nil {
+				m.device.Upload(p.Value, device.Bytes(narrow))
 			}
-			rest = rest[size:]
+		default:
+			values := wide.floats(size)
+			if err = readParts(c, p, values, c.Read); err == nil {
+				m.set(p, shifted(p.join(values), p.offset))
+			}
 		}
-		m.set(p, shifted(p.join(values), p.offset))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takesStoredBits reports whether p is a matrix that is held only in BF16, and just as a checkpoint lays it out.
+func (p *Parameter) takesStoredBits() bool {
+	isMatrix := p.Role == Matrix || p.Role == Embedding
+	return isMatrix && p.Value.Type == device.BF16 && !p.Master.Present() && !p.transposed && p.order == nil && p.offset == 0
+}
+
+// readParts reads a parameter's parts into dst, one after another.
+func readParts[T any](c Checkpoint, p *Parameter, dst []T, read func(name string, dst []T) error) error {
+	for _, part := range p.Parts {
+		size := part.Outputs * p.inputs()
+		if err := readPart(c, part.Name, p.Shape(part), dst[:size], read); err != nil {
+			return err
+		}
+		dst = dst[size:]
 	}
 	return nil
 }
@@ -51,7 +78,7 @@ func find(c Checkpoint, name string) (stored string, shape []int, ok bool) {
 	return "", nil, false
 }
 
-func readPart(c Checkpoint, name string, want []int, dst []float32) error {
+func readPart[T any](c Checkpoint, name string, want []int, dst []T, read func(name string, dst []T) error) error {
 	stored, shape, ok := find(c, name)
 	if !ok {
 		return fmt.Errorf("the weights have no tensor %s, which config.json implies", name)
@@ -59,7 +86,7 @@ func readPart(c Checkpoint, name string, want []int, dst []float32) error {
 	if !slices.Equal(shape, want) {
 		return fmt.Errorf("the tensor %s has shape %v, but config.json implies %v", stored, shape, want)
 	}
-	return c.Read(stored, dst)
+	return read(stored, dst)
 }
 
 // HasOwnHead reports whether a checkpoint holds an output layer that is not its embedding, although
@@ -74,7 +101,7 @@ func (c Config) HasOwnHead(weights Checkpoint) (bool, error) {
 		if _, shape, _ := find(weights, name); slices.Equal(shape, want) { // if not, readPart says so
 			both[i] = make([]float32, c.Vocabulary*c.Width)
 		}
-		if err := readPart(weights, name, want, both[i]); err != nil {
+		if err := readPart(weights, name, want, both[i], weights.Read); err != nil {
 			return false, err
 		}
 	}

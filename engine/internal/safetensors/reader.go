@@ -150,6 +150,15 @@ func (r *Reader) Read(name string, dst []float32) error {
 	return nil
 }
 
+// ReadBF16 is Read for a tensor that is stored in bfloat16, which it leaves in that type.
+func (r *Reader) ReadBF16(name string, dst []uint16) error {
+	t, ok := r.tensors[name]
+	if !ok || t.Type != "BF16" || t.size != 2*int64(len(dst)) {
+		return fmt.Errorf("the weights have no tensor %q of %d bfloat16 values", name, len(dst))
+	}
+	return t.readAt(asBytes(dst), 0)
+}
+
 func (t tensor) readAt(dst []byte, offset int64) error {
 	if _, err := t.file.ReadAt(dst, t.start+offset); err != nil {
 		return fmt.Errorf("reading %s: %w", t.file.Name(), err)

@@ -63,14 +63,20 @@ func Write(w io.Writer, tensors []Tensor) error {
 		}
 		data := asBytes(values)
 		if t.BF16 {
-			data = nil
-			for _, x := range values {
-				data = binary.LittleEndian.AppendUint16(data, device.ToBF16(x))
-			}
+			data = EncodeBF16(values)
 		}
 		if _, err := w.Write(data); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// EncodeBF16 rounds values to bfloat16, as a file holds them.
+func EncodeBF16(values []float32) []byte {
+	narrow := make([]uint16, len(values))
+	for i, x := range values {
+		narrow[i] = device.ToBF16(x)
+	}
+	return asBytes(narrow)
 }
