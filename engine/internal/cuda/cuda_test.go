@@ -190,6 +190,32 @@ func TestTheStagingRingIsReused(t *testing.T) {
 	}
 }
 
+func TestAReaderWorksWhileItsDeviceRecordsAStep(t *testing.T) {
+	g := emulated(t, device.F32)
+	want, got := []int32{1, 2, 3}, make([]int32, 3)
+	reader, err := g.OpenReader()
+	if err != nil {
+		t.Fatal(err)
+	}
+	failure := g.Run(func() {
+		read := device.Tensor{Addr: g.mustAlloc(12), Type: device.I32, Rows: 3, Cols: 1}
+		cleared := device.Tensor{Addr: g.mustAlloc(12), Type: device.I32, Rows: 3, Cols: 1}
+		g.Upload(read, device.Bytes(want))
+		g.wait()
+		for range 2 { // the second is recorded
+			g.Replay("step", func() {
+				g.Zero(cleared)
+				done := make(chan error)
+				go func() { done <- reader.Read(device.Bytes(got), read) }()
+				err = <-done
+			})
+		}
+	})
+	if err := errors.Join(failure, err, reader.Close()); err != nil || !slices.Equal(got, want) {
+		t.Errorf("the reader gave %v, %v", got, err)
+	}
+}
+
 func TestCopiesLargerThanTheStagingBuffer(t *testing.T) {
 	g := emulated(t, device.F32)
 	want, got := make([]byte, 2*stagingBytes+12345), make([]byte, 2*stagingBytes+12345)
