@@ -73,17 +73,23 @@ class Features:
         row("Start to the first token", cost, "llama-completion", theirs)
 
     def data(self) -> None:
-        costs = []
-        for count in (1000, 100_000, 1_000_000):
+        def first_round(file: Path) -> Run:
+            least = ["--lora-rank=1", "--local=1", "--external=0", "--completions=2", "--max-tokens=1"]
+            least += ["--rounds=1", "--eval-questions=1"]
+            return self.node("--model=random:smollm2-135m", f"--data={file}", *least)
+
+        small, reading = first_round(self.sums(1000, padding=76)), []
+        row("A node's first round on 1,000 rows", small.cost)
+        for count in (100_000, 1_000_000):
             file = self.sums(count, padding=76)
-            first_round = ["--model=random:smollm2-135m", "--lora-rank=1", "--local=1", "--external=0", "--rounds=1"]
-            flags = [*first_round, "--completions=2", "--max-tokens=1", "--eval-questions=1", f"--data={file}"]
-            costs.append(self.node(*flags).until("model loaded"))
-            what = f"Ready to train on {count:,} rows, {file.stat().st_size / 1e6:.0f} MB"
-            row(what, costs[-1], "datasets.load_dataset", peers.cost(peers.read_rows, file, self.scratch / "arrow"))
+            node = first_round(file)
+            row(f"The same on {count:,} rows, {file.stat().st_size / 1e6:.0f} MB", node.cost)
+            reading.append(node.until("model loaded") - small.until("model loaded"))
+            theirs = peers.cost(peers.read_rows, file, self.scratch / "arrow")
+            row("  of which reading the further rows", reading[-1], "datasets.load_dataset", theirs)
             file.unlink()
             shutil.rmtree(self.scratch / "arrow")
-        tenfold("Ten times the rows", costs[1], costs[2])
+        tenfold("Ten times the rows", *reading)
 
     def answers(self) -> None:
         """The exam, `eval` and `teach` all write one answer to each of some questions."""
