@@ -65,7 +65,7 @@ def follow(guide: Path, binary: Path, cache: str) -> None:
             command = re.sub(r"--model \S+/\S+", "--model starter", command)
             if re.match(r"starling (swarm .*--public|teach .*--endpoint)", command):
                 command += " --help"
-            if re.match(r"starling (node|serve|teach)", command) and not re.search("--rounds|--max-requests", command):
+            if re.match(r"starling (node|serve|teach)", command) and not re.search("--rounds|--help", command):
                 printed = re.search(r"--join (\S+)", start(command, folder, env, running))
                 invitation = printed[1] if printed else invitation
                 continue
