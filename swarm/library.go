@@ -17,8 +17,8 @@ type Library interface {
 	Edition() uint64
 	// Offers lists the blocks whose numbers are above after, and up to upTo. It looks at no more than limit.
 	Offers(after, upTo uint64, limit int) Page
-	// Read returns a block for a neighbour, or nil.
-	Read(number uint64) []byte
+	// Read returns a block for a neighbour, or nil, and whether this node wrote it.
+	Read(number uint64) (block []byte, own bool)
 	// Grown returns a channel that is closed when the next block is added.
 	Grown() <-chan struct{}
 

@@ -82,10 +82,10 @@ func (l *memoryLibrary) Offers(after, upTo uint64, limit int) Page {
 	return page
 }
 
-func (l *memoryLibrary) Read(number uint64) []byte {
+func (l *memoryLibrary) Read(number uint64) ([]byte, bool) {
 	defer l.lock()()
 	l.read++
-	return []byte(l.blocks[number-1])
+	return []byte(l.blocks[number-1]), false
 }
 
 func (l *memoryLibrary) Receive(_ context.Context, block []byte) Verdict {

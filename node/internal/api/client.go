@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"path/filepath"
@@ -62,7 +63,15 @@ func RemoveEndpoint(dir home.Dir, url string) error {
 
 // Call asks the node for a route, and decodes its answer into result.
 func (e Endpoint) Call(ctx context.Context, method, path string, result any) error {
-	request, err := http.NewRequestWithContext(ctx, method, e.URL+path+"?node="+url.QueryEscape(e.Node), nil)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	return e.Stream(ctx, method, path, url.Values{}, nil, func(response *http.Response) error { return json.NewDecoder(response.Body).Decode(result) })
+}
+
+// Stream sends the node a body, which may be nil, and hands a good answer to read. It has no time limit.
+func (e Endpoint) Stream(ctx context.Context, method, path string, query url.Values, body io.Reader, read func(*http.Response) error) error {
+	query.Set("node", e.Node)
+	request, err := http.NewRequestWithContext(ctx, method, e.URL+path+"?"+query.Encode(), body)
 	if err != nil {
 		return err
 	}
@@ -70,7 +79,7 @@ func (e Endpoint) Call(ctx context.Context, method, path string, result any) err
 		request.Header.Set("Authorization", "Bearer "+e.Token)
 	}
 	// A transport of its own keeps the token away from any proxy that the environment names.
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 30 * time.Second}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
 		return err
@@ -81,5 +90,5 @@ func (e Endpoint) Call(ctx context.Context, method, path string, result any) err
 		_ = json.NewDecoder(response.Body).Decode(&refusal) // without a reason, the status stands
 		return fmt.Errorf("%s answered: %s", e.URL, refusal.Error)
 	}
-	return json.NewDecoder(response.Body).Decode(result)
+	return read(response)
 }

@@ -44,6 +44,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.evalCommand(),
 	)
 	addGroup(root, "Questions and groups",
+		a.solutionsCommand(),
 		a.rolloutsCommand(),
 		a.tasksCommand(),
 		a.dataCommand(),

@@ -166,26 +166,14 @@ func (n *Node) openHome(ctx context.Context) (err error) {
 // connect opens the exchange, which stores even a lone node's groups, and joins the swarm.
 func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error) {
 	c := setup.Exchange(n.config, n.key)
-	c.Health, c.Policy = &n.health, n.sharing
-	if !n.home.None() {
-		if c.Dir, err = n.home.Folder(home.GroupsFolder); err != nil {
-			return err
-		}
-		n.closers = append(n.closers, c.Dir.Close)
-		if c.LibraryDir, err = n.home.Folder(home.LibraryFolder); err != nil {
-			return err
-		}
-		n.closers = append(n.closers, c.LibraryDir.Close)
-	}
 	if n.trainer != nil {
 		c.Tasks, c.Grader = n.trainer.Set, setup.Grader(n.config.Questions, n.trainer.Record.Graders.Revisions)
 	} else if n.teacher != nil {
 		c.Tasks, c.Grader = n.teacher.Run.Set, setup.Grader(n.config.Questions, 0)
 	}
-	if n.exchange, err = exchange.New(c); err != nil {
+	if err := n.openExchange(c); err != nil {
 		return err
 	}
-	n.closers = append(n.closers, n.exchange.Close)
 	if n.trainer != nil {
 		n.trainer.attach(n.exchange, n.network)
 	} else if n.teacher != nil {
@@ -206,6 +194,25 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 	}
 	if err = m.Open(ctx); err == nil {
 		n.swarm, n.closers = m, append(n.closers, m.Close)
+	}
+	return err
+}
+
+// openExchange gives the exchange its folders in the home, if there is one.
+func (n *Node) openExchange(c exchange.Config) (err error) {
+	c.Health, c.Policy = &n.health, n.sharing
+	if !n.home.None() {
+		if c.Dir, err = n.home.Folder(home.GroupsFolder); err != nil {
+			return err
+		}
+		n.closers = append(n.closers, c.Dir.Close)
+		if c.LibraryDir, err = n.home.Folder(home.LibraryFolder); err != nil {
+			return err
+		}
+		n.closers = append(n.closers, c.LibraryDir.Close)
+	}
+	if n.exchange, err = exchange.New(c); err == nil {
+		n.closers = append(n.closers, n.exchange.Close)
 	}
 	return err
 }

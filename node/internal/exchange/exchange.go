@@ -40,6 +40,8 @@ type Config struct {
 	MaxLibrary int64    // bytes; zero keeps the size that it had
 	// Grader describes the user's own reward or environment. When it changes, stored solutions are verified again.
 	Grader string
+	// Visiting is for a command that uses the library while no node runs. The library stays in the swarm that it was last in.
+	Visiting bool
 
 	// Block lists authors to ignore. If Allow is not empty, all others are ignored too.
 	Allow, Block []identity.ID
@@ -85,7 +87,8 @@ type Exchange struct {
 	intake  intake
 
 	library     *library.Library
-	inMemory    bool // though it has a folder, which could not be used
+	unopened    error         // why the library is in memory, though it has a folder
+	migrated    chan struct{} // closed once the stored groups are in the library
 	bookmarks   *bookmarks
 	seedChecker *checker // nil unless the node is a seed
 
@@ -113,7 +116,8 @@ func New(config Config) (*Exchange, error) {
 			onUse:   config.OnUse,
 			waiting: rollouts.Pool[*group.Group]{Capacity: 256, PerAuthor: 32, PerNeighbour: 64, MaxAge: 30 * time.Minute},
 		},
-		arrived: make(chan struct{}, 1),
+		arrived:  make(chan struct{}, 1),
+		migrated: make(chan struct{}),
 	}
 	var err error
 	if x.pool.used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
@@ -134,7 +138,9 @@ func New(config Config) (*Exchange, error) {
 	var background sync.WaitGroup
 	background.Go(func() { x.maintain(ctx.Done()) })
 	if x.unmigrated() {
-		background.Go(func() { x.migrate(ctx) })
+		background.Go(func() { x.migrate(ctx); close(x.migrated) })
+	} else {
+		close(x.migrated)
 	}
 	x.stop = sync.OnceFunc(func() { cancel(); background.Wait() })
 	return x, nil
@@ -223,7 +229,7 @@ func signal(c chan<- struct{}) {
 }
 
 // SetSwarm changes the swarm's ID, as a new key does. Close the old transport first, and attach the new one after.
-func (x *Exchange) SetSwarm(id string) { x.library.Enter(id, *x.checker.swarm.Swap(&id)) }
+func (x *Exchange) SetSwarm(id string) { x.enter(id, x.Swarm()) }
 
 // Swarm returns the swarm's ID, which is empty for a lone node.
 func (x *Exchange) Swarm() string { return *x.checker.swarm.Load() }

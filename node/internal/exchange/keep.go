@@ -77,7 +77,7 @@ func (x *Exchange) checkedEntry(ctx context.Context, signed *rollouts.Signed) (*
 	if x.config.Tasks == nil {
 		return x.seedsEntry(ctx, signed)
 	}
-	v, cause := x.verify(ctx, x.checker, signed, true)
+	v, cause := x.verify(ctx, signed, true)
 	if cause != none {
 		return nil, cause
 	}

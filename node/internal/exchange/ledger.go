@@ -28,7 +28,6 @@ type Ledger struct {
 	Presence            *Presence
 	health              *health.Monitor
 	published, received atomic.Int64
-	lent                atomic.Int64
 
 	mu       sync.Mutex
 	dropped  map[string]int64
@@ -150,9 +149,6 @@ func (l *Ledger) Stats() Stats {
 	defer l.mu.Unlock()
 	return Stats{l.published.Load(), l.received.Load(), maps.Clone(l.dropped)}
 }
-
-// Lent counts the times since New that a peer has read one of this node's own entries in the library.
-func (l *Ledger) Lent() int64 { return l.lent.Load() }
 
 // Teachers returns the authors most recently trained on, those with most groups first.
 func (l *Ledger) Teachers() []Teacher {

@@ -12,19 +12,8 @@ import (
 // swarm. It never waits for the network, and a failure is counted, not returned:
 // the round goes on regardless.
 func (x *Exchange) Publish(round int, g *group.Group) {
-	now := x.config.Now()
 	x.show(round, g)
-
-	question := rollouts.Question{Ref: g.Question.Ref, Messages: g.Question.Messages(), Answer: g.Question.Answer}
-	for _, m := range question.Messages {
-		if m.Role == "tool" || m.Role == "tool_call" { // a peer that tried to adopt the row would take such roles for a forgery
-			question.Answer = ""
-		}
-	}
-	whole := rollouts.Group{
-		Swarm: *x.checker.swarm.Load(), Time: now, Model: group.Clip(x.config.Model, 100), Round: round,
-		Question: question, Completions: g.Completions, Episodes: g.Question.Interactive(),
-	}
+	whole := x.toSign(round, g)
 	doubt := x.auditor.vouch(g)
 	x.keepOwn(whole, g, doubt != none)
 	signed, err := rollouts.Sign(whole, x.config.Key)
@@ -51,10 +40,10 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 	case summarize(signed.Question.Ref, signed.Completions).Useful():
 	// The transport announces only so much, which groups that teach nobody
 	// must not use up. One a second still goes out, to show peers what this node is on.
-	case now.Sub(x.lastUseless) < time.Second:
+	case whole.Time.Sub(x.lastUseless) < time.Second:
 		return
 	default:
-		x.lastUseless = now
+		x.lastUseless = whole.Time
 	}
 	x.pool.use(signed.RepeatKey()) // lest it come back under another key
 	x.noteDisk(x.pool.used.Add())
@@ -63,4 +52,18 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 		return
 	}
 	x.published.Add(1)
+}
+
+// toSign returns one of the node's own groups as peers will see it.
+func (x *Exchange) toSign(round int, g *group.Group) rollouts.Group {
+	question := rollouts.Question{Ref: g.Question.Ref, Messages: g.Question.Messages(), Answer: g.Question.Answer}
+	for _, m := range question.Messages {
+		if m.Role == "tool" || m.Role == "tool_call" { // a peer that tried to adopt the row would take such roles for a forgery
+			question.Answer = ""
+		}
+	}
+	return rollouts.Group{
+		Swarm: *x.checker.swarm.Load(), Time: x.config.Now(), Model: group.Clip(x.config.Model, 100), Round: round,
+		Question: question, Completions: g.Completions, Episodes: g.Question.Interactive(),
+	}
 }

@@ -60,7 +60,7 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 	}
 	kept := false
 	if x.config.Tasks != nil {
-		v, failed := x.verify(ctx, x.checker, signed, cause == unwanted)
+		v, failed := x.verify(ctx, signed, cause == unwanted)
 		if failed != none {
 			return false, failed
 		}
@@ -83,8 +83,8 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 }
 
 // verify scores a peer's group, and holds its author to what it claimed.
-func (x *Exchange) verify(ctx context.Context, c *checker, signed *rollouts.Signed, forLibrary bool) (verified, group.Cause) {
-	v, cause := c.rescore(ctx, signed, forLibrary)
+func (x *Exchange) verify(ctx context.Context, signed *rollouts.Signed, forLibrary bool) (verified, group.Cause) {
+	v, cause := x.verifier().rescore(ctx, signed, forLibrary)
 	if lied := cause == falseReward || cause == forgedQuestion; lied && x.authors.blame(signed.Author, x.config.Now()) {
 		x.add(lowStanding, x.pool.remove(func(other entry) bool { return other.Author == signed.Author }))
 	}

@@ -30,7 +30,7 @@ func newSeedChecker() (*checker, error) {
 // seedsEntry verifies a group if a seed can. What it cannot, it takes on the word of a trusted author or,
 // for a row, of anyone: members check everything again, and read only the rows that they have.
 func (x *Exchange) seedsEntry(ctx context.Context, signed *rollouts.Signed) (*library.Entry, group.Cause) {
-	v, cause := x.verify(ctx, x.seedChecker, signed, true)
+	v, cause := x.verify(ctx, signed, true)
 	isRow := sourceOf(signed.Question.Ref) == rowSource
 	e := x.entryFor(signed, v.right)
 	switch {

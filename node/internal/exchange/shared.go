@@ -46,17 +46,14 @@ func (s shared) Offers(after, upTo uint64, limit int) swarm.Page {
 	return page
 }
 
-func (s shared) Read(number uint64) []byte {
+func (s shared) Read(number uint64) (block []byte, own bool) {
 	for e := range s.library.After(number - 1) {
 		if e.Number == number && s.serves(e) {
-			if e.Origin != library.FromPeer {
-				s.lent.Add(1)
-			}
-			return e.Block
+			return e.Block, e.Origin != library.FromPeer
 		}
 		break
 	}
-	return nil
+	return nil, false
 }
 
 // serves is the one place that decides whether an entry may leave the machine. It goes by today's settings.

@@ -21,7 +21,8 @@ func (r *rig) offers() []swarm.Offer { return r.Shared().Offers(0, math.MaxUint6
 func (r *rig) pull(from *rig) (read int) {
 	for _, o := range from.offers() {
 		if r.Shared().Lacks(o.Label) {
-			r.Shared().Receive(r.t.Context(), from.Shared().Read(o.Number))
+			block, _ := from.Shared().Read(o.Number)
+			r.Shared().Receive(r.t.Context(), block)
 			read++
 		}
 	}
@@ -156,7 +157,8 @@ func TestTheLibraryLeavesOnlyAsGroupsWould(t *testing.T) {
 		{"a later swarm", mine, func(c *Config) { c.Swarm, c.Private = "later", true }, 0},
 	} {
 		r := run(c.rows, c.change)
-		if got := len(r.offers()); got != c.want || (r.Shared().Read(rowsNumber) != nil) != (c.want == 2) {
+		_, readable := r.Shared().Read(rowsNumber)
+		if got := len(r.offers()); got != c.want || readable != (c.want == 2) {
 			t.Errorf("%s: %d entries are offered, want %d", c.name, got, c.want)
 		}
 		_ = r.Close()

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"context"
 
 	"starling/node/internal/group"
@@ -42,7 +43,7 @@ func (x *Exchange) Taught(ctx context.Context, after uint64, n int) (groups []*g
 		x.untaught = stretch{after, after}
 	}
 	for e := range x.library.After(x.untaught.upTo) {
-		if x.usable(e) && x.trusts(e) {
+		if x.usable(e) && x.trusts(e) && x.checker.screenSource(sourceOf(e.Ref)) == none {
 			if g := x.lesson(ctx, e, nil); g != nil {
 				groups, x.untaught.after = append(groups, g), e.Number
 			} else if ctx.Err() != nil {
@@ -101,26 +102,41 @@ func (x *Exchange) trusts(e *library.Entry) bool {
 	return e.Origin != library.FromPeer || x.config.Trust.covers(e.Author)
 }
 
-// lesson returns an entry's solutions as a group, or nil if they cannot be trained on today.
-// known is the entry's question, or nil if that must be rebuilt.
-func (x *Exchange) lesson(ctx context.Context, e *library.Entry, known *tasks.Question) *group.Group {
-	stored, err := rollouts.Reread(e.Block)
-	if err != nil || x.config.Tasks == nil {
+// Lesson returns any entry's solutions as a group, or nil if today's settings rule them out.
+func (x *Exchange) Lesson(ctx context.Context, e *library.Entry) *group.Group {
+	if e.Origin != library.Sampled && !x.usable(e) {
 		return nil
 	}
+	return x.lesson(ctx, e, nil)
+}
+
+// Tasks returns the node's questions, or nil for a seed.
+func (x *Exchange) Tasks() *tasks.Set { return x.config.Tasks }
+
+// verifier returns what rebuilds questions and scores solutions for the library.
+func (x *Exchange) verifier() *checker { return cmp.Or(x.seedChecker, x.checker) }
+
+// solutionsIn returns an entry's group, and its solutions with the rewards that they earned here.
+func solutionsIn(e *library.Entry) (stored rollouts.Group, solutions []rollouts.Completion) {
+	stored, _ = rollouts.Reread(e.Block) // if it fails, there are no completions
+	for _, s := range e.Right {
+		if s.Index >= 0 && s.Index < len(stored.Completions) {
+			solutions = append(solutions, rollouts.Completion{Text: stored.Completions[s.Index].Text, Ended: true, Reward: s.Reward})
+		}
+	}
+	return stored, solutions
+}
+
+// lesson is Lesson, for an entry whose question may be known already.
+func (x *Exchange) lesson(ctx context.Context, e *library.Entry, known *tasks.Question) *group.Group {
+	stored, told := solutionsIn(e)
 	g := &group.Group{Foreign: true, Trusted: x.trusts(e), Author: e.Author, Model: stored.Model}
 	if known != nil {
 		g.Question = *known
-	} else if q, cause := x.checker.rebuild(stored.Question); cause == none && x.checker.screenSource(sourceOf(e.Ref)) == none {
+	} else if q, cause := x.verifier().rebuild(stored.Question); cause == none {
 		g.Question = q
 	} else {
 		return nil
-	}
-	var told []rollouts.Completion
-	for _, s := range e.Right {
-		if s.Index >= 0 && s.Index < len(stored.Completions) {
-			told = append(told, rollouts.Completion{Text: stored.Completions[s.Index].Text, Ended: true, Reward: s.Reward})
-		}
 	}
 	// Only a replay gives an episode its opening, and a new reward has its own view of what is right.
 	if len(told) > 0 && (g.Question.Interactive() || e.Grader != x.checker.graderOf(g.Question)) {

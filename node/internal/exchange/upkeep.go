@@ -10,8 +10,11 @@ import (
 	"starling/rollouts"
 )
 
-// migratedNote is in a library once it has taken the solutions among the stored groups.
-const migratedNote = "migrated"
+// The library's notes, beside the bookmarks.
+const (
+	migratedNote = "migrated" // is there once it has taken the solutions among the stored groups
+	swarmNote    = "swarm"    // "=" and the ID of the swarm that the node was last in
+)
 
 // openLibrary falls back on memory if the folder cannot be used, so that a full disk stops no restart.
 func (x *Exchange) openLibrary() (err error) {
@@ -21,11 +24,35 @@ func (x *Exchange) openLibrary() (err error) {
 	} else if err != nil {
 		x.health.Raise(health.LibraryDisk, "The library cannot be opened: %v. Until the next start, solutions are kept in memory alone; "+
 			"free some space, or check the folder's permissions.", err)
-		x.library, x.inMemory = library.InMemory(c.Size), true
+		x.library, x.unopened = library.InMemory(c.Size), err
 	}
-	x.library.Enter(x.config.Swarm, "") // what the node found alone goes to its next swarm, and to no later one
+	swarm := x.config.Swarm
+	if last := x.library.Note(swarmNote); x.config.Visiting && len(last) > 0 {
+		swarm = string(last[1:])
+	}
+	x.enter(swarm, "") // what the node found alone goes to its next swarm, and to no later one
 	x.bookmarks = openBookmarks(x.library, x.checker)
+	x.bookmarks.changed = x.bookmarks.changed && !x.config.Visiting
 	return nil
+}
+
+// enter moves the node to a swarm, which takes over the solutions of a former one if it is new.
+func (x *Exchange) enter(swarm, former string) {
+	x.checker.swarm.Store(&swarm)
+	x.library.Enter(swarm, former)
+	if note := "=" + swarm; string(x.library.Note(swarmNote)) != note {
+		x.library.SetNote(swarmNote, []byte(note))
+	}
+}
+
+// Ready returns once the library has taken in the stored groups. It fails if the library could not be opened.
+func (x *Exchange) Ready(ctx context.Context) error {
+	select {
+	case <-x.migrated:
+		return x.unopened
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (x *Exchange) noteRepair(r library.Repair) {
@@ -40,6 +67,10 @@ func (x *Exchange) saveLibrary() {
 	if err := x.library.Flush(); err != nil {
 		x.health.Note(health.LibraryDisk, "New solutions cannot be saved: %v. Training goes on, and the library keeps what it had; "+
 			"free some space, or check the folder's permissions.", err)
+	}
+	if x.library.Crowded() {
+		x.health.Note(health.LibraryFull, "The library is full of this node's own and trusted solutions, so new ones are kept only for a while. "+
+			"To keep them all, raise --max-library.")
 	}
 }
 

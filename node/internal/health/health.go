@@ -41,6 +41,7 @@ const (
 	EndpointFailing   Code = "endpoint-failing"
 	GroupsDisk        Code = "groups_disk"
 	LibraryDisk       Code = "library-disk"
+	LibraryFull       Code = "library-full"
 	LibraryDamaged    Code = "library-damaged"
 	AuthorClock       Code = "author_clock"
 )

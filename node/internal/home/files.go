@@ -127,7 +127,7 @@ func (d Dir) Glob(pattern string) (names []string) {
 
 // removeUnfinished clears away what a killed node was writing.
 func (d Dir) removeUnfinished() {
-	for _, pattern := range []string{".*.json*[0-9]", "*.unfinished", "checkpoints/.*.ckpt*[0-9]", "checkpoints/*.unfinished"} {
+	for _, pattern := range []string{".*.json*[0-9]", "*.unfinished", "checkpoints/.*.ckpt*[0-9]", "checkpoints/*.unfinished", "shared/.*[0-9]"} {
 		for _, name := range d.Glob(pattern) {
 			_ = d.Remove(name)
 		}

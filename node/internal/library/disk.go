@@ -56,7 +56,7 @@ type disk struct {
 	head    head // the writer's
 	resized bool // the head has a size that is not yet written
 
-	damaged, full atomic.Bool
+	damaged, full, crowded atomic.Bool
 }
 
 // ErrVersion says that a later release wrote the library.
@@ -148,6 +148,18 @@ func (d *disk) read(use func(*bolt.Tx) error) {
 	}
 }
 
+// release lets go of the pages that have been read. They stay in the system's cache, but would otherwise
+// count as the node's memory, and in time the whole file would.
+func (d *disk) release() {
+	const worthwhile = 16 << 20
+	d.read(func(tx *bolt.Tx) error { // in which the mapping cannot move
+		if tx.Size() > worthwhile {
+			_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, d.db.Info().Data, uintptr(tx.Size()), syscall.MADV_DONTNEED)
+		}
+		return nil
+	})
+}
+
 func key(numbers ...uint64) (k []byte) {
 	for _, n := range numbers {
 		k = binary.BigEndian.AppendUint64(k, n)
@@ -192,6 +204,27 @@ func (d *disk) page(after, last uint64, size int) (entries []*Entry) {
 	return entries
 }
 
+// before returns the newest entry whose number is below a number, or nil.
+func (d *disk) before(number uint64) (e *Entry) {
+	d.read(func(tx *bolt.Tx) (err error) {
+		c := tx.Bucket(entriesBucket).Cursor()
+		k, v := c.Seek(key(number))
+		if k == nil {
+			k, v = c.Last()
+		} else {
+			k, v = c.Prev()
+		}
+		if k == nil {
+			return nil
+		}
+		if e, err = decodeEntry(v); err != nil || e.Number >= number {
+			return errDamaged
+		}
+		return nil
+	})
+	return e
+}
+
 func (d *disk) note(name string) (value []byte) {
 	d.read(func(tx *bolt.Tx) error {
 		value = bytes.Clone(tx.Bucket(notesBucket).Get([]byte(name)))
@@ -205,6 +238,7 @@ type batch struct {
 	entries []*Entry
 	notes   map[string][]byte
 	swarms  map[string]uint32
+	again   bool // write the head, even if nothing has changed
 }
 
 // write returns the change in the counts from the entries that had to make room.
@@ -212,7 +246,7 @@ func (d *disk) write(b batch) (dropped Counts, err error) {
 	if d.damaged.Load() {
 		return Counts{}, errDamaged
 	}
-	if len(b.entries) == 0 && len(b.notes) == 0 && !d.resized && maps.Equal(b.swarms, d.head.Swarms) {
+	if len(b.entries) == 0 && len(b.notes) == 0 && !d.resized && !b.again && maps.Equal(b.swarms, d.head.Swarms) {
 		return Counts{}, nil
 	}
 	w := writer{head: d.head, mark: d.mark}
@@ -231,6 +265,7 @@ func (d *disk) write(b batch) (dropped Counts, err error) {
 		return Counts{}, err
 	}
 	d.head, d.resized = w.head, false
+	d.crowded.Store(w.crowded)
 	return w.dropped, nil
 }
 
@@ -240,6 +275,7 @@ type writer struct {
 	mark                             mark
 	entries, questions, ranks, notes *bolt.Bucket
 	dropped                          Counts
+	crowded                          bool // see Library.Crowded
 }
 
 // write adds a batch, and drops about as many bytes as the file would then have too many.
@@ -307,6 +343,7 @@ func (w *writer) drop(excess int64) error {
 		}
 		victims, excess = append(victims, e), excess-e.size()
 	}
+	w.crowded = excess > 0 || len(victims) > 0 && victims[len(victims)-1].Rank <= 1
 	for _, e := range victims {
 		if err := w.remove(e); err != nil {
 			return err

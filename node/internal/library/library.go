@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -201,52 +200,6 @@ func (l *Library) forgetOldest() {
 	}
 }
 
-// Of returns a question's entries, oldest first.
-func (l *Library) Of(ref string) []*Entry {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.of(ref)
-}
-
-func (l *Library) of(ref string) (entries []*Entry) {
-	if l.disk != nil {
-		entries = l.disk.of(ref, l.saved)
-	}
-	return append(entries, l.unsavedFor[ref]...)
-}
-
-// After yields the entries whose numbers are above a number, in order. No lock is held while one is yielded.
-func (l *Library) After(number uint64) iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) {
-		for after, size := number, 1; ; size = min(4*size, maxPage) {
-			page := l.page(after, size)
-			for _, e := range page {
-				if after = e.Number; !yield(e) {
-					return
-				}
-			}
-			if len(page) == 0 {
-				return
-			}
-		}
-	}
-}
-
-func (l *Library) page(after uint64, size int) []*Entry {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	if after < l.saved {
-		if page := l.disk.page(after, l.saved, size); len(page) > 0 || l.disk.damaged.Load() {
-			return page
-		}
-	}
-	from, found := slices.BinarySearchFunc(l.unsaved, after, func(e *Entry, n uint64) int { return cmp.Compare(e.Number, n) })
-	if found {
-		from++
-	}
-	return slices.Clone(l.unsaved[from:min(from+size, len(l.unsaved))])
-}
-
 // Last returns a number that no entry is above, and that every later entry will be above.
 func (l *Library) Last() uint64 {
 	l.mu.RLock()
@@ -281,6 +234,13 @@ func (l *Library) Full() bool {
 	return l.disk.full.Load()
 }
 
+// Crowded reports whether the last write had to drop entries of rank 1, or found none to drop.
+func (l *Library) Crowded() bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.disk != nil && l.disk.crowded.Load()
+}
+
 // Damaged reports whether reading has met damage. Nothing more is read from the file until Flush has repaired it.
 func (l *Library) Damaged() bool {
 	l.mu.RLock()
@@ -298,13 +258,28 @@ func (l *Library) Flush() error {
 	if l.disk == nil {
 		return nil
 	}
-	err := l.write()
+	err := l.write(false)
+	l.disk.release()
 	if errors.Is(err, errDamaged) && time.Since(l.repairFailed) > time.Minute {
 		if err = l.repair(); err == nil {
-			err = l.write()
+			err = l.write(false)
 		}
 	}
 	return err
+}
+
+// Settle is Flush for entries that the user is told are safe. When the newer of its two roots
+// is damaged, bbolt goes back to the older in silence, so this gives the entries to both.
+func (l *Library) Settle() error {
+	if err := l.Flush(); err != nil {
+		return err
+	}
+	l.flushing.Lock()
+	defer l.flushing.Unlock()
+	if l.disk == nil {
+		return nil
+	}
+	return l.write(true)
 }
 
 func (l *Library) repair() error {
@@ -321,9 +296,9 @@ func (l *Library) repair() error {
 	return nil
 }
 
-func (l *Library) write() error {
+func (l *Library) write(again bool) error {
 	l.mu.RLock()
-	b := batch{slices.Clone(l.unsaved), maps.Clone(l.notes), maps.Clone(l.swarms)}
+	b := batch{slices.Clone(l.unsaved), maps.Clone(l.notes), maps.Clone(l.swarms), again}
 	l.mu.RUnlock()
 	dropped, err := l.disk.write(b)
 	if err != nil {

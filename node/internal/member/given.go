@@ -27,7 +27,7 @@ type givenRecord struct {
 
 // Given counts the times that a peer has fetched a group or a solution which this node wrote, in every run of its home.
 func (m *Membership) Given() int64 {
-	return m.given.earlier.Load() + int64(m.Status().Traffic.Delivered) + m.Exchange.Lent()
+	return m.given.earlier.Load() + int64(m.Status().Traffic.Delivered)
 }
 
 func (m *Membership) loadGiven() {

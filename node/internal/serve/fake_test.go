@@ -16,6 +16,7 @@ import (
 	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/node/internal/solutions"
 	"starling/swarm"
 )
 
@@ -32,8 +33,9 @@ func (n *fakeNode) Pause()                { n.paused.Store(true) }
 func (n *fakeNode) Resume()               { n.paused.Store(false) }
 func (n *fakeNode) Status() report.Status { return n.Snapshot().Status }
 
-func (*fakeNode) Home() home.Dir        { return home.Dir{} }
-func (*fakeNode) Served() *model.Served { return nil }
+func (*fakeNode) Solutions() solutions.Library { return solutions.Library{} }
+func (*fakeNode) Home() home.Dir               { return home.Dir{} }
+func (*fakeNode) Served() *model.Served        { return nil }
 
 func (n *fakeNode) Snapshot() report.Snapshot {
 	n.mu.Lock()

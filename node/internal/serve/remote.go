@@ -35,16 +35,21 @@ func (r Remote) Resume(ctx context.Context) (report.Status, error) {
 }
 
 func (r Remote) call(ctx context.Context, method, path string) (status report.Status, err error) {
+	err = r.reach(func(e api.Endpoint) error { return e.Call(ctx, method, path, &status) })
+	return status, err
+}
+
+func (r Remote) reach(ask func(api.Endpoint) error) error {
 	// The lock is asked first, because a node that was killed leaves its address behind.
 	if !home.At(r.Home).Locked() {
-		return status, fmt.Errorf("no node is running in %s; start one with `starling node`, or name its --home", r.Home)
+		return fmt.Errorf("no node is running in %s; start one with `starling node`, or name its --home", r.Home)
 	}
 	endpoint, err := api.LoadEndpoint(home.At(r.Home))
 	if err == nil {
-		err = endpoint.Call(ctx, method, path, &status)
+		err = ask(endpoint)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || os.IsTimeout(err) {
-		return status, fmt.Errorf("the node in %s is starting or stopping; try again in a moment", r.Home)
+		return fmt.Errorf("the node in %s is starting or stopping; try again in a moment", r.Home)
 	}
-	return status, err
+	return err
 }

@@ -13,6 +13,7 @@ import (
 	"starling/node/internal/model"
 	"starling/node/internal/openai"
 	"starling/node/internal/report"
+	"starling/node/internal/solutions"
 	"starling/swarm"
 )
 
@@ -23,6 +24,7 @@ type Node interface {
 	Pause()
 	Resume()
 	Home() home.Dir
+	Solutions() solutions.Library
 	Served() *model.Served // nil for a seed
 }
 
@@ -41,6 +43,8 @@ func newHandler(url string, guard api.Guard, pages *dashboard.Pages, nodes ...No
 	mux.Handle("POST /resume", h.choose(h.control(Node.Resume)))
 	mux.Handle("GET /health", h.choose(alive))
 	mux.Handle("GET /snapshots", pages.Hold(h.choose(h.snapshots)))
+	mux.Handle("GET /solutions", h.withLibrary(exportSolutions))
+	mux.Handle("POST /solutions", h.withLibrary(importSolutions))
 	mux.Handle("GET /metrics", metricsHandler(nodes))
 	var buffers int64 // a seed needs none
 	if served := nodes[0].Served(); served != nil {

@@ -62,7 +62,7 @@ type lane struct {
 
 // ShareLibrary serves a library to neighbours, and fills it from theirs. Call it before listening.
 func (t *Transfer) ShareLibrary(source Source, sink Sink, receive func(context.Context, []byte) (useful, bad bool)) {
-	t.lender = newLender(source, t.host)
+	t.lender = newLender(t, source)
 	common := rate.NewLimiter(pastWaste, pastWaste)
 	f := &follower{
 		Transfer: t, sink: sink, receive: receive, pace: libraryPace(t.host.MaxBandwidth, false),

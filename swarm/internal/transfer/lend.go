@@ -21,21 +21,21 @@ const (
 // A Source is a library as its node serves it. It is described at swarm.Library.
 type Source interface {
 	Offers(after, upTo uint64, limit int) wire.Page
-	Read(number uint64) []byte
+	Read(number uint64) (block []byte, own bool)
 	Grown() <-chan struct{}
 }
 
 // A lender answers requests for a library. It has shares of its own, so that a newcomer
 // which is catching up is not refused the blocks that gossip announces.
 type lender struct {
+	*Transfer
 	source Source
-	host   *peers.Host
 	shares shares
 	pace   *rate.Limiter
 }
 
-func newLender(source Source, h *peers.Host) *lender {
-	return &lender{source, h, newShares(ServedBytesRate, wire.MaxBlockSize), libraryPace(h.MaxBandwidth, h.Seed)}
+func newLender(t *Transfer, source Source) *lender {
+	return &lender{t, source, newShares(ServedBytesRate, wire.MaxBlockSize), libraryPace(t.host.MaxBandwidth, t.host.Seed)}
 }
 
 // libraryPace leaves half of a capped link to everything else.
@@ -101,7 +101,7 @@ func (l *lender) lend(n *peers.Neighbour, request wire.Request, w *bufio.Writer)
 	defer cancel()
 	share, left := l.shares(n.Origin), min(request.Limit, portion(l.host.MaxBandwidth))
 	for _, number := range request.Numbers {
-		block := l.source.Read(number)
+		block, own := l.source.Read(number)
 		if len(block) > 4*portion(l.host.MaxBandwidth) {
 			block = nil // it would never arrive in time, and would hold up the rest
 		}
@@ -110,5 +110,8 @@ func (l *lender) lend(n *peers.Neighbour, request wire.Request, w *bufio.Writer)
 		}
 		wire.WriteFrame(w, block)
 		left -= len(block)
+		if block != nil {
+			l.noteServed(n, own)
+		}
 	}
 }

@@ -55,15 +55,18 @@ func (t *Transfer) blockFor(n *peers.Neighbour, digest wire.Digest) []byte {
 	if block == nil || t.host.Out.Busy() || !t.uploads.grant(t.host.Work, n.Origin, len(block)) {
 		return nil
 	}
-	t.Served.Add(1)
-	if fetched, own := t.own.Peek(digest); own {
-		n.Fetched.Add(1)
-		t.Delivered.Add(1)
-		if !fetched.Swap(true) {
-			t.Fetched.Add(1)
-		}
+	fetched, own := t.own.Peek(digest)
+	if t.noteServed(n, own); own && !fetched.Swap(true) {
+		t.Fetched.Add(1)
 	}
 	return block
+}
+
+func (t *Transfer) noteServed(n *peers.Neighbour, own bool) {
+	if t.Served.Add(1); own {
+		n.Fetched.Add(1)
+		t.Delivered.Add(1)
+	}
 }
 
 // uploads shares out what a node sends. Where that is limited, no origin gets over half.
