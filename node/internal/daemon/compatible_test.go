@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/home"
 	"starling/node/internal/model"
+	"starling/node/internal/solutions"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 )
@@ -46,6 +48,13 @@ func TestEveryReleasedHomeOpens(t *testing.T) {
 			if groups != want.groups {
 				t.Errorf("%d stored groups, not %d", groups, want.groups)
 			}
+
+			noError(t, UseSolutions(t.Context(), Config{Home: dir}, func(l solutions.Library) error {
+				if got, err := l.Export(t.Context(), io.Discard, solutions.Selection{}); err != nil || got.Written == 0 || got.Unusable > 0 {
+					t.Errorf("the stored groups became %+v: %v", got, err)
+				}
+				return nil
+			}))
 
 			c := Config{Home: dir, Rounds: want.rounds + 2, EvalQuestions: 60, Model: ModelConfig{Device: "cpu"}, Swarm: onLoopback()}
 			s := runNode(t, c)

@@ -1,6 +1,9 @@
 package exchange
 
 import (
+	"bytes"
+	"compress/gzip"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -235,6 +238,20 @@ func TestStoredGroupsAreMigratedOnce(t *testing.T) {
 	}
 	if newRig(t, func(c *Config) { c.Dir, c.LibraryDir = folder(t, groups), dir }).unmigrated() {
 		t.Error("they would be migrated again")
+	}
+}
+
+// The file is a newcomer's, which read 235 solutions from a seed and then imported its own export.
+func TestTheFirstFormatOpensWhole(t *testing.T) {
+	dir, packed := t.TempDir(), must(os.ReadFile("testdata/library-v1.db.gz"))
+	if err := os.WriteFile(filepath.Join(dir, library.FileName), must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed))))), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r := newRig(t, func(c *Config) { c.LibraryDir, c.Swarm = folder(t, dir), swarm.ID("lab", nil) })
+	taught, _ := r.Taught(t.Context(), 0, 1000)
+	if got := r.Library().Counts(); got != (library.Counts{Solutions: 470, Questions: 235, Own: 235, FromPeers: 235, Imported: 235}) ||
+		len(taught) != 235 || taught[0].Completions[0].Text != "2566" || len(r.offers()) != 470 || len(r.health.Warnings()) > 0 {
+		t.Errorf("it holds %+v, teaches %d, offers %d and warns %v", got, len(taught), len(r.offers()), r.health.Warnings())
 	}
 }
 

@@ -50,6 +50,7 @@ type File struct {
 	separator byte
 	selection *selection
 	isCopy    bool // it was written by WriteCopy
+	isExport  bool // of a library, whose rows may be from any mixture of tasks
 	settled   bool // its rows came with their verifiers, and need no plan
 	plan      plan
 	store     store
@@ -202,6 +203,9 @@ func (f *File) chooseColumns(s shard) (err error) {
 	if len(head) > 0 && head[0][copyColumn] != nil {
 		return f.openCopy(head[0])
 	}
+	if len(head) > 0 && isSolution(head[0]) { // nobody can mend its rows one by one
+		f.isExport, f.options.Published = true, true
+	}
 	notes := slices.Clip(f.Notes)
 	for i := range head { // in a published set, the first row may be one to leave out
 		var fault error
@@ -220,6 +224,12 @@ func (f *File) chooseColumns(s shard) (err error) {
 		}
 	}
 	return err
+}
+
+// isSolution reports whether a row is from `starling solutions export`.
+func isSolution(fields map[string]any) bool {
+	source, _ := structured(fields["source"]).(map[string]any)
+	return source["ref"] != nil && source["origin"] != nil && source["author"] != nil
 }
 
 func (f *File) notef(format string, args ...any) {

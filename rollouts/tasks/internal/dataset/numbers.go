@@ -90,6 +90,8 @@ func (f *File) settleNumber(r *Row) error {
 	case r.Verifier == Choice:
 	case canonical != "":
 		r.Answer = canonical
+	case f.isExport && !isQuantity(r.Answer):
+		r.Verifier = Text
 	case bare && !r.marked && (comma || f.Verifier != Math):
 		return fmt.Errorf("the answer %q does not fit --decimal %s; correct one of them", r.Answer, f.options.Decimal)
 	case comma && strings.ContainsAny(r.Answer, ".,") && isQuantity(swapMarks.Replace(r.Answer)):
