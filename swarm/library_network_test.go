@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"starling/swarm/internal/peers"
 )
 
-// libraryTraffic starts a swarm whose first node has a library, waits until all have it, and returns the median node's
-// inbound KB a second: while nothing is found, and while the swarm as a whole finds five solutions a second.
+// libraryTraffic starts a swarm whose first node has a library, waits until all have it, and returns the median inbound KB
+// a second of the nodes behind NAT: while nothing is found, and while the swarm as a whole finds five solutions a second.
 func libraryTraffic(t *testing.T, hosts int) (idle, busy float64) {
 	const held, window, found = 200, 20 * time.Second, 100
+	// Traffic goes by the number of neighbours, so even the smallest swarm must have a full set to offer.
+	reachable := max(hosts/4, peers.Degree)
 	simulate(t, func(sim *simulation) {
 		var members []*member
 		var libraries []*memoryLibrary
@@ -19,7 +23,7 @@ func libraryTraffic(t *testing.T, hosts int) (idle, busy float64) {
 		for i := range hosts {
 			libraries = append(libraries, newLibrary("countdown/1/3/0123456789abcdef", held*max(1-i, 0)))
 			config.Library = libraries[i]
-			members = append(members, sim.start(config, i%4 != 0))
+			members = append(members, sim.start(config, i >= reachable))
 			config.Join = members[0].address()
 			time.Sleep(usualRound / time.Duration(hosts))
 		}
@@ -37,7 +41,7 @@ func libraryTraffic(t *testing.T, hosts int) (idle, busy float64) {
 			for i, m := range members {
 				in[i] = (float64(m.conn.Stats().BytesRcvd) - in[i]) / window.Seconds() / 1000
 			}
-			return median(in)
+			return median(in[reachable:])
 		}
 		time.Sleep(3 * usualRound)
 		everyoneHas(held)

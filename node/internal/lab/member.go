@@ -217,7 +217,8 @@ func (m *Member) receive(ctx context.Context, members []*Member, outside ...swar
 func (m *Member) offer(after uint64) {
 	shared := m.Exchange.Shared()
 	for _, o := range shared.Offers(after, math.MaxUint64, math.MaxInt).Offers {
-		m.outbox.blocks = append(m.outbox.blocks, block{Label: []byte(o.Label), Data: shared.Read(o.Number)})
+		data, _ := shared.Read(o.Number)
+		m.outbox.blocks = append(m.outbox.blocks, block{Label: []byte(o.Label), Data: data})
 	}
 }
 
