@@ -101,7 +101,7 @@ func (x *Exchange) fits(author identity.ID, verified bool, held []*library.Entry
 		case e.Author == author:
 			return false
 		case e.Origin == library.Sampled || x.authors.listed(e.Author) != none:
-		case x.config.Trust.covers(e.Author):
+		case x.trusts(e):
 			peers, trusted = peers+1, trusted+1
 		case e.Grader == unverified:
 			onWord++

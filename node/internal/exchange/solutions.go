@@ -3,6 +3,7 @@ package exchange
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"starling/node/internal/group"
 	"starling/node/internal/library"
@@ -98,9 +99,14 @@ func (x *Exchange) usable(e *library.Entry) bool {
 	return e.Origin == library.Imported || e.Origin == library.FromPeer && x.authors.listed(e.Author) == none
 }
 
+// trusts reports whether an entry's own words may be imitated. Trust in all is trust in this
+// swarm's members, and never reaches back to the strangers of a swarm that the home was in before.
 func (x *Exchange) trusts(e *library.Entry) bool {
-	return e.Origin != library.FromPeer || x.config.Trust.covers(e.Author)
+	return e.Origin != library.FromPeer || slices.Contains(x.config.Trust.Authors, e.Author) || x.config.Trust.All && x.ofThisSwarm(e)
 }
+
+// ofThisSwarm is false, too, for another swarm's stored group that was migrated while the node was in this one.
+func (x *Exchange) ofThisSwarm(e *library.Entry) bool { return x.library.Current(e) && !e.Withheld }
 
 // Lesson returns any entry's solutions as a group, or nil if today's settings rule them out.
 func (x *Exchange) Lesson(ctx context.Context, e *library.Entry) *group.Group {
@@ -140,7 +146,7 @@ func (x *Exchange) lesson(ctx context.Context, e *library.Entry, known *tasks.Qu
 	}
 	// Only a replay gives an episode its opening, and a new reward has its own view of what is right.
 	if len(told) > 0 && (g.Question.Interactive() || e.Grader != x.checker.graderOf(g.Question)) {
-		if e.Origin == library.FromPeer && x.checker.withholds(g.Question) {
+		if e.Origin == library.FromPeer && (x.checker.withholds(g.Question) || g.Question.RunsCommand() && !x.ofThisSwarm(e)) {
 			return nil
 		}
 		var cause group.Cause

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -117,6 +118,43 @@ func TestTodaysTrustDecidesWhatIsTaught(t *testing.T) {
 	}
 	if q := r.question(2); r.Solved(t.Context(), q) != nil || r.HasSolution(q.Ref) || !r.Keep(t.Context(), from(4, r.honest(2))) {
 		t.Error("a blocked author still holds its question")
+	}
+}
+
+func TestAPrivateSwarmDoesNotVouchForAFormerSwarmsStrangers(t *testing.T) {
+	groups, dir := t.TempDir(), folder(t, t.TempDir())
+	open := newRig(t, func(c *Config) { c.LibraryDir = dir })
+	open.Keep(t.Context(), from(1, open.honest(1)))
+	_ = open.Close()
+	if err := (&rollouts.Store{Dir: groups}).Add(must(rollouts.Sign(open.honest(2), key(2)))); err != nil {
+		t.Fatal(err)
+	}
+	private := func(c *Config) {
+		c.Dir, c.LibraryDir, c.Swarm, c.Private, c.Trust.All = folder(t, groups), dir, "private", true, true
+	}
+	r := newRig(t, private)
+	if err := r.Ready(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	r.Keep(t.Context(), from(3, r.honest(3)))
+	if taught, _ := r.Taught(t.Context(), 0, 9); !slices.Equal(authorsOf(taught...), ids(3)) {
+		t.Errorf("taught by %v; want the member alone", authorsOf(taught...))
+	}
+	for seed, how := range map[int]string{1: "kept", 2: "migrated"} {
+		if g := r.Solved(t.Context(), r.question(seed)); g == nil || g.Trusted {
+			t.Errorf("the stranger's solution that was %s is %+v", how, g)
+		}
+	}
+	_ = r.Close()
+
+	config, log := judged(t)
+	config.Tasks, config.Data, config.RightAt = []string{"add"}, nil, new(0.1)
+	r = newRig(t, func(c *Config) { private(c); c.Tasks = openTasks(t, config) })
+	if q := r.question(1); !q.RunsCommand() || r.Solved(t.Context(), q) != nil {
+		t.Error("a stranger's text was scored by the reward command")
+	}
+	if seen, _ := os.ReadFile(log); len(seen) > 0 {
+		t.Errorf("the reward command saw %q", seen)
 	}
 }
 

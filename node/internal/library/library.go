@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"starling/identity"
@@ -51,7 +52,7 @@ type Library struct {
 	last       uint64 // no entry has had a higher number
 	counts     Counts
 	swarms     map[string]uint32 // see Entry.Swarm
-	swarm      uint32
+	swarm      atomic.Uint32
 	notes      map[string][]byte // not yet saved
 	grown      chan struct{}     // closed by the next Add; nil while nobody waits
 }
@@ -133,15 +134,11 @@ func (l *Library) Enter(id, former string) {
 		delete(l.swarms, former)
 		l.swarms[id] = number
 	}
-	l.swarm = l.swarms[id]
+	l.swarm.Store(l.swarms[id])
 }
 
-// Current reports whether an entry belongs to the swarm that the node is in.
-func (l *Library) Current(e *Entry) bool {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return e.Swarm == l.swarm
-}
+// Current reports whether an entry belongs to the swarm that the node is in. It takes no lock, so Add's fits may call it.
+func (l *Library) Current(e *Entry) bool { return e.Swarm == l.swarm.Load() }
 
 // Add adds an entry if fits agrees. That is shown the question's entries from the present swarm, and must not call the library.
 func (l *Library) Add(e *Entry, fits func(held []*Entry) bool) (added bool, err error) {
@@ -155,7 +152,7 @@ func (l *Library) Add(e *Entry, fits func(held []*Entry) bool) (added bool, err 
 	if l.disk != nil && l.bytes+e.size() > l.room {
 		return false, ErrBacklog
 	}
-	e.Number, e.Swarm, e.First = l.last+1, l.swarm, alone && e.Origin == Sampled
+	e.Number, e.Swarm, e.First = l.last+1, l.swarm.Load(), alone && e.Origin == Sampled
 	l.append(e, alone)
 	return true, nil
 }
@@ -168,7 +165,7 @@ func (l *Library) Fits(ref string, fits func(held []*Entry) bool) bool {
 }
 
 func (l *Library) current(entries []*Entry) []*Entry {
-	return slices.DeleteFunc(entries, func(e *Entry) bool { return e.Swarm != l.swarm })
+	return slices.DeleteFunc(entries, func(e *Entry) bool { return !l.Current(e) })
 }
 
 func (l *Library) append(e *Entry, alone bool) {
