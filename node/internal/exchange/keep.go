@@ -182,7 +182,9 @@ func (x *Exchange) ownEntry(whole rollouts.Group, g *group.Group, right []librar
 	for i, s := range right {
 		trimmed.Completions, right[i].Index = append(trimmed.Completions, whole.Completions[s.Index]), i
 	}
-	if !g.Question.Source.IsData() && !g.Question.RunsCommand() { // the reference says it all, in a fraction of the bytes
+	if g.Question.Source.IsData() {
+		trimmed.Question.Messages = withoutExamples(whole.Question.Messages, g.Question.Turns())
+	} else { // the reference says it all, in a fraction of the bytes
 		trimmed.Question = rollouts.Question{Ref: g.Question.Ref}
 	}
 	signed, err := rollouts.Sign(trimmed, x.config.Key)
@@ -190,6 +192,15 @@ func (x *Exchange) ownEntry(whole rollouts.Group, g *group.Group, right []librar
 		return nil, err
 	}
 	return x.verifiedEntry(signed, verified{g, right}), nil
+}
+
+// withoutExamples returns a row's turns, after the instruction of its prompt. Examples may be other rows
+// of the file, which the home need not share by the time that it shares this one.
+func withoutExamples(prompt, turns []tasks.Message) []tasks.Message {
+	if len(prompt) > len(turns) && prompt[0].Role == "system" {
+		return slices.Concat(prompt[:1], turns)
+	}
+	return turns
 }
 
 // solutionsAmong picks a question's solutions from completions whose rewards are this node's own.

@@ -70,6 +70,9 @@ func (x *Exchange) serves(e *library.Entry) bool {
 	}
 	// What the user agreed to share is today's data, and not a file that the home trained on before.
 	stored, err := rollouts.Reread(e.Block)
+	if e.Origin != library.FromPeer {
+		stored.Question.Messages, stored.Question.Answer = nil, "" // or --peer-questions would find any row in its own entry
+	}
 	q, cause := x.checker.rebuild(stored.Question)
 	return err == nil && cause == none && x.config.Policy.Group(q)
 }

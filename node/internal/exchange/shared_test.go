@@ -156,6 +156,7 @@ func TestTheLibraryLeavesOnlyAsGroupsWould(t *testing.T) {
 		{"the same again", mine, func(c *Config) { c.ShareData = true }, 2},
 		{"unconfirmed", mine, func(c *Config) { c.ShareData, c.Unconfirmed = true, true }, 1},
 		{"other rows, from the swarm", theirs, func(c *Config) { c.Fetched = true }, 1},
+		{"other rows, with --peer-questions", theirs, func(c *Config) { c.Private, c.PeerQuestions = true, true }, 1},
 		{"a seed", mine, func(c *Config) { c.Tasks, c.ShareData = nil, true }, 1},
 		{"a later swarm", mine, func(c *Config) { c.Swarm, c.Private = "later", true }, 0},
 	} {
@@ -166,8 +167,29 @@ func TestTheLibraryLeavesOnlyAsGroupsWould(t *testing.T) {
 		}
 		_ = r.Close()
 	}
-	if len(editions) != 7 {
-		t.Errorf("7 settings made %d editions", len(editions))
+	if len(editions) != 8 {
+		t.Errorf("8 settings made %d editions", len(editions))
+	}
+}
+
+func TestAnOwnSolutionHoldsNoOtherRow(t *testing.T) {
+	data, groups := tasks.Config{Data: rowsFile(t, 1, 40), Examples: 2, System: "Add."}, t.TempDir()
+	for _, how := range []string{"kept", "migrated"} {
+		r := newRig(t, func(c *Config) {
+			c.Tasks, c.Dir = openTasks(t, data), folder(t, groups)
+			c.LibraryDir = folder(t, t.TempDir())
+		})
+		q := must(r.config.Tasks.Draw(r.config.Tasks.Files()[0].Source, 1))
+		if how == "kept" {
+			r.Publish(1, &group.Group{Question: q, Completions: oneRight(q)})
+		} else if err := r.Ready(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		got, prompt := must(rollouts.Decode(r.Library().Of(q.Ref)[0].Block)).Question.Messages, q.Messages()
+		if len(prompt) < 4 || len(got) != 2 || got[0] != prompt[0] || got[1] != q.Turns()[0] {
+			t.Errorf("%s: of the prompt %q, the library holds %q", how, prompt, got)
+		}
+		_ = r.Close()
 	}
 }
 

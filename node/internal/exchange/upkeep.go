@@ -108,6 +108,12 @@ func (x *Exchange) keepStored(ctx context.Context, signed *rollouts.Signed) grou
 	if cause != none {
 		return cause
 	}
+	if q, unknown := x.verifier().rebuild(signed.Question); own && unknown == none {
+		var err error
+		if e, err = x.ownEntry(signed.Group, &group.Group{Question: q}, e.Right); err != nil {
+			return ownUnsent
+		}
+	}
 	// A group from another swarm stays in this home. So does an own episode of the user's environment, which nobody audited.
 	e.Withheld = signed.Swarm != "" && signed.Swarm != *x.checker.swarm.Load() || own && signed.Episodes && e.Private
 	return x.place(e)
