@@ -76,10 +76,11 @@ const (
 )
 
 // SolvedBy returns the most reliable of those whose solutions to a question the library has.
+// In a swarm, one that members will never be offered does not count.
 func (x *Exchange) SolvedBy(ref string) (solver Solver) {
 	for _, e := range x.library.Of(ref) {
 		switch {
-		case x.checker.stale(e):
+		case x.checker.stale(e), x.Swarm() != "" && !x.library.Current(e):
 		case e.Origin != library.FromPeer:
 			return Self
 		case x.usable(e) && x.trusts(e):

@@ -158,6 +158,20 @@ func TestAPrivateSwarmDoesNotVouchForAFormerSwarmsStrangers(t *testing.T) {
 	}
 }
 
+func TestWhatAFormerSwarmSolvedIsLeftForATeacherToSolveAgain(t *testing.T) {
+	dir := folder(t, t.TempDir())
+	r := newRig(t, func(c *Config) { c.LibraryDir = dir })
+	r.solve(1)
+	_ = r.Close()
+	for swarm, want := range map[string]Solver{testSwarm: Self, "": Self, "later": Nobody} {
+		r := newRig(t, func(c *Config) { c.LibraryDir, c.Swarm = dir, swarm })
+		if got := r.SolvedBy(r.question(1).Ref); got != want {
+			t.Errorf("in the swarm %q the solver is %d, want %d", swarm, got, want)
+		}
+		_ = r.Close()
+	}
+}
+
 func TestARowThatIsNowHeldOutIsNotTaught(t *testing.T) {
 	dir, rows := folder(t, t.TempDir()), rowsFile(t, 1, 40)
 	block, _ := rowGroup(t, tasks.Config{Data: rows}, oneRight)
