@@ -50,6 +50,11 @@ func openBookmarks(l *library.Library, c *checker) *bookmarks {
 		for _, file := range c.Tasks.Files() {
 			_, _ = fmt.Fprint(digest, file.Path, file.Rows, file.Prompt, file.Answer, file.Verifier)
 		}
+		for _, source := range c.Tasks.Sources() {
+			q, _ := c.Tasks.Draw(source, 0) // a failure shows in the first round
+			least, stated := q.RightAt()
+			_, _ = fmt.Fprint(digest, least, stated)
+		}
 	}
 	b := &bookmarks{settings: fmt.Sprintf("%x", digest.Sum(nil))}
 	b.read, _ = simplelru.NewLRU[identity.ID, swarm.Bookmark](maxBookmarks, nil) // fails only for a size below 1

@@ -244,6 +244,21 @@ func TestBookmarksLastUntilTheLibraryIsRepaired(t *testing.T) {
 	}
 }
 
+func TestNeighboursAreReadAgainOnceRightAtIsGiven(t *testing.T) {
+	config, _ := judged(t)
+	dir := folder(t, t.TempDir())
+	edition := func() uint64 {
+		r := newRig(t, func(c *Config) { c.LibraryDir, c.Tasks = dir, openTasks(t, config) })
+		defer func() { _ = r.Close() }()
+		return r.Shared().Edition()
+	}
+	before := edition()
+	config.RightAt = new(0.5)
+	if after := edition(); after == before || edition() != after {
+		t.Error("the edition does not follow --right-at")
+	}
+}
+
 func TestStoredGroupsAreMigratedOnce(t *testing.T) {
 	groups, dir, r := t.TempDir(), folder(t, t.TempDir()), newRig(t, nil)
 	store, elsewhere := &rollouts.Store{Dir: groups}, r.honest(4)
