@@ -21,7 +21,7 @@ func (x *Exchange) Solved(ctx context.Context, q tasks.Question) *group.Group {
 	for _, trusted := range []bool{true, false} {
 		for _, e := range held {
 			if x.usable(e) && x.trusts(e) == trusted {
-				if g := x.lesson(ctx, e, &q); g != nil {
+				if g, _ := x.lesson(ctx, e, &q); g != nil {
 					return g
 				}
 			}
@@ -44,14 +44,17 @@ func (x *Exchange) Taught(ctx context.Context, after uint64, n int) (groups []*g
 		x.untaught = stretch{after, after}
 	}
 	for e := range x.library.After(x.untaught.upTo) {
+		cause := none
 		if x.usable(e) && x.trusts(e) && x.checker.screenSource(sourceOf(e.Ref)) == none {
-			if g := x.lesson(ctx, e, nil); g != nil {
+			var g *group.Group
+			if g, cause = x.lesson(ctx, e, nil); g != nil {
 				groups, x.untaught.after = append(groups, g), e.Number
 			} else if ctx.Err() != nil {
 				break
 			}
 		}
-		if x.untaught.upTo = e.Number; len(groups) == n {
+		// While the user's reward or environment is down, a round must not wait for it on every entry, and pass them all by.
+		if x.untaught.upTo = e.Number; len(groups) == n || cause == rewardFailed || cause == environmentFailed {
 			break
 		}
 	}
@@ -114,7 +117,8 @@ func (x *Exchange) Lesson(ctx context.Context, e *library.Entry) *group.Group {
 	if e.Origin != library.Sampled && !x.usable(e) {
 		return nil
 	}
-	return x.lesson(ctx, e, nil)
+	g, _ := x.lesson(ctx, e, nil)
+	return g
 }
 
 // Tasks returns the node's questions, or nil for a seed.
@@ -134,8 +138,8 @@ func solutionsIn(e *library.Entry) (stored rollouts.Group, solutions []rollouts.
 	return stored, solutions
 }
 
-// lesson is Lesson, for an entry whose question may be known already.
-func (x *Exchange) lesson(ctx context.Context, e *library.Entry, known *tasks.Question) *group.Group {
+// lesson is Lesson, for an entry whose question may be known already. The cause is that of a failure to score it again.
+func (x *Exchange) lesson(ctx context.Context, e *library.Entry, known *tasks.Question) (*group.Group, group.Cause) {
 	stored, told := solutionsIn(e)
 	g := &group.Group{Foreign: true, Trusted: x.trusts(e), Author: e.Author, Model: stored.Model}
 	if known != nil {
@@ -143,23 +147,23 @@ func (x *Exchange) lesson(ctx context.Context, e *library.Entry, known *tasks.Qu
 	} else if q, cause := x.verifier().rebuild(stored.Question); cause == none {
 		g.Question = q
 	} else {
-		return nil
+		return nil, none
 	}
 	// Only a replay gives an episode its opening, and a new reward has its own view of what is right.
 	if len(told) > 0 && (g.Question.Interactive() || e.Grader != x.checker.graderOf(g.Question)) {
 		if e.Origin == library.FromPeer && (x.checker.withholds(g.Question) || g.Question.RunsCommand() && !x.ofThisSwarm(e)) {
-			return nil
+			return nil, none
 		}
 		var cause group.Cause
 		if g.Question, told, cause = score(ctx, g.Question, told); cause != none {
-			return nil
+			return nil, cause
 		}
 	}
 	for _, s := range solutionsAmong(g.Question, told) {
 		g.Completions = append(g.Completions, told[s.Index])
 	}
 	if len(g.Completions) == 0 {
-		return nil
+		return nil, none
 	}
-	return g
+	return g, none
 }

@@ -217,6 +217,32 @@ func TestTheUsersRewardMakesSolutionsOnlyWithRightAtAndUntilItChanges(t *testing
 	}
 }
 
+func TestARewardThatIsDownCostsARoundOneLesson(t *testing.T) {
+	config, _ := judged(t)
+	config.RightAt = new(0.5)
+	dir := folder(t, t.TempDir())
+	open := func() *rig {
+		return newRig(t, func(c *Config) {
+			c.LibraryDir, c.Tasks, c.Private, c.Trust.All, c.Grader = dir, openTasks(t, config), true, true, config.RewardCommand
+		})
+	}
+	r := open()
+	for seed, text := range []string{"good but odd", "good"} {
+		q := must(r.config.Tasks.Draw(r.config.Tasks.Files()[0].Source, uint64(seed)))
+		g := rollouts.Group{Swarm: testSwarm, Question: rollouts.Question{Ref: q.Ref}, Completions: claiming(text)(q)}
+		if !r.Keep(t.Context(), from(seed+1, g)) {
+			t.Fatal(r.Stats())
+		}
+	}
+	_ = r.Close()
+	config.RewardCommand = strings.Replace(config.RewardCommand, "crash", "odd", 1)
+	r = open()
+	first, cursor := r.Taught(t.Context(), 0, 9)
+	if second, _ := r.Taught(t.Context(), cursor, 9); len(first) != 0 || len(second) != 1 {
+		t.Errorf("taught %d groups, and then %d; want it to stop at the failure, and go on after it", len(first), len(second))
+	}
+}
+
 func TestAKeptEpisodeComesBackWithItsOpening(t *testing.T) {
 	set := openTasks(t, tasks.Config{Tasks: []string{"calculator"}})
 	r, g := newRig(t, func(c *Config) { c.Tasks, c.Trust.All = set, true }), played(t, set, 1, "wrong", "ANSWER")

@@ -24,6 +24,9 @@ func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 	plan, admitted := b.plan, len(b.plan.Foreign)
 	open := func() bool { return l.exchange != nil && plan.Imitates() && plan.Room() > 0 }
 	inherit := func(q tasks.Question) bool {
+		if q.RunsCommand() { // it has no solution that is checked whole, and looking one up would replay it in the user's environment
+			return false
+		}
 		solved := l.exchange.Solved(ctx, q)
 		return solved != nil && plan.Inherit(solved)
 	}
