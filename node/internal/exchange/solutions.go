@@ -141,7 +141,7 @@ func solutionsIn(e *library.Entry) (stored rollouts.Group, solutions []rollouts.
 // lesson is Lesson, for an entry whose question may be known already. The cause is that of a failure to score it again.
 func (x *Exchange) lesson(ctx context.Context, e *library.Entry, known *tasks.Question) (*group.Group, group.Cause) {
 	stored, told := solutionsIn(e)
-	g := &group.Group{Foreign: true, Trusted: x.trusts(e), Author: e.Author, Model: stored.Model}
+	g := &group.Group{Foreign: e.Origin == library.FromPeer, Trusted: x.trusts(e), Author: e.Author, Model: stored.Model}
 	if known != nil {
 		g.Question = *known
 	} else if q, cause := x.verifier().rebuild(stored.Question); cause == none {

@@ -52,7 +52,7 @@ func (g *Guard) holdsBack(offered *group.Group, random *rand.Rand) bool {
 }
 
 func (g *Guard) holdsBackSolution(solved *group.Group) bool {
-	return g.holdsBack(solved, learner.Stream(g.Learner.Seed, solved.Question.Ref, g.Learner.Round))
+	return solved.Foreign && g.holdsBack(solved, learner.Stream(g.Learner.Seed, solved.Question.Ref, g.Learner.Round))
 }
 
 // Take leaves out the suspects' groups beyond their share.

@@ -63,9 +63,11 @@ func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 	}
 	if step.Stepped {
 		r.Step, l.Lessons = step, l.Lessons.with(taught)
-		for _, foreign := range b.Foreign {
-			l.exchange.Trained(b.Round, foreign.Group)
-			l.TrainedForeign++
+		for _, taken := range b.Foreign {
+			if taken.Foreign { // or else the user imported it
+				l.exchange.Trained(b.Round, taken.Group)
+				l.TrainedForeign++
+			}
 		}
 	} else if err != nil {
 		return r, err

@@ -82,6 +82,17 @@ func TestATrustedPeersOwnWordsAreImitatedAndReplayed(t *testing.T) {
 	wantEqual(t, "steps", len(r.policy.updates), 2)
 }
 
+func TestAnImportedSolutionIsNotCountedAsAPeers(t *testing.T) {
+	r := newRig(t, "replay", "no")
+	r.External = 1
+	r.offer("no", "yes, since")
+	r.peers.pool, r.peers.library[0].Foreign = nil, false
+	r.round()
+	r.round()
+	wantEqual(t, "imitated", fmt.Sprint(r.imitated(0), r.imitated(1)), "[yes, since] [yes, since]")
+	wantEqual(t, "from peers", fmt.Sprint(r.Lessons.Peers, r.TrainedForeign, r.peers.trained), "0 0 0")
+}
+
 func TestAStrangersSolutionsSpareOnlyTheQuestionsThatANodeDrew(t *testing.T) {
 	for list, want := range map[string]string{"lab": "16 1", "of the stranger's choosing": "0 8"} {
 		r := newMember(t, rule.Default, 1)
