@@ -252,4 +252,9 @@ func TestQuestionsGoToAnEndpointOnlyOnTheUsersWord(t *testing.T) {
 	opens(other, "give it once with --endpoint")
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir()) // as if the home were a copy of someone else's
 	opens(restart, "give it once with --endpoint")
+
+	alone := Config{Home: c.Home, Model: c.Model, Teaching: settings.Teaching{Teaches: true, Endpoint: c.Endpoint}}
+	alone.Data = []string{filepath.Join(c.Home, "data", "private", filepath.Base(other.Data[0]))}
+	noError(t, os.CopyFS(filepath.Dir(alone.Data[0]), os.DirFS(filepath.Dir(other.Data[0]))))
+	opens(alone, "add --send-rows")
 }

@@ -50,15 +50,18 @@ func Sending(run, given settings.Config, home string) (approval.Approval, error)
 	if run.Swarm != nil && len(sources) > 0 {
 		members = audience(run.Swarm, home)
 	}
+	// Rows that came from a private swarm stay its members', even once the teacher has left it.
+	private := members != "" && run.Key != nil ||
+		slices.ContainsFunc(run.Data, func(path string) bool { return isWithin(path, home, privateFolder) })
 	needed := approval.Sending(run.Endpoint, members, sources)
 	switch {
 	case needed.Given():
 	case given.Endpoint == "":
 		return needed, settings.Invalidf("%s names the endpoint %q, which you have not given these questions to before: "+
 			"if you trust it, give it once with --endpoint", home, run.Endpoint)
-	case members != "" && run.Key != nil && !endpoint.IsLocal(run.Endpoint) && !given.SendRows:
-		return needed, settings.Invalidf("the questions of the private swarm %q would leave this machine for %s: "+
-			"if its members agree to that, add --send-rows", run.Swarm.Name, run.Endpoint)
+	case private && !endpoint.IsLocal(run.Endpoint) && !given.SendRows:
+		return needed, settings.Invalidf("the questions of a private swarm would leave this machine for %s: "+
+			"if its members agree to that, add --send-rows", run.Endpoint)
 	}
 	return needed, nil
 }
@@ -86,11 +89,13 @@ func ownSources(s settings.Config, home string) (sources []string) {
 	return sources
 }
 
+var privateFolder = filepath.Join("data", "private")
+
 // fetchedFolder is where, in a home, the files from a swarm are kept. An open swarm's have a
 // folder of their own, since they may be shared there unasked, and must not be anywhere else.
 func fetchedFolder(s *settings.Swarm) string {
 	if s.Key != nil || s.KeyFile != "" {
-		return filepath.Join("data", "private")
+		return privateFolder
 	}
 	return filepath.Join("data", swarm.ID(s.Name, nil))
 }
