@@ -145,16 +145,22 @@ func TestAPrivateSwarmDoesNotVouchForAFormerSwarmsStrangers(t *testing.T) {
 			t.Errorf("the stranger's solution that was %s is %+v", how, g)
 		}
 	}
-	_ = r.Close()
+}
 
+func TestANewRewardIsNotShownAFormerSwarmsText(t *testing.T) {
 	config, log := judged(t)
-	config.Tasks, config.Data, config.RightAt = []string{"add"}, nil, new(0.1)
-	r = newRig(t, func(c *Config) { private(c); c.Tasks = openTasks(t, config) })
-	if q := r.question(1); !q.RunsCommand() || r.Solved(t.Context(), q) != nil {
-		t.Error("a stranger's text was scored by the reward command")
+	config.RightAt = new(0.5)
+	block, q := rowGroup(t, config, claiming("good"))
+	dir := folder(t, t.TempDir())
+	open := newRig(t, func(c *Config) { c.LibraryDir, c.Tasks, c.RewardPeers = dir, openTasks(t, config), true })
+	if !open.Keep(t.Context(), block) || open.Close() != nil || os.Truncate(log, 0) != nil {
+		t.Fatal(open.Stats())
 	}
-	if seen, _ := os.ReadFile(log); len(seen) > 0 {
-		t.Errorf("the reward command saw %q", seen)
+	r := newRig(t, func(c *Config) {
+		c.LibraryDir, c.Tasks, c.Swarm, c.Private, c.Grader = dir, openTasks(t, config), "private", true, "new"
+	})
+	if g := r.Solved(t.Context(), must(r.config.Tasks.Rebuild(q.Ref))); g != nil || len(must(os.ReadFile(log))) > 0 {
+		t.Errorf("the solution is %+v, and the reward saw %q", g, must(os.ReadFile(log)))
 	}
 }
 
