@@ -65,7 +65,7 @@ func TestWhatWasGivenOutlastsARestart(t *testing.T) {
 	// It samples nothing now, so all that a newcomer gets is from its library.
 	taker.Swarm = onLoopback(restarted.Status().Addresses...)
 	openNode(t, taker)
-	awaitStatus(t, restarted, "a solution to be read", func(s report.Status) bool { return s.Given > before })
+	awaitStatus(t, restarted, "a solution to be read", func(s report.Status) bool { return s.Given > before && s.GroupsFetched > 0 })
 }
 
 func TestMembersClaimOnlyWhatMayBeShared(t *testing.T) {

@@ -3,6 +3,7 @@ package transfer
 import (
 	"bufio"
 	"context"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -32,10 +33,16 @@ type lender struct {
 	source Source
 	shares shares
 	pace   *rate.Limiter
+
+	mu   sync.Mutex
+	lent map[uint64]uint64 // a bit for the number of each own block that has been read, 64 to a word
 }
 
 func newLender(t *Transfer, source Source) *lender {
-	return &lender{t, source, newShares(ServedBytesRate, wire.MaxBlockSize), libraryPace(t.host.MaxBandwidth, t.host.Seed)}
+	return &lender{
+		Transfer: t, source: source, lent: map[uint64]uint64{},
+		shares: newShares(ServedBytesRate, wire.MaxBlockSize), pace: libraryPace(t.host.MaxBandwidth, t.host.Seed),
+	}
 }
 
 // libraryPace leaves half of a capped link to everything else.
@@ -112,6 +119,18 @@ func (l *lender) lend(n *peers.Neighbour, request wire.Request, w *bufio.Writer)
 		left -= len(block)
 		if block != nil {
 			l.noteServed(n, own)
+			if own && l.firstReading(number) {
+				l.Fetched.Add(1)
+			}
 		}
 	}
+}
+
+// firstReading reports whether no neighbour has read a block before, and notes that one has now.
+func (l *lender) firstReading(number uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.lent[number/64]
+	l.lent[number/64] |= 1 << (number % 64)
+	return l.lent[number/64] != before
 }
