@@ -173,7 +173,7 @@ func TestTheLibraryLeavesOnlyAsGroupsWould(t *testing.T) {
 }
 
 func TestAnOwnSolutionHoldsNoOtherRow(t *testing.T) {
-	data, groups := tasks.Config{Data: rowsFile(t, 1, 40), Examples: 2, System: "Add."}, t.TempDir()
+	data, groups := tasks.Config{Data: rowsFile(t, 1, 40), Verifier: "text", Examples: 2}, t.TempDir()
 	for _, how := range []string{"kept", "migrated"} {
 		r := newRig(t, func(c *Config) {
 			c.Tasks, c.Dir = openTasks(t, data), folder(t, groups)
