@@ -134,7 +134,8 @@ def main() -> None:
             goal, home = 0.9 * theirs, args.dir / f"{size}-{seed}" / "alone"
             lone = trial.curve(home, args.lone_rounds, [], goal) if args.lone_rounds else []
             times = [
-                f"{s:.1f}" if (s := seconds_to(goal, c)) else f"over {c[-1][0]:.1f}" if c else "-" for c in (curve, lone)
+                f"{s:.1f}" if (s := seconds_to(goal, c)) else f"over {c[-1][0]:.1f}" if c else "-"
+                for c in (curve, lone)
             ]
             print(f"| {size} | {seed} | {theirs:.1f}% | {curve[-1][1]:.1f}% | {' | '.join(times)} |", flush=True)
     if args.plot:
