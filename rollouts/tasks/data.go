@@ -34,6 +34,7 @@ var verifiers = []string{"", "number", "math", "text", "exact", "choice", "regex
 
 func (c Config) readOptions() (dataset.Options, error) {
 	o := dataset.Options{Prompt: c.Prompt, Answer: c.Answer, Verifier: dataset.Verifier(c.Verifier), Decimal: c.Decimal, Unchecked: c.DataUnchecked}
+	o.Numbers = len(c.Reward) > 0
 	switch {
 	case !slices.Contains(verifiers, c.Verifier):
 		return o, fmt.Errorf("unknown verifier %q: choose number, math, text, exact, choice, regex or countdown", c.Verifier)

@@ -277,3 +277,15 @@ func TestRewardFlagsThatDoNotFitAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestFunctionsGetACSVFilesNumbersAsNumbers(t *testing.T) {
+	t.Parallel()
+	c := withFunctions(t, "question,count,code,size\nOne?,7,007,\nTwo?,-3,12,2.5\n", `
+def types(count, code, size, **_):
+    return [float((count[0], code[0], size[0]) in [(7, "007", None), (-3, "12", 2.5)])]`, "types")
+	for _, q := range rowsOf(open(t, c)) {
+		if got := gradeTexts(t, q, "a"); got != "1 map[types:1]" {
+			t.Errorf("%s earns %s", q.Text(), got)
+		}
+	}
+}

@@ -27,6 +27,7 @@ type Options struct {
 	Decimal        string   // "point" or "comma"
 	Published      bool     // the user cannot edit it, so classes get their names and a few faulty rows are left out
 	Unchecked      bool     // a column that the questions seem to need is noted, and not refused; a few faulty rows are left out
+	Numbers        bool     // a CSV file's columns of numbers are numbers in Row.Fields, as in Hugging Face's datasets
 	FirstRows      int      // read only so many; 0 is all
 	MaxMemory      int64    // bytes for the index; 0 is no limit
 }
@@ -49,9 +50,10 @@ type File struct {
 	options   Options
 	separator byte
 	selection *selection
-	isCopy    bool // it was written by WriteCopy
-	isExport  bool // of a library, whose rows may be from any mixture of tasks
-	settled   bool // its rows came with their verifiers, and need no plan
+	numeric   []string // columns, under Options.Numbers
+	isCopy    bool     // it was written by WriteCopy
+	isExport  bool     // of a library, whose rows may be from any mixture of tasks
+	settled   bool     // its rows came with their verifiers, and need no plan
 	plan      plan
 	store     store
 	leftOut   leftOut
@@ -199,6 +201,9 @@ func (f *File) chooseColumns(s shard) (err error) {
 		if len(head) == headRows || size > headBytes || int(record.Place.Row) == s.rows {
 			break
 		}
+	}
+	if f.options.Numbers && f.separator != 0 {
+		f.numeric = numericColumns(f.Columns, head)
 	}
 	if len(head) > 0 && head[0][copyColumn] != nil {
 		return f.openCopy(head[0])

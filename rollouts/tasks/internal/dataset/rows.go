@@ -124,7 +124,7 @@ func (f *File) readQuestion(row *Row, fields map[string]any, classes []string) (
 	if s.puzzle {
 		return row.setPuzzle(fields)
 	} else if o.Verifier == Command {
-		row.Fields = fields
+		row.Fields = withNumbers(fields, f.numeric)
 		return row.setCommandAnswer(answer)
 	}
 	if list, ok := spelledList(answer); ok && slices.Contains(listNames, f.Answer) && o.Verifier != Text && o.Verifier != Regexp {
