@@ -61,7 +61,8 @@ def in_starling(args: argparse.Namespace, data: Path) -> float:
     home = data.with_name("home")
     command = [args.starling, "node", "--home", str(home), "--model", args.model, "--data", str(data)]
     command += ["--device", "cpu", "--threads", "1", "--log-level", "error"]
-    metrics, after_step = home / "metrics.jsonl", []
+    metrics = home / "metrics.jsonl"
+    after_step: list[float] = []
     with subprocess.Popen([*command, "--rounds", "0", "--supervised-steps", str(args.steps + 2)]) as node:
         try:
             while len(after_step) <= args.steps:

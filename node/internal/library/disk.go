@@ -208,12 +208,11 @@ func (d *disk) page(after, last uint64, size int) (entries []*Entry) {
 func (d *disk) before(number uint64) (e *Entry) {
 	d.read(func(tx *bolt.Tx) (err error) {
 		c := tx.Bucket(entriesBucket).Cursor()
-		k, v := c.Seek(key(number))
-		if k == nil {
-			k, v = c.Last()
-		} else {
-			k, v = c.Prev()
+		back := c.Prev
+		if later, _ := c.Seek(key(number)); later == nil {
+			back = c.Last
 		}
+		k, v := back()
 		if k == nil {
 			return nil
 		}
