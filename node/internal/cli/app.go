@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 
 	"starling/node/internal/cli/internal/terminal"
 )
@@ -63,4 +64,16 @@ func closeInto(err *error, c io.Closer) {
 	if closing := c.Close(); *err == nil {
 		*err = closing
 	}
+}
+
+// openInput opens a file to read, or standard input for "-". Call done after use.
+func (a *app) openInput(path string) (in io.Reader, done func(), err error) {
+	if path == "-" {
+		return a.stdin, func() {}, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	return file, func() { _ = file.Close() }, nil // only read
 }

@@ -128,15 +128,11 @@ func (a *app) rolloutsImportCommand() *cobra.Command {
 input. Imported groups can be read and exported again; the node does not train on them.`,
 		Args: takes("FILE"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			in := a.stdin
-			if args[0] != "-" {
-				file, err := os.Open(args[0])
-				if err != nil {
-					return err
-				}
-				defer func() { _ = file.Close() }() // only read
-				in = file
+			in, done, err := a.openInput(args[0])
+			if err != nil {
+				return err
 			}
+			defer done()
 			result, err := a.importGroups(&rollouts.Store{Dir: home.At(dir).Groups(), MaxSize: maxStore}, readGroups(in))
 			if err != nil {
 				return fmt.Errorf("cannot import %s: %w", args[0], err)

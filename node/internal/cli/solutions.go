@@ -180,17 +180,13 @@ func (a *app) solutionsImportCommand() *cobra.Command {
 swarm as its own. Each line must be from an export, or ask a row of the home's data.`,
 		Args: takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			in := a.stdin
-			if args[0] != "-" {
-				file, err := os.Open(args[0])
-				if err != nil {
-					return err
-				}
-				defer func() { _ = file.Close() }() // only read
-				in = file
+			in, done, err := a.openInput(args[0])
+			if err != nil {
+				return err
 			}
+			defer done()
 			var result solutions.Imported
-			err := a.useLibrary(cmd, &f, func(l solutionKeeper) (err error) {
+			err = a.useLibrary(cmd, &f, func(l solutionKeeper) (err error) {
 				result, err = l.Import(cmd.Context(), in)
 				return err
 			})
