@@ -6,7 +6,6 @@ busy machine changes it little. The first step of each, which warms it up, is le
 
 import argparse
 import json
-import os
 import random
 import subprocess
 import tempfile
@@ -18,6 +17,8 @@ import datasets
 import torch
 import transformers as tf
 import trl
+
+from bench.costs import cpu_seconds
 
 BATCH = 16
 SYSTEM = {"role": "system", "content": "Work step by step."}
@@ -52,11 +53,6 @@ def training_rows(args: argparse.Namespace, data: Path) -> list[Row]:
     return rows
 
 
-def processor_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
 def in_starling(args: argparse.Namespace, data: Path) -> float:
     home = data.with_name("home")
     command = [args.starling, "node", "--home", str(home), "--model", args.model, "--data", str(data)]
@@ -69,7 +65,7 @@ def in_starling(args: argparse.Namespace, data: Path) -> float:
                 if node.poll() is not None:
                     raise SystemExit("the node stopped early")
                 if metrics.exists() and metrics.read_bytes().count(b"\n") > len(after_step):
-                    after_step.append(processor_seconds(node.pid))
+                    after_step.append(cpu_seconds(node.pid))
                 time.sleep(0.01)
         finally:
             node.kill()  # its checkpoint is not wanted

@@ -7,7 +7,6 @@ prompt. It exits with status 1 unless each pupil ends ten points above its lone 
 
 import argparse
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -17,6 +16,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from bench.costs import cpu_seconds
 
 INSTRUCTION = (
     "Work step by step, one operation at a time. "
@@ -44,11 +45,6 @@ def write_questions(folder: Path) -> None:
     lines = [json.dumps({"question": f"What is {chain}?", "answer": str(n)}) + "\n" for chain, n in answers.items()]
     (folder / "train.jsonl").write_text("".join(lines[:TRAINING_ROWS]), encoding="utf-8")
     (folder / "test.jsonl").write_text("".join(lines[TRAINING_ROWS:]), encoding="utf-8")
-
-
-def processor_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 class Trial:
@@ -96,8 +92,8 @@ class Trial:
                 and "held-out" not in (self.args.dir / f"{home}.log").read_text().split("Dashboard:")[1]
             ):
                 time.sleep(0.1)
-            end = processor_seconds(node.pid) + self.args.seconds
-            while node.poll() is None and processor_seconds(node.pid) < end:
+            end = cpu_seconds(node.pid) + self.args.seconds
+            while node.poll() is None and cpu_seconds(node.pid) < end:
                 time.sleep(0.1)
         if node.returncode != 0:
             sys.exit(f"The node failed; see {self.args.dir / home}.log")

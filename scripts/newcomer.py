@@ -7,7 +7,6 @@ CPU time of the whole process, with its start, its exams and its catching up. It
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import time
@@ -15,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import mean
+
+from bench.costs import cpu_seconds
 
 Curve = list[tuple[float, float]]  # CPU seconds, and accuracy in percent
 Process = subprocess.Popen[bytes]
@@ -24,11 +25,6 @@ def accuracies(home: Path) -> list[float]:
     path = home / "metrics.jsonl"
     lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []  # the last may be half written
     return [100 * json.loads(line)["heldout"] for line in lines if '"heldout":' in line]
-
-
-def cpu_seconds(process: Process) -> float:
-    fields = Path(f"/proc/{process.pid}/stat").read_text(encoding="utf-8").rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def seconds_to(goal: float, curve: Curve) -> float | None:
@@ -57,7 +53,7 @@ class Trial:
             if node.poll() is not None:
                 raise SystemExit(f"The node stopped; see {home.with_suffix('.log')}")
             time.sleep(0.05)
-            curve += [(cpu_seconds(node), accuracy) for accuracy in accuracies(home)[len(curve) :]]
+            curve += [(cpu_seconds(node.pid), accuracy) for accuracy in accuracies(home)[len(curve) :]]
         node.terminate()
         node.wait()
         shutil.rmtree(home / "checkpoints")
