@@ -1,6 +1,7 @@
 """What a piece of work costs, how that is measured, and the table that shows it."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -70,11 +71,14 @@ def heading() -> None:
 def row(what: str, ours: Cost, beside: str = "", theirs: Cost | None = None) -> None:
     """Prints a measurement beside a peer's or a limit. A ratio over 1 is in Starling's favour."""
     memory = f"{ours.memory / 1e9:6.2f}" if ours.memory else f"{'':6}"
-    text = f"{what:46}{ours.cpu:8.2f}{ours.wall:8.2f}{memory}  {beside:36}"
+    cpu = f"{'':8}" if math.isnan(ours.cpu) else f"{ours.cpu:8.2f}"
+    text = f"{what:46}{cpu}{ours.wall:8.2f}{memory}  {beside:36}"
     if theirs:
         tick = 0.01  # the least CPU time that the system reports
         text += f"{theirs.cpu:8.2f}{theirs.wall:8.2f}"
-        text += f"  {theirs.cpu / max(ours.cpu, tick):.2f} in CPU, {theirs.wall / ours.wall:.2f} in wall time"
+        text += f"  {theirs.wall / max(ours.wall, 1e-6):.2f} in wall time"
+        if not math.isnan(ours.cpu):
+            text += f", {theirs.cpu / max(ours.cpu, tick):.2f} in CPU"
     print(text.rstrip(), flush=True)
 
 

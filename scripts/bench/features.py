@@ -3,13 +3,16 @@
 import functools
 import json
 import math
+import os
 import random
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import peers, serving
 from .costs import Cost, Run, row, run, tenfold
+from .runs import ROOT
 from .serving import Load
 
 # A reward that differs within every group, so that every round takes an optimizer step.
@@ -61,6 +64,8 @@ class Features:
                 more = 3 + n % 89
                 question = f"{stories[n % 997]} Ann has {n} pears and gets {more} more. How many has she?".strip()
                 file.write(f'{{"question": "{question}", "answer": "{n + more}"}}\n')
+            file.flush()
+            os.fsync(file.fileno())  # or the system would write it out while its reader is timed
         return path
 
     def start(self) -> None:
@@ -218,6 +223,23 @@ class Features:
         row("A testnet of 2 starters, 10 rounds", few)
         tenfold("Ten times the peers", few, many)
 
+    def library(self) -> None:
+        """A Go program of ours fills a library, opens it, and has a newcomer read all of it over loopback."""
+
+        def costs(count: int) -> list[Cost]:
+            folder = self.scratch / "library"
+            flags = [f"-folder={folder}", f"-solutions={count}"]
+            output = run(["go", "run", "-C", str(ROOT), "./node/internal/lab/million", *flags], self.scratch).output
+            shutil.rmtree(folder)
+            found = re.findall(r"([\d.]+) s, ([\d.]+) s of CPU time, ([-+]\d+) MB", output)
+            return [Cost(float(cpu), float(wall), 1e6 * max(int(memory), 0)) for wall, cpu, memory in found]
+
+        *_, few = costs(100_000)
+        opening, *_, many = costs(1_000_000)
+        row("Opening a library of a million solutions", opening)
+        row("Catching up on 100,000 solutions", few)
+        tenfold("Ten times the library", few, many)
+
     def rounds(self) -> None:
         for what, lengths in (("standard", "fixed"), ("ragged", "ragged")):
             flags = ["--rounds=1", f"--prompts={self.prompts}", f"--lengths={lengths}"]
@@ -226,4 +248,4 @@ class Features:
             row(f"Two {what} rounds of {self.prompts} prompts", cost, "the earlier release" if earlier else "", earlier)
 
 
-PARTS = "start data answers checkpoint export supervised episodes bits serve clients swarm rounds".split()
+PARTS = "start data answers checkpoint export supervised episodes bits serve clients swarm library rounds".split()
