@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 )
 
@@ -34,21 +35,29 @@ func (d Dir) WriteCheckpoint(name string, state any, tensors func(io.Writer) err
 	if err != nil {
 		return err
 	}
-	return d.Replace(name, func(file io.Writer) error {
-		sum := sha256.New()
-		w := io.MultiWriter(file, sum)
-		if err := binary.Write(w, binary.LittleEndian, header{magic, checkpointVersion, uint32(len(encoded))}); err != nil {
+	return d.replaceFile(name, func(file *os.File) error {
+		if err := binary.Write(file, binary.LittleEndian, header{magic, checkpointVersion, uint32(len(encoded))}); err != nil {
 			return err
 		}
-		if _, err := w.Write(encoded); err != nil {
+		if _, err := file.Write(encoded); err != nil {
 			return err
 		}
-		if err := tensors(w); err != nil {
+		if err := tensors(file); err != nil {
 			return err
 		}
-		_, err := file.Write(sum.Sum(nil))
+		// Hashing is slower than writing, and the next update waits for the tensors, so they are hashed once they are written.
+		sum, err := checksum(io.NewSectionReader(file, 0, math.MaxInt64))
+		if err == nil {
+			_, err = file.Write(sum)
+		}
 		return err
 	})
+}
+
+func checksum(body io.Reader) ([]byte, error) {
+	sum := sha256.New()
+	_, err := io.Copy(sum, body)
+	return sum.Sum(nil), err
 }
 
 // Checkpoint is an open file that has passed its checksum. It stays readable
@@ -103,14 +112,15 @@ func (c *Checkpoint) verify() (*io.SectionReader, error) {
 	if size < 0 {
 		return nil, fmt.Errorf("%s is %w: it is cut short", c.Path(), ErrDamaged)
 	}
-	sum, stored := sha256.New(), make([]byte, sha256.Size)
-	if _, err = io.CopyN(sum, c.file, size); err == nil {
-		_, err = io.ReadFull(c.file, stored)
+	body, stored := io.NewSectionReader(c.file, 0, size), make([]byte, sha256.Size)
+	sum, err := checksum(body)
+	if err == nil {
+		_, err = c.file.ReadAt(stored, size)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is %w: %w", c.Path(), ErrDamaged, err)
 	}
-	if !bytes.Equal(sum.Sum(nil), stored) {
+	if !bytes.Equal(sum, stored) {
 		return nil, fmt.Errorf("%s is %w: its checksum does not match", c.Path(), ErrDamaged)
 	}
 	return io.NewSectionReader(c.file, 0, size), nil

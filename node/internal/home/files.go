@@ -89,17 +89,23 @@ func (d Dir) WriteFile(name string, data []byte) error {
 
 // Replace gives a file what write writes, all or nothing, even across a power cut.
 func (d Dir) Replace(name string, write func(io.Writer) error) error {
+	return d.replaceFile(name, func(file *os.File) error {
+		buffer := bufio.NewWriterSize(file, 256<<10)
+		if err := write(buffer); err != nil {
+			return err
+		}
+		return buffer.Flush()
+	})
+}
+
+func (d Dir) replaceFile(name string, write func(*os.File) error) error {
 	return d.within(name, true, func(folder *os.Root, base string) error {
 		file, err := renameio.NewPendingFile(base, renameio.WithRoot(folder), renameio.WithPermissions(0o600))
 		if err != nil {
 			return err
 		}
 		defer func() { _ = file.Cleanup() }()
-		buffer := bufio.NewWriterSize(file, 256<<10)
-		if err := write(buffer); err != nil {
-			return err
-		}
-		if err := buffer.Flush(); err != nil {
+		if err := write(file.File); err != nil {
 			return err
 		}
 		if err := file.CloseAtomicallyReplace(); err != nil {
