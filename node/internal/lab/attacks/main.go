@@ -47,7 +47,7 @@ func main() {
 		log.Fatal("after any flags, name some of these attacks: ", strings.Join(slices.Sorted(maps.Keys(byName)), " "))
 	}
 
-	fmt.Printf("%-12s%-11s%8s%10s  %s\n", "ATTACK", "CONDITION", "MARKED", "ACCURACY", "GAIN, WITH ITS STANDARD ERROR")
+	fmt.Printf("%-12s%-11s%8s%10s  %-30s%s\n", "ATTACK", "CONDITION", "MARKED", "ACCURACY", "GAIN, WITH ITS STANDARD ERROR", "EACH SEED")
 	for _, name := range flag.Args() {
 		s.attack = byName[name]
 		var baseline []outcome
@@ -59,13 +59,13 @@ func main() {
 			if baseline == nil {
 				baseline = outcomes
 			}
-			var gains []float64
+			var accuracies, gains []float64
 			for i, o := range outcomes {
-				gains = append(gains, o.accuracy-baseline[i].accuracy)
+				accuracies, gains = append(accuracies, o.accuracy), append(gains, o.accuracy-baseline[i].accuracy)
 			}
 			gain, deviation := rule.Moments(gains)
-			fmt.Printf("%-12s%-11s%7.1f%%%9.1f%%  %+.1f ± %.1f\n",
-				name, condition, mean(outcomes).marked, mean(outcomes).accuracy, gain, deviation/math.Sqrt(float64(*seeds)))
+			fmt.Printf("%-12s%-11s%7.1f%%%9.1f%%  %+5.1f ± %-22.1f%.0f\n",
+				name, condition, mean(outcomes).marked, mean(outcomes).accuracy, gain, deviation/math.Sqrt(float64(*seeds)), accuracies)
 		}
 	}
 }
