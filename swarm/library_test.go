@@ -175,6 +175,19 @@ func TestUselessLibrariesCostLittleAndHoldUpNoNews(t *testing.T) {
 	})
 }
 
+func TestAMutedNeighboursPastIsReadOnOnceItIsHeardAgain(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(sim *simulation) {
+		theirs, ours := newLibrary("bad", 4), newLibrary("", 0)
+		theirs.add("good")
+		m := sim.start(Config{Library: ours, Join: sim.start(Config{Library: theirs}, false).address()}, true)
+		waited := within(sim.t, 3*time.Minute, "it has read past the bad blocks", func() bool { return !ours.Lacks("good") })
+		if rejected := m.Status().Drops.Rejected; waited < 30*time.Second || rejected != 4 {
+			sim.t.Errorf("it was muted for %v, and rejected %d blocks", waited, rejected)
+		}
+	})
+}
+
 // deaf only serves.
 type deaf struct{ *memoryLibrary }
 

@@ -169,23 +169,26 @@ func (r *reading) take(l *lane, offers []wire.Offer) (waste int, ok bool) {
 			return 0, false
 		}
 		size := 0
-		for i, block := range blocks {
-			if size += len(block); !held(offers[i]) {
+		for _, block := range blocks {
+			if size += len(block); r.ctx.Err() != nil || r.peers.Penalties.Muted(r.n.Peer) {
+				continue // the rest are fetched again once the neighbour is heard
+			}
+			if !held(offers[0]) {
 				waste += r.check(block) - 1
 			}
+			offers = offers[1:]
 		}
-		if done(); r.ctx.Err() != nil || r.peers.Penalties.Muted(r.n.Peer) {
+		if done(); r.ctx.Err() != nil {
 			return 0, false
 		}
 		_ = r.pace.WaitN(r.ctx, min(size, wire.MaxBlockSize))
-		offers = offers[len(blocks):]
 	}
 	return waste, true
 }
 
 // check hands a block to the library, and returns how much of a waste it was.
 func (r *reading) check(block []byte) (waste int) {
-	if len(block) == 0 || r.ctx.Err() != nil || r.peers.Penalties.Muted(r.n.Peer) {
+	if len(block) == 0 {
 		return blockWaste
 	}
 	switch useful, bad := r.receive(r.ctx, block); {
