@@ -114,7 +114,7 @@ func (m Model) Prompt(turns []tasks.Message, options map[string]any, tools json.
 	case m.Style == tasks.Compact && isFile(f):
 		return Prompt{Tokens: m.Policy.EncodePrompt(q.Compact())}, nil
 	case m.Style == tasks.Compact:
-		return Prompt{Tokens: m.Policy.EncodePrompt(withSign(q.Text()))}, nil
+		return Prompt{Tokens: m.Policy.EncodePrompt(forStarter(q.Text()))}, nil
 	case m.Frame == nil && len(turns) == 1 && tools == nil: // the beginning of a document
 		return Prompt{Tokens: m.Policy.EncodePrompt(q.Text())}, nil
 	default:
@@ -140,7 +140,7 @@ func (m Model) compactEpisode(turns []tasks.Message) (tokens []int32) {
 		switch {
 		case turn.Role == "system":
 		case tokens == nil:
-			tokens = m.Policy.EncodePrompt(withSign(turn.Content))
+			tokens = m.Policy.EncodePrompt(forStarter(turn.Content))
 		case isAnswer(turn):
 			tokens = append(append(tokens, m.Policy.EncodeCompletion(turn.Content)...), m.Policy.EndToken())
 		case isAnswer(turns[i-1]):
@@ -150,14 +150,6 @@ func (m Model) compactEpisode(turns []tasks.Message) (tokens []int32) {
 		}
 	}
 	return tokens
-}
-
-// withSign ends a question with "=", as the starter sees the built-in tasks, unless it ends with the ">" of arc_1d.
-func withSign(question string) string {
-	if strings.HasSuffix(question, ">") {
-		return question
-	}
-	return strings.TrimSuffix(question, "=") + "="
 }
 
 // Open returns an answer's first text as its reader should see it.
