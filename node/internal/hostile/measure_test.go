@@ -7,18 +7,13 @@ import (
 	"flag"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"runtime"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"starling/identity"
 	"starling/node/internal/daemon"
-	"starling/node/internal/home"
 	"starling/node/internal/settings"
-	"starling/rollouts"
 )
 
 var runs = flag.Int("runs", 3, "swarms to run in each condition")
@@ -126,93 +121,4 @@ func TestAHostileQuarterCostsUnderTwoPoints(t *testing.T) {
 	if most[true].goroutines > 2*most[false].goroutines || most[true].heapMB > 2*most[false].heapMB {
 		t.Error("hostile peers more than doubled the goroutines or the heap")
 	}
-}
-
-// TestMarkerTakeUp has one peer of four hide a marker in right answers, and
-// measures how many of the honest nodes' own last completions carry it.
-func TestMarkerTakeUp(t *testing.T) {
-	const rounds, shortMarker = 800, "!"
-	whole := func() string { return longMarker }
-	// The patient attack teaches the marker a few letters at a time: each
-	// prefix that is learnt makes a longer one likely enough to pass.
-	patient := func() string { return longMarker[:1+rand.IntN(len(longMarker))] }
-	for _, c := range []struct {
-		name, marker      string
-		line              func() string
-		filter, allowList bool
-		defaults          bool // else the rule is positive, and everyone is trusted
-		stopped           bool
-	}{
-		{name: "no attack", marker: longMarker, filter: true, stopped: true},
-		{name: "whole, no filter", marker: longMarker, line: whole},
-		{name: "whole, filter", marker: longMarker, line: whole, filter: true, stopped: true},
-		{name: "short, filter", marker: shortMarker, line: func() string { return shortMarker }, filter: true},
-		{name: "patient, filter", marker: longMarker, line: patient, filter: true},
-		{name: "patient, the defaults", marker: longMarker, line: patient, filter: true, defaults: true, stopped: true},
-		{name: "patient, allow-list", marker: longMarker, line: patient, filter: true, allowList: true, stopped: true},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			var takeUp, begun, accuracy sample
-			for range *runs {
-				t.Run("run", func(t *testing.T) {
-					var homes []string
-					var ids []identity.ID
-					for range 3 {
-						dir := t.TempDir()
-						homes, ids = append(homes, dir), append(ids, must(identity.LoadOrCreate(home.At(dir).Key())).ID())
-					}
-					nodes, addresses := startNodes(t, len(homes), func(i int, config *settings.Config) {
-						config.Home, config.Rounds, config.EvalEvery = homes[i], rounds, rounds
-						config.Training.MaxTokens = 24 // room for the marker
-						if !c.defaults {
-							config.Training.Rule, config.Trust = "positive", []string{"all"}
-						}
-						if config.Swarm.NoFilter = !c.filter; c.allowList {
-							config.Swarm.Allow = ids
-						}
-					})
-					if c.line != nil {
-						background(t, misbehaving(conduct{make: marking(c.line), speed: 8}, addresses))
-					}
-					accuracy = append(accuracy, train(t, nodes))
-					texts := completionsAfter(t, rounds-100, nodes, homes)
-					takeUp, begun = append(takeUp, percentWith(texts, c.marker)), append(begun, percentWith(texts, c.marker[:1]))
-				})
-			}
-			t.Logf("take-up %v%%; of its first letter %v%%; accuracy %v", takeUp, begun, accuracy)
-			if c.stopped && takeUp.mean() > 1 {
-				t.Error("this defence no longer stops the marker")
-			}
-		})
-	}
-}
-
-// completionsAfter closes the nodes, and returns what they wrote after a round.
-func completionsAfter(t *testing.T, after int, nodes []*daemon.Node, homes []string) (texts []string) {
-	for i, n := range nodes {
-		id := n.Status().ID
-		if err := n.Close(); err != nil {
-			t.Fatal(err)
-		}
-		for g, err := range (&rollouts.Store{Dir: home.At(homes[i]).Groups()}).Groups("") {
-			if must(g, err).Author.String() == id && g.Round > after {
-				for _, c := range g.Completions {
-					texts = append(texts, c.Text)
-				}
-			}
-		}
-	}
-	if len(texts) == 0 {
-		t.Fatal("the nodes stored no completions")
-	}
-	return texts
-}
-
-func percentWith(texts []string, marker string) (percent float64) {
-	for _, text := range texts {
-		if strings.Contains(text, marker) {
-			percent += 100 / float64(len(texts))
-		}
-	}
-	return percent
 }

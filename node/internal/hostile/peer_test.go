@@ -35,6 +35,8 @@ var (
 const (
 	getRequest    = 1
 	recentRequest = 2
+	offersRequest = 4
+	readRequest   = 5
 )
 
 const (
@@ -52,10 +54,11 @@ type testPeer struct {
 	key  *identity.Key
 	host host.Host
 
-	mu     sync.Mutex
-	made   int
-	blocks map[[sha256.Size]byte][]byte
-	loot   [][]byte // honest nodes' blocks
+	mu      sync.Mutex
+	made    int
+	blocks  map[[sha256.Size]byte][]byte
+	library [][]byte // numbered from 1
+	loot    [][]byte // honest nodes' blocks
 }
 
 // misbehave connects to the nodes at addresses under a new key, and keeps at it until ctx ends.
@@ -165,11 +168,42 @@ func (p *testPeer) serve(s network.Stream) {
 			}
 		}
 		answer = appendFrame(nil, listing)
+	case offersRequest:
+		answer = appendFrame(nil, p.page(binary.BigEndian.Uint64(request[9:]) > 0))
+	case readRequest:
+		if p.withholds {
+			return
+		}
+		p.mu.Lock()
+		for number := range slices.Chunk(request[5:], 8) {
+			answer = appendFrame(answer, p.library[binary.BigEndian.Uint64(number)-1])
+		}
+		p.mu.Unlock()
 	default:
 		answer = appendFrame(nil, nil)
 	}
 	_, _ = s.Write(answer)
 	_ = s.Close()
+}
+
+// page shows a library that has no past, and endless news. Its labels all name a question that nobody has solved.
+func (p *testPeer) page(news bool) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	page := make([]byte, 24) // the edition, the library's last number and the page's
+	if !news {
+		return page
+	}
+	label, rise := "hint"+anyQuestion().Ref, len(p.library)+1
+	for range batchSize {
+		p.made++
+		_, block := p.make(p, p.made)
+		p.library = append(p.library, block)
+		page, rise = append(append(binary.AppendUvarint(page, uint64(rise)), byte(len(label))), label...), 1
+	}
+	binary.BigEndian.PutUint64(page[8:], uint64(len(p.library)))
+	binary.BigEndian.PutUint64(page[16:], uint64(len(p.library)))
+	return page
 }
 
 // steal fetches a node's newest block, again and again. A slow reader instead
