@@ -228,7 +228,7 @@ func (t *trainer) awaitRewards(ctx context.Context, cause error) error {
 
 // diagnose raises and clears the warnings about a round.
 func (t *trainer) diagnose(r learner.Result, line report.Round) {
-	t.health.Round(health.Round{Silent: line.GroupsForeign == 0 && line.FracRewardZeroStd == 1, Reward: line.Reward, Clipped: line.ClippedRatio})
+	t.health.Round(health.Round{Silent: len(r.Foreign) == 0 && line.FracRewardZeroStd == 1, Reward: line.Reward, Clipped: line.ClippedRatio})
 	if r.NotFinite {
 		t.health.Note(health.NotFinite, "round %d gave a gradient that is not finite, and was skipped: lower --lr, or use --precision f32", r.Round)
 	}

@@ -23,13 +23,13 @@ const (
 func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 	plan, admitted := b.plan, len(b.plan.Foreign)
 	open := func() bool { return l.exchange != nil && plan.Imitates() && plan.Room() > 0 }
-	inherit := func(q tasks.Question) bool {
+	solutionTo := func(q tasks.Question) *group.Group {
 		if q.RunsCommand() { // it has no solution that is checked whole, and looking one up would replay it in the user's environment
-			return false
+			return nil
 		}
-		solved := l.exchange.Solved(ctx, q)
-		return solved != nil && plan.Inherit(solved)
+		return l.exchange.Solved(ctx, q)
 	}
+	inherit := func(solved *group.Group) bool { return solved != nil && plan.Inherit(solved) }
 	if open() {
 		var taught []*group.Group
 		taught, plan.Bookmark.Taught = l.exchange.Taught(ctx, plan.Bookmark.Taught, plan.Room())
@@ -51,16 +51,21 @@ func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 		}
 		b.Unfit = cmp.Or(unfit, b.Unfit)
 		lookups++
-		if solved := open() && lookups <= mostLookups && inherit(drawn[0]); !solved && plan.Tries(random) {
+		if solved := open() && lookups <= mostLookups && inherit(solutionTo(drawn[0])); !solved && plan.Tries(random) {
 			b.unsolved = append(b.unsolved, drawn[0])
 		}
 	}
-	// A node that samples nothing passes over what is unsolved.
+	// A node that samples nothing passes over what is unsolved. It reads past a solution that it cannot use, as past any other.
 	for sources := slices.Clone(l.Questions.Sources); l.Local == 0 && open() && len(sources) > 0 && lookups < mostLookups; lookups++ {
 		i := random.IntN(len(sources))
 		if !plan.Seek(sources[i], longestGap, random, func(seed uint64) bool {
 			q, err := l.Questions.Set.Draw(sources[i], seed)
-			return err == nil && inherit(q)
+			if err != nil {
+				return false
+			}
+			solved := solutionTo(q)
+			inherit(solved)
+			return solved != nil
 		}) {
 			sources = slices.Delete(sources, i, i+1)
 		}

@@ -117,6 +117,23 @@ func TestAListenerReadsTheLibraryOnceAndThenWaits(t *testing.T) {
 	}
 }
 
+func TestAListenerRefusesEachSolutionOnce(t *testing.T) {
+	r := newMember(t, rule.Default, 0)
+	r.offerStrangers("lab", 100, "", "")
+	r.Record = r.Record.With([]*group.Group{{
+		Question:    tasks.Question{Source: r.set.Sources()[0]},
+		Completions: []rollouts.Completion{{Text: strings.Repeat("step ", 20), Reward: 1}},
+	}})
+	for range 200 {
+		if _, err := r.try(t.Context()); !errors.Is(err, ErrStarved) {
+			t.Fatal(err)
+		}
+	}
+	if n := len(r.peers.counted); n == 0 || n > 100 {
+		t.Errorf("it counted %d refusals of 100 solutions", n)
+	}
+}
+
 func TestAPupilImitatesTheLikeliestOfATeachersSolutions(t *testing.T) {
 	r := newRig(t, rule.Default, "no")
 	r.External, r.MaxTokens = 1, 64

@@ -23,8 +23,10 @@ func RoundOf(result learner.Result) Round {
 	if len(result.Parts) > 0 {
 		r.RewardParts = rule.Means(result.Parts)
 	}
-	if result.Step.Stepped {
-		r.GroupsForeign = len(result.Foreign)
+	for _, taken := range result.Foreign {
+		if result.Step.Stepped && taken.Foreign { // or else the user imported it
+			r.GroupsForeign++
+		}
 	}
 	if len(result.Own) == 0 {
 		return r
