@@ -37,8 +37,7 @@ type savedBookmarks struct {
 
 type savedBookmark struct {
 	Neighbour identity.ID `json:"neighbour"`
-	Edition   uint64      `json:"edition"`
-	Number    uint64      `json:"number"`
+	swarm.Bookmark
 }
 
 // openBookmarks starts a new edition if any setting has changed that decides what the library takes or serves.
@@ -65,7 +64,7 @@ func openBookmarks(l *library.Library, c *checker) *bookmarks {
 	}
 	b.edition = saved.Edition
 	for _, s := range saved.Read {
-		b.read.Add(s.Neighbour, swarm.Bookmark{Edition: s.Edition, Number: s.Number})
+		b.read.Add(s.Neighbour, s.Bookmark)
 	}
 	return b
 }
@@ -109,7 +108,7 @@ func (b *bookmarks) save(l *library.Library) {
 	saved := savedBookmarks{Settings: b.settings, Edition: b.edition}
 	for _, neighbour := range b.read.Keys() {
 		mark, _ := b.read.Peek(neighbour)
-		saved.Read = append(saved.Read, savedBookmark{neighbour, mark.Edition, mark.Number})
+		saved.Read = append(saved.Read, savedBookmark{neighbour, mark})
 	}
 	encoded, _ := json.Marshal(saved) // strings and numbers always encode
 	l.SetNote(bookmarksNote, encoded)

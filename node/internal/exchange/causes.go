@@ -37,7 +37,6 @@ const (
 	environmentFailed group.Cause = "environment_failed"
 	tooManyTurns      group.Cause = "too_many_turns"
 	ownUnrepeatable   group.Cause = "own_unrepeatable"
-	ownUnaudited      group.Cause = "own_unaudited"
 
 	ownOversized    group.Cause = "own_oversized"
 	ownDataWithheld group.Cause = "own_data_withheld"

@@ -22,6 +22,7 @@ import (
 type checker struct {
 	Config
 	sources map[string]bool // built-in sources worth fetching, as tags name them
+	costly  map[string]bool // sources whose solutions the user's own reward or environment would score
 	hasData bool
 	demand  atomic.Pointer[group.Demand]
 	swarm   atomic.Pointer[string] // its ID now
@@ -31,11 +32,18 @@ type checker struct {
 }
 
 func newChecker(config Config) *checker {
-	c := &checker{Config: config, usersGrader: graderNamed(config.Grader)}
+	c := &checker{Config: config, usersGrader: graderNamed(config.Grader), costly: map[string]bool{}}
 	c.swarm.Store(&config.Swarm)
-	if c.Tasks != nil {
-		c.commandTurns = make(chan struct{}, max(c.Tasks.RewardWorkers()/usualGroup, 1))
-		c.sources, c.hasData = wantedSources(c.Tasks)
+	if c.Tasks == nil {
+		return c
+	}
+	c.commandTurns = make(chan struct{}, max(c.Tasks.RewardWorkers()/usualGroup, 1))
+	c.sources, c.hasData = wantedSources(c.Tasks)
+	for _, source := range c.Tasks.AllSources() {
+		q, _ := c.Tasks.Draw(source, 0) // a failure shows in the first round
+		if _, knowsRight := q.RightAt(); knowsRight && q.RunsCommand() && !c.withholds(q) {
+			c.costly[sourceOf(q.Ref)] = true
+		}
 	}
 	return c
 }

@@ -84,8 +84,8 @@ type auditor struct {
 }
 
 type audit struct {
-	due                     int // groups until the next
-	running, passed, failed bool
+	due             int // groups until the next
+	running, failed bool
 }
 
 func newAuditor() *auditor {
@@ -94,10 +94,11 @@ func newAuditor() *auditor {
 	return a
 }
 
-// vouch says why a group of the node's own must not be shared, if it must not. It never waits.
-func (a *auditor) vouch(g *group.Group) group.Cause {
+// unrepeatable reports whether a group of the node's own is on an environment that has failed an audit. It never waits,
+// so the first groups are shared before their verdict. That costs peers only the replay that they would make anyway.
+func (a *auditor) unrepeatable(g *group.Group) bool {
 	if !g.Question.Interactive() || !g.Question.RunsCommand() {
-		return none
+		return false
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -106,24 +107,21 @@ func (a *auditor) vouch(g *group.Group) group.Cause {
 		a.byTask[task] = &audit{}
 	}
 	state := a.byTask[task]
-	if state.due--; !state.running && !state.failed && (state.due <= 0 || !state.passed) {
+	if state.due--; !state.running && !state.failed && state.due <= 0 {
 		state.running, state.due = true, auditEvery
 		a.audits.Go(func() { a.run(state, g) })
 	}
-	switch {
-	case state.failed:
-		return ownUnrepeatable
-	case !state.passed:
-		return ownUnaudited
-	}
-	return none
+	return state.failed
 }
 
 func (a *auditor) run(state *audit, g *group.Group) {
 	_, _, err := replay(a.ctx, g.Question, g.Completions[:min(len(g.Completions), audited)])
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	state.running, state.passed, state.failed = false, state.passed || err == nil, errors.Is(err, transcript.ErrNotReplayed)
+	state.running, state.failed = false, errors.Is(err, transcript.ErrNotReplayed)
+	if err != nil { // which may say only that the environment was busy
+		state.due = 0
+	}
 }
 
 func (a *auditor) close() {

@@ -117,19 +117,22 @@ func TestWhoseActionsAUsersEnvironmentSees(t *testing.T) {
 	}
 }
 
-func TestOnlyEpisodesThatReplayAreShared(t *testing.T) {
+func TestEpisodesAreSharedUntilOneFailsToReplay(t *testing.T) {
 	for _, c := range []struct {
 		drifts, private bool
-		want            group.Cause
-	}{{false, true, none}, {true, true, ownUnrepeatable}, {false, false, ownDataWithheld}} {
-		r := coinRig(t, &coin{drifts: c.drifts}, func(config *Config) { config.Private = c.private })
+		shared          int
+		warning         group.Cause
+	}{{false, true, 2, none}, {true, true, 1, ownUnrepeatable}, {false, false, 0, ownDataWithheld}} {
+		r := newRig(t, func(config *Config) {
+			config.Private = c.private
+			config.Tasks = openTasks(t, tasks.Config{Generators: []tasks.Generator{&coin{drifts: c.drifts}}, RightAt: new(1.0)})
+		})
 		for seed := range uint64(2) {
-			r.Publish(1, played(t, r.config.Tasks, seed, "heads", "tails"))
+			r.Publish(1, played(t, r.config.Tasks, 100*seed, "heads", "tails"))
 			r.auditor.audits.Wait()
 		}
-		stats := r.Stats()
-		if stats.Dropped[string(ownUnaudited)] != 1 || (len(r.published) == 1) != (c.want == none) || c.want != none && !r.warns(string(c.want)) {
-			t.Errorf("%+v: %d were published, and dropped %v", c, len(r.published), stats.Dropped)
+		if len(r.published) != c.shared || len(r.offers()) != c.shared || c.warning != none && !r.warns(string(c.warning)) {
+			t.Errorf("%+v: %d were published, %d are offered, and it dropped %v", c, len(r.published), len(r.offers()), r.Stats().Dropped)
 		}
 	}
 }

@@ -2,9 +2,8 @@
 //
 // Inwards, it picks announcements by their tags, rebuilds each question, scores
 // the completions again, pools what the learner wants and keeps solutions in the library.
-// Outwards, it signs,
-// stores and publishes the node's own groups. Nothing that a peer says reaches
-// the learner except the text of its completions and whether they ended.
+// Outwards, it signs, stores and publishes the node's own groups. Nothing that a peer says
+// reaches the learner except the text of its completions and whether they ended.
 package exchange
 
 import (
@@ -90,7 +89,10 @@ type Exchange struct {
 	unopened    error         // why the library is in memory, though it has a folder
 	migrated    chan struct{} // closed once the stored groups are in the library
 	bookmarks   *bookmarks
-	seedChecker *checker // nil unless the node is a seed
+	seedChecker *checker      // nil unless the node is a seed
+	swarmNumber atomic.Uint32 // the library's, for the present swarm
+	loneNumber  uint32        // and for none
+	allowance   allowance
 
 	transport   atomic.Pointer[Transport]
 	arrived     chan struct{}
@@ -116,8 +118,9 @@ func New(config Config) (*Exchange, error) {
 			onUse:   config.OnUse,
 			waiting: rollouts.Pool[*group.Group]{Capacity: 256, PerAuthor: 32, PerNeighbour: 64, MaxAge: 30 * time.Minute},
 		},
-		arrived:  make(chan struct{}, 1),
-		migrated: make(chan struct{}),
+		arrived:   make(chan struct{}, 1),
+		migrated:  make(chan struct{}),
+		allowance: make(allowance, maxAllowance),
 	}
 	var err error
 	if x.pool.used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
@@ -137,11 +140,7 @@ func New(config Config) (*Exchange, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var background sync.WaitGroup
 	background.Go(func() { x.maintain(ctx.Done()) })
-	if x.unmigrated() {
-		background.Go(func() { x.migrate(ctx); close(x.migrated) })
-	} else {
-		close(x.migrated)
-	}
+	background.Go(func() { x.migrate(ctx) })
 	x.stop = sync.OnceFunc(func() { cancel(); background.Wait() })
 	return x, nil
 }
@@ -229,7 +228,7 @@ func signal(c chan<- struct{}) {
 }
 
 // SetSwarm changes the swarm's ID, as a new key does. Close the old transport first, and attach the new one after.
-func (x *Exchange) SetSwarm(id string) { x.enter(id, x.Swarm()) }
+func (x *Exchange) SetSwarm(id string) { x.enter(id, true) }
 
 // Swarm returns the swarm's ID, which is empty for a lone node.
 func (x *Exchange) Swarm() string { return *x.checker.swarm.Load() }

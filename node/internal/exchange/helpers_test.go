@@ -98,6 +98,8 @@ func newRig(t testing.TB, change func(*Config)) *rig {
 	return r
 }
 
+func (r *rig) HasSolution(ref string) bool { return r.SolvedBy(ref) != Nobody }
+
 func (r *rig) wait(d time.Duration) { r.clock.Add(int64(d)) }
 
 func (r *rig) question(seed int) tasks.Question {

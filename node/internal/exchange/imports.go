@@ -59,7 +59,7 @@ func (x *Exchange) Import(ctx context.Context, q tasks.Question, solution rollou
 	if err != nil {
 		return err
 	}
-	e.Origin, e.Rank, e.Withheld = library.Imported, importedRank, x.auditor.vouch(g) == ownUnrepeatable
+	e.Origin, e.Rank, e.Withheld = library.Imported, importedRank, x.auditor.unrepeatable(g)
 	return x.placeImported(e, solution.Text)
 }
 
@@ -87,7 +87,7 @@ func (x *Exchange) placeImported(e *library.Entry, text string) (refusal error) 
 func (x *Exchange) refuseImport(text string, held []*library.Entry) error {
 	imported := 0
 	for _, e := range held {
-		if x.checker.stale(e) || !x.trusts(e) || e.Origin == library.FromPeer && !x.usable(e) {
+		if !x.ofThisSwarm(e) || x.checker.stale(e) || !x.trusts(e) || e.Origin == library.FromPeer && !x.usable(e) {
 			continue
 		}
 		if _, told := solutionsIn(e); slices.ContainsFunc(told, func(c rollouts.Completion) bool { return c.Text == text }) {

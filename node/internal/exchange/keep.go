@@ -30,8 +30,8 @@ const (
 	unlistedRank = listedRank + 1<<32
 )
 
-// Keep checks a peer's block, whose tag it does not need, and puts its solutions in the library. It pools nothing.
-// It reports whether the library took any.
+// Keep checks a peer's block at once, puts its solutions in the library, and reports whether that took any.
+// It pools nothing, and needs no tag.
 func (x *Exchange) Keep(ctx context.Context, block swarm.Block) bool {
 	signed, cause := decode(block.Data)
 	if cause == none {
@@ -86,19 +86,18 @@ func (x *Exchange) checkedEntry(ctx context.Context, signed *rollouts.Signed) (*
 
 // lacks reports whether the library has a place for an author's solutions to a question.
 func (x *Exchange) lacks(ref string, author identity.ID) bool {
-	if x.library.Full() && x.rank(ref, author) == unlistedRank {
-		return false
-	}
-	return x.library.Fits(ref, func(held []*library.Entry) bool { return x.fits(author, true, held) })
+	e := &library.Entry{Author: author, Swarm: x.swarmNumber.Load(), Grader: tagVersion}
+	return (!x.library.Full() || x.rank(ref, author) != unlistedRank) && x.fits(e, x.library.Of(ref))
 }
 
-// fits is the one place that decides whether an author's solutions join those held for their question.
-func (x *Exchange) fits(author identity.ID, verified bool, held []*library.Entry) bool {
+// fits is the one place that decides whether an entry joins those held for its question. Each swarm has places of its own.
+func (x *Exchange) fits(added *library.Entry, held []*library.Entry) bool {
 	var peers, trusted, onWord int
 	for _, e := range held {
 		switch {
+		case e.Swarm != added.Swarm && (!x.ofThisSwarm(e) || !x.ofThisSwarm(added)):
 		case e.Origin == library.Imported || x.checker.stale(e):
-		case e.Author == author:
+		case e.Author == added.Author:
 			return false
 		case e.Origin == library.Sampled || x.authors.listed(e.Author) != none:
 		case x.trusts(e):
@@ -110,12 +109,12 @@ func (x *Exchange) fits(author identity.ID, verified bool, held []*library.Entry
 		}
 	}
 	switch {
-	case author == x.config.Key.ID():
+	case added.Author == x.config.Key.ID():
 		return true
-	case x.config.Trust.covers(author):
+	case x.config.Trust.covers(added.Author):
 		return trusted < trustedEntries
 	}
-	return peers == 0 && (verified || onWord < unverifiedEntries)
+	return peers == 0 && (added.Grader != unverified || onWord < unverifiedEntries)
 }
 
 // place puts an entry in the library, if it has a solution and there is a place for it.
@@ -123,7 +122,7 @@ func (x *Exchange) place(e *library.Entry) group.Cause {
 	if len(e.Right) == 0 {
 		return unwanted
 	}
-	switch added, err := x.library.Add(e, func(held []*library.Entry) bool { return x.fits(e.Author, e.Grader != unverified, held) }); {
+	switch added, err := x.library.Add(e, func(held []*library.Entry) bool { return x.fits(e, held) }); {
 	case err != nil:
 		return unstored
 	case !added:
@@ -133,7 +132,7 @@ func (x *Exchange) place(e *library.Entry) group.Cause {
 }
 
 func (x *Exchange) entryFor(signed *rollouts.Signed, right []library.Solution) *library.Entry {
-	e := &library.Entry{Ref: signed.Question.Ref, Author: signed.Author, Block: signed.Block, Right: right}
+	e := &library.Entry{Ref: signed.Question.Ref, Author: signed.Author, Block: signed.Block, Right: right, Swarm: x.swarmNumber.Load()}
 	if e.Rank = x.rank(e.Ref, e.Author); e.Author == x.config.Key.ID() {
 		e.Origin = library.Sampled
 	}

@@ -14,8 +14,9 @@ import (
 func (x *Exchange) Publish(round int, g *group.Group) {
 	x.show(round, g)
 	whole := x.toSign(round, g)
-	doubt := x.auditor.vouch(g)
-	x.keepOwn(whole, g, doubt != none)
+	unrepeatable := x.auditor.unrepeatable(g)
+	x.keepOwn(whole, g, unrepeatable)
+	x.allowance.grant(1) // so that a node whose rounds have no room for peers' solutions still copies them in time
 	signed, err := rollouts.Sign(whole, x.config.Key)
 	if errors.Is(err, rollouts.ErrTooLarge) {
 		x.Count(ownOversized)
@@ -29,8 +30,8 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 	}
 
 	switch {
-	case doubt == ownUnrepeatable, doubt != none && x.config.Swarm != "":
-		x.Count(doubt)
+	case unrepeatable:
+		x.Count(ownUnrepeatable)
 		return
 	case x.config.Swarm == "":
 		return

@@ -53,14 +53,12 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 		return false, repeat
 	}
 	x.Presence.wrote(e.Author.String(), signed.Model, summary, signed.Time, e.Arrived)
-	// The pool takes what the rule wants, and the library the solutions that it lacks. Neither depends on the other.
-	cause = x.checker.screen(summary)
-	if mayBeNew := cause == unwanted && x.config.Tasks != nil && summary.Right > 0 && x.lacks(signed.Question.Ref, e.Author); cause != none && !mayBeNew {
+	if cause := x.checker.screen(summary); cause != none {
 		return false, cause
 	}
 	kept := false
 	if x.config.Tasks != nil {
-		v, failed := x.verify(ctx, signed, cause == unwanted)
+		v, failed := x.verify(ctx, signed, false)
 		if failed != none {
 			return false, failed
 		}

@@ -213,7 +213,6 @@ func TestTheRuleDecidesWhatIsWanted(t *testing.T) {
 		t.Error("Want does not follow the rule")
 	}
 	r.expect(from(1, mastered), none)
-	r.expect(from(1, r.honest(2)), none) // for its solution
 	if r.expect(from(2, r.honest(2)), unwanted); r.Pooled() != 1 {
 		t.Errorf("%d groups are pooled", r.Pooled())
 	}

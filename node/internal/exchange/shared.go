@@ -59,7 +59,7 @@ func (s shared) Read(number uint64) (block []byte, own bool) {
 // serves is the one place that decides whether an entry may leave the machine. It goes by today's settings.
 func (x *Exchange) serves(e *library.Entry) bool {
 	switch {
-	case e.Withheld || !x.library.Current(e) || x.checker.stale(e):
+	case e.Withheld || !x.ofThisSwarm(e) || x.checker.stale(e):
 		return false
 	case e.Origin == library.FromPeer && x.authors.listed(e.Author) != none:
 		return false
@@ -124,6 +124,9 @@ func (x *Exchange) guessAuthor(hint string) (stranger identity.ID) {
 func (s shared) Receive(ctx context.Context, block []byte) swarm.Verdict {
 	signed, cause := decode(block)
 	if cause == none {
+		if s.checker.costly[sourceOf(signed.Question.Ref)] && !s.allowance.await(ctx) {
+			return swarm.Ignore
+		}
 		cause = s.insist(ctx, func() group.Cause { return s.keepSigned(ctx, signed) })
 	}
 	switch {
@@ -135,6 +138,27 @@ func (s shared) Receive(ctx context.Context, block []byte) swarm.Verdict {
 		return swarm.Ignore
 	}
 	return swarm.Accept
+}
+
+// An allowance paces the neighbours' solutions that the user's own reward or environment scores, since a judge
+// may charge for each, and a library may hold millions. It holds a token for each one that may be scored.
+type allowance chan struct{}
+
+const maxAllowance = 64
+
+func (a allowance) grant(n int) {
+	for range n {
+		signal(a)
+	}
+}
+
+func (a allowance) await(ctx context.Context) bool {
+	select {
+	case <-a:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // insist tries again to keep a solution when the fault is this machine's, since it will not be offered twice.

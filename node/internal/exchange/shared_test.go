@@ -3,6 +3,7 @@ package exchange
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"io"
 	"math"
 	"os"
@@ -13,6 +14,7 @@ import (
 
 	"starling/node/internal/group"
 	"starling/node/internal/library"
+	"starling/node/internal/share"
 	"starling/rollouts"
 	"starling/rollouts/tasks"
 	"starling/swarm"
@@ -138,12 +140,12 @@ func TestTheLibraryLeavesOnlyAsGroupsWould(t *testing.T) {
 		editions[r.Shared().Edition()] = true
 		return r
 	}
-	alone := run(mine, func(c *Config) { c.Swarm = "" })
-	row := must(alone.config.Tasks.Draw(alone.config.Tasks.Files()[0].Source, 1))
-	alone.Publish(1, &group.Group{Question: row, Completions: oneRight(row)})
-	alone.solve(1)
-	rowsNumber := alone.Library().Of(row.Ref)[0].Number
-	_ = alone.Close()
+	first := run(mine, func(*Config) {})
+	row := must(first.config.Tasks.Draw(first.config.Tasks.Files()[0].Source, 1))
+	first.Publish(1, &group.Group{Question: row, Completions: oneRight(row)})
+	first.solve(1)
+	rowsNumber := first.Library().Of(row.Ref)[0].Number
+	_ = first.Close()
 
 	for _, c := range []struct {
 		name   string
@@ -167,8 +169,68 @@ func TestTheLibraryLeavesOnlyAsGroupsWould(t *testing.T) {
 		}
 		_ = r.Close()
 	}
-	if len(editions) != 8 {
-		t.Errorf("8 settings made %d editions", len(editions))
+	if len(editions) != 7 {
+		t.Errorf("7 settings made %d editions", len(editions))
+	}
+}
+
+// A lost or repaired library takes the stored groups again, whatever swarm the node is in by then.
+func TestWhatWasFoundAloneOrElsewhereLeavesOnlyAsDataWould(t *testing.T) {
+	groups, kept := folder(t, t.TempDir()), folder(t, t.TempDir())
+	run := func(dir *os.Root, swarm string, policy share.Policy) *rig {
+		r := newRig(t, func(c *Config) { c.Dir, c.LibraryDir, c.Swarm, c.Policy = groups, dir, swarm, policy })
+		if err := r.Ready(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		return r
+	}
+	for seed, swarm := range []string{"", "first"} {
+		r := run(kept, swarm, share.Policy{})
+		r.solve(seed)
+		_ = r.Close()
+	}
+	for how, dir := range map[string]*os.Root{"kept": kept, "migrated": folder(t, t.TempDir())} {
+		for _, c := range []struct {
+			swarm  string
+			policy share.Policy
+			want   int
+		}{
+			{"mistyped", share.Policy{}, 0},
+			{"first", share.Policy{}, 1},
+			{"first", share.Policy{ShareData: true}, 2},
+			{"invited", share.Policy{Fetched: true}, 0},
+			{"private", share.Policy{Private: true, Unconfirmed: true}, 0},
+			{"private", share.Policy{Private: true}, 1},
+		} {
+			r := run(dir, c.swarm, c.policy)
+			if got := len(r.offers()); got != c.want || r.Library().Counts().Solutions != 2 || r.pull(r) > 0 {
+				t.Errorf("%s, %+v: %d are offered, of %+v", how, c, got, r.Library().Counts())
+			}
+			_ = r.Close()
+		}
+	}
+}
+
+func TestTheUsersRewardScoresALibraryOnlyAsFastAsRoundsUseIt(t *testing.T) {
+	config, log := judged(t)
+	config.RightAt = new(0.5)
+	r := newRig(t, func(c *Config) { c.Tasks, c.Private, c.Trust.All = openTasks(t, config), true, true })
+	send := func(ctx context.Context, seed uint64) swarm.Verdict {
+		q := must(r.config.Tasks.Draw(r.config.Tasks.Files()[0].Source, seed))
+		g := rollouts.Group{Swarm: testSwarm, Question: rollouts.Question{Ref: q.Ref}, Completions: claiming("good")(q)}
+		return r.Shared().Receive(ctx, from(1+int(seed), g).Data)
+	}
+	r.Taught(t.Context(), 0, 2) // a round with room for two
+	first, second := send(t.Context(), 0), send(t.Context(), 1)
+	r.Taught(t.Context(), 0, 2) // and one that they fill
+	soon, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	third := send(soon, 2)
+	if scored := bytes.Count(must(os.ReadFile(log)), []byte("\n")); first != swarm.Accept || second != swarm.Accept || third != swarm.Ignore || scored != 2 {
+		t.Errorf("the verdicts are %v, %v and %v, and the reward scored %d", first, second, third, scored)
+	}
+	if r.solve(1); send(t.Context(), 2) != swarm.Accept {
+		t.Errorf("after a group of the node's own: %+v", r.Stats())
 	}
 }
 
@@ -273,8 +335,12 @@ func TestStoredGroupsAreMigratedOnce(t *testing.T) {
 	if got := r.Library().Counts(); got.Own != 1 || got.FromPeers != 2 || len(r.offers()) != 2 || r.Close() != nil {
 		t.Errorf("the library holds %+v, and offers %d", got, len(r.offers()))
 	}
-	if newRig(t, func(c *Config) { c.Dir, c.LibraryDir = folder(t, groups), dir }).unmigrated() {
-		t.Error("they would be migrated again")
+	if err := store.Add(must(rollouts.Sign(r.honest(5), key(5)))); err != nil {
+		t.Fatal(err)
+	}
+	r = newRig(t, func(c *Config) { c.Dir, c.LibraryDir = folder(t, groups), dir })
+	if r.Ready(t.Context()) != nil || r.HasSolution(r.question(5).Ref) {
+		t.Error("they were migrated again")
 	}
 }
 

@@ -58,14 +58,12 @@ func (x *Exchange) Taught(ctx context.Context, after uint64, n int) (groups []*g
 			break
 		}
 	}
+	x.allowance.grant(n - len(groups))
 	return groups, x.untaught.after
 }
 
 // A stretch is the entries of a library whose numbers are above after, and up to upTo.
 type stretch struct{ after, upTo uint64 }
-
-// HasSolution reports whether the library has a solution to a question, be it the node's own.
-func (x *Exchange) HasSolution(ref string) bool { return x.SolvedBy(ref) != Nobody }
 
 // A Solver is a kind of author. The later ones are more to be relied on.
 type Solver int
@@ -83,7 +81,7 @@ const (
 func (x *Exchange) SolvedBy(ref string) (solver Solver) {
 	for _, e := range x.library.Of(ref) {
 		switch {
-		case x.checker.stale(e), x.Swarm() != "" && !x.library.Current(e):
+		case x.checker.stale(e), x.Swarm() != "" && !x.ofThisSwarm(e):
 		case e.Origin != library.FromPeer:
 			return Self
 		case x.usable(e) && x.trusts(e):
@@ -108,9 +106,6 @@ func (x *Exchange) usable(e *library.Entry) bool {
 func (x *Exchange) trusts(e *library.Entry) bool {
 	return e.Origin != library.FromPeer || slices.Contains(x.config.Trust.Authors, e.Author) || x.config.Trust.All && x.ofThisSwarm(e)
 }
-
-// ofThisSwarm is false, too, for another swarm's stored group that was migrated while the node was in this one.
-func (x *Exchange) ofThisSwarm(e *library.Entry) bool { return x.library.Current(e) && !e.Withheld }
 
 // Lesson returns any entry's solutions as a group, or nil if today's settings rule them out.
 func (x *Exchange) Lesson(ctx context.Context, e *library.Entry) *group.Group {

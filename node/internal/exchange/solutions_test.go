@@ -34,18 +34,16 @@ func (r *rig) solve(seed int) {
 	r.Publish(1, &group.Group{Question: q, Completions: oneRight(q)})
 }
 
-func TestASolutionIsKeptWhetherOrNotItsGroupIsPooled(t *testing.T) {
+func TestAPooledGroupsSolutionsAreKept(t *testing.T) {
 	r := newRig(t, nil)
-	r.SetDemand(group.Demand{Wants: func(group.Summary) bool { return false }})
 	r.expect(from(1, r.honest(1)), none)
-	r.expect(from(2, r.honest(2)), none)
 	r.expect(from(3, r.lie(3)), falseReward)
 	q := r.question(1)
 	g := r.Solved(t.Context(), q)
 	if g == nil || !slices.Equal(g.Completions, oneRight(q)[:1]) || !g.Foreign || g.Trusted || g.Author != key(1).ID() || g.Model != "peer" {
 		t.Errorf("the solution is %+v", g)
 	}
-	if r.Pooled() != 0 || len(r.Arrived()) != 1 || r.HasSolution(r.question(3).Ref) {
+	if r.Pooled() != 1 || len(r.Arrived()) != 1 || r.HasSolution(r.question(3).Ref) {
 		t.Errorf("%d groups are pooled, and the library holds %+v", r.Pooled(), r.Library().Counts())
 	}
 }

@@ -10,11 +10,8 @@ import (
 	"starling/rollouts"
 )
 
-// The library's notes, beside the bookmarks.
-const (
-	migratedNote = "migrated" // is there once it has taken the solutions among the stored groups
-	swarmNote    = "swarm"    // "=" and the ID of the swarm that the node was last in
-)
+// migratedNote is in the library once it has taken the solutions among the stored groups.
+const migratedNote = "migrated"
 
 // openLibrary falls back on memory if the folder cannot be used, so that a full disk stops no restart.
 func (x *Exchange) openLibrary() (err error) {
@@ -27,22 +24,26 @@ func (x *Exchange) openLibrary() (err error) {
 		x.library, x.unopened = library.InMemory(c.Size), err
 	}
 	swarm := x.config.Swarm
-	if last := x.library.Note(swarmNote); x.config.Visiting && len(last) > 0 {
-		swarm = string(last[1:])
+	if last, known := x.library.Entered(); x.config.Visiting && known {
+		swarm = last
 	}
-	x.enter(swarm, "") // what the node found alone goes to its next swarm, and to no later one
+	x.loneNumber = x.library.SwarmNumber("")
+	x.enter(swarm, false)
 	x.bookmarks = openBookmarks(x.library, x.checker)
 	x.bookmarks.changed = x.bookmarks.changed && !x.config.Visiting
 	return nil
 }
 
-// enter moves the node to a swarm, which takes over the solutions of a former one if it is new.
-func (x *Exchange) enter(swarm, former string) {
+// enter moves the node to a swarm, or gives the one that it is in a new ID.
+func (x *Exchange) enter(swarm string, renamed bool) {
+	x.library.Enter(swarm, renamed)
 	x.checker.swarm.Store(&swarm)
-	x.library.Enter(swarm, former)
-	if note := "=" + swarm; string(x.library.Note(swarmNote)) != note {
-		x.library.SetNote(swarmNote, []byte(note))
-	}
+	x.swarmNumber.Store(x.library.SwarmNumber(swarm))
+}
+
+// ofThisSwarm reports whether an entry counts as the present swarm's. No other may be offered to its members.
+func (x *Exchange) ofThisSwarm(e *library.Entry) bool {
+	return e.Swarm == x.swarmNumber.Load() || e.Swarm == x.loneNumber && x.config.Policy.Earlier()
 }
 
 // Ready returns once the library has taken in the stored groups. It fails if the library could not be opened.
@@ -74,20 +75,12 @@ func (x *Exchange) saveLibrary() {
 	}
 }
 
-// unmigrated reports whether there are groups that were stored before the home had this library.
-func (x *Exchange) unmigrated() bool {
-	if x.archive.store == nil || x.config.LibraryDir == nil || x.library.Note(migratedNote) != nil {
-		return false
-	}
-	size, err := x.archive.store.Size()
-	if size == 0 && err == nil {
-		x.library.SetNote(migratedNote, []byte{1})
-	}
-	return size > 0
-}
-
-// migrate puts the solutions among the stored groups in the library. If it is cut short, the next start does it again.
+// migrate puts the solutions among the stored groups in the library. The next start does it again if it is cut short, or after a repair.
 func (x *Exchange) migrate(ctx context.Context) {
+	defer close(x.migrated)
+	if x.archive.store == nil || x.config.LibraryDir == nil || x.library.Note(migratedNote) != nil {
+		return
+	}
 	for signed, err := range x.archive.store.Groups("") {
 		if err == nil { // `starling rollouts list` tells of damaged ones
 			x.insist(ctx, func() group.Cause { return x.keepStored(ctx, signed) })
@@ -104,17 +97,20 @@ func (x *Exchange) keepStored(ctx context.Context, signed *rollouts.Signed) grou
 	if !own && x.authors.listed(signed.Author) != none || summarize(signed.Question.Ref, signed.Completions).Right == 0 {
 		return unwanted
 	}
+	q, unknown := x.verifier().rebuild(signed.Question)
+	if unknown == none && q.RunsCommand() { // the user would pay to have a whole store scored again
+		return unwanted
+	}
 	e, cause := x.checkedEntry(ctx, signed)
 	if cause != none {
 		return cause
 	}
-	if q, unknown := x.verifier().rebuild(signed.Question); own && unknown == none {
+	if own && unknown == none {
 		var err error
 		if e, err = x.ownEntry(signed.Group, &group.Group{Question: q}, e.Right); err != nil {
 			return ownUnsent
 		}
 	}
-	// A group from another swarm stays in this home. So does an own episode of the user's environment, which nobody audited.
-	e.Withheld = signed.Swarm != "" && signed.Swarm != *x.checker.swarm.Load() || own && signed.Episodes && e.Private
+	e.Swarm = x.library.SwarmNumber(signed.Swarm) // whichever the node is in by now
 	return x.place(e)
 }

@@ -197,12 +197,12 @@ func (m *Member) receive(ctx context.Context, members []*Member, outside ...swar
 			if b.Label == nil {
 				blocks = append(blocks, swarm.Block{Tag: b.Tag, Data: b.Data, Origin: peer.id.String()})
 			} else if m.Learner.Rule.Imitates() && shared.Lacks(string(b.Label)) {
-				shared.Receive(ctx, b.Data)
+				m.Exchange.Keep(ctx, swarm.Block{Data: b.Data})
 			}
 		}
 	}
 	for _, b := range outside {
-		shared.Receive(ctx, b.Data)
+		m.Exchange.Keep(ctx, b)
 	}
 	blocks = append(blocks, outside...)
 	missing := m.Learner.External

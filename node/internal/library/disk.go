@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -30,23 +31,34 @@ var (
 	entriesBucket   = []byte("entries")   // number → entry
 	questionsBucket = []byte("questions") // reference → the numbers of its entries
 	ranksBucket     = []byte("ranks")     // rank and number → nothing; only of entries that have left the window
-	notesBucket     = []byte("notes")     // name → value
 	headBucket      = []byte("head")      // "head" → a head, as JSON
 
-	buckets = [][]byte{entriesBucket, questionsBucket, ranksBucket, notesBucket, headBucket}
+	buckets = [][]byte{entriesBucket, questionsBucket, ranksBucket, headBucket}
 )
 
 // A head describes the whole file.
 type head struct {
-	Version int               `json:"version"`
-	Writes  uint64            `json:"writes"` // which tells the newest head from its old copies
-	Size    int64             `json:"size"`   // the most disk that the file may take
-	Last    uint64            `json:"last"`   // the newest entry's number
-	Counts  Counts            `json:"counts"`
-	Swarms  map[string]uint32 `json:"swarms"`
+	Version int    `json:"version"`
+	Writes  uint64 `json:"writes"` // which tells the newest head from its old copies
+	Size    int64  `json:"size"`   // the most disk that the file may take
+	Last    uint64 `json:"last"`   // the newest entry's number
+	Counts  Counts `json:"counts"`
+	memo
 	// The window is the newest entries, which stay whatever their rank. So a full library still passes on what is new.
 	WindowAfter uint64 `json:"window_after"`
 	WindowBytes int64  `json:"window_bytes"`
+}
+
+// A memo is what a library remembers beside its entries.
+type memo struct {
+	Swarm  string            `json:"swarm"`  // the ID of the last one entered
+	Swarms map[string]uint32 `json:"swarms"` // by ID; see Entry.Swarm
+	Notes  map[string][]byte `json:"notes"`
+}
+
+// clone returns a copy whose maps are not nil.
+func (m memo) clone() memo {
+	return memo{m.Swarm, maps.Collect(maps.All(m.Swarms)), maps.Collect(maps.All(m.Notes))}
 }
 
 // A disk is the bbolt file. Any goroutine may read it, and one at a time may write.
@@ -224,19 +236,10 @@ func (d *disk) before(number uint64) (e *Entry) {
 	return e
 }
 
-func (d *disk) note(name string) (value []byte) {
-	d.read(func(tx *bolt.Tx) error {
-		value = bytes.Clone(tx.Bucket(notesBucket).Get([]byte(name)))
-		return nil
-	})
-	return value
-}
-
 // A batch is written whole or not at all.
 type batch struct {
 	entries []*Entry
-	notes   map[string][]byte
-	swarms  map[string]uint32
+	memo    memo
 	again   bool // write the head, even if nothing has changed
 }
 
@@ -245,7 +248,7 @@ func (d *disk) write(b batch) (dropped Counts, err error) {
 	if d.damaged.Load() {
 		return Counts{}, errDamaged
 	}
-	if len(b.entries) == 0 && len(b.notes) == 0 && !d.resized && !b.again && maps.Equal(b.swarms, d.head.Swarms) {
+	if len(b.entries) == 0 && !d.resized && !b.again && reflect.DeepEqual(b.memo, d.head.memo) {
 		return Counts{}, nil
 	}
 	w := writer{head: d.head, mark: d.mark}
@@ -271,10 +274,10 @@ func (d *disk) write(b batch) (dropped Counts, err error) {
 // A writer is one transaction.
 type writer struct {
 	head
-	mark                             mark
-	entries, questions, ranks, notes *bolt.Bucket
-	dropped                          Counts
-	crowded                          bool // see Library.Crowded
+	mark                      mark
+	entries, questions, ranks *bolt.Bucket
+	dropped                   Counts
+	crowded                   bool // see Library.Crowded
 }
 
 // write adds a batch, and drops about as many bytes as the file would then have too many.
@@ -284,7 +287,7 @@ func (w *writer) write(tx *bolt.Tx, b batch, excess int64) error {
 			return err
 		}
 	}
-	w.entries, w.questions, w.ranks, w.notes = tx.Bucket(entriesBucket), tx.Bucket(questionsBucket), tx.Bucket(ranksBucket), tx.Bucket(notesBucket)
+	w.entries, w.questions, w.ranks = tx.Bucket(entriesBucket), tx.Bucket(questionsBucket), tx.Bucket(ranksBucket)
 	w.entries.FillPercent = 1 // it is only ever added to at its end
 	for _, e := range b.entries {
 		if err := w.add(e); err != nil {
@@ -292,18 +295,13 @@ func (w *writer) write(tx *bolt.Tx, b batch, excess int64) error {
 		}
 		excess += e.size()
 	}
-	for name, value := range b.notes {
-		if err := w.notes.Put([]byte(name), value); err != nil {
-			return err
-		}
-	}
 	if err := w.slideWindow(w.Size / 8); err != nil {
 		return err
 	}
 	if err := w.drop(excess); err != nil {
 		return err
 	}
-	w.Writes, w.Swarms, w.Counts = w.Writes+1, b.swarms, w.Counts.plus(w.dropped)
+	w.Writes, w.memo, w.Counts = w.Writes+1, b.memo, w.Counts.plus(w.dropped)
 	encoded, err := json.Marshal(w.head)
 	return errors.Join(err, tx.Bucket(headBucket).Put(headBucket, seal(w.mark, encoded)))
 }

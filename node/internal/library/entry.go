@@ -23,7 +23,7 @@ type Entry struct {
 	Grader uint32 `cbor:"7,keyasint,omitempty"`
 	// Rank says what goes when the library is full: the highest first and, among equals, the newest.
 	Rank uint64 `cbor:"8,keyasint,omitempty"`
-	// Swarm is the library's own number for the swarm that the node was in. It is set by Add.
+	// Swarm is what Library.SwarmNumber gave for the swarm in which the entry was made or received.
 	Swarm uint32 `cbor:"9,keyasint,omitempty"`
 
 	First    bool `cbor:"10,keyasint,omitempty"` // sampled here, when the library had nothing on the question; set by Add

@@ -9,12 +9,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"starling/identity"
@@ -51,10 +49,8 @@ type Library struct {
 	saved      uint64 // the number up to which entries are read from the disk
 	last       uint64 // no entry has had a higher number
 	counts     Counts
-	swarms     map[string]uint32 // see Entry.Swarm
-	swarm      atomic.Uint32
-	notes      map[string][]byte // not yet saved
-	grown      chan struct{}     // closed by the next Add; nil while nobody waits
+	memo       memo
+	grown      chan struct{} // closed by the next Add; nil while nobody waits
 }
 
 // Config says where a library is, and how large it may grow.
@@ -71,7 +67,7 @@ type Config struct {
 func InMemory(size int64) *Library {
 	return &Library{
 		room: min(cmp.Or(size, maxMemory), maxMemory), due: make(chan struct{}, 1),
-		unsavedFor: map[string][]*Entry{}, swarms: map[string]uint32{}, notes: map[string][]byte{},
+		unsavedFor: map[string][]*Entry{}, memo: memo{}.clone(),
 	}
 }
 
@@ -100,7 +96,7 @@ func Open(c Config) (*Library, error) {
 	l.config, l.room = c, backlogOf(d.head.Size)
 	l.config.Size = d.head.Size
 	l.use(d)
-	maps.Copy(l.swarms, d.head.Swarms)
+	l.memo = d.head.clone()
 	// Peers and checkpoints remember how far they have read. Numbers go on from the clock,
 	// so that none is used again after a crash, or in a library that replaces a lost one.
 	l.last = max(d.head.Last, uint64(time.Now().UnixMicro()))
@@ -121,51 +117,48 @@ func (l *Library) use(d *disk) {
 	}
 }
 
-// Enter says which swarm the node is in, by its ID, or that it is alone. A swarm that is
-// new to the library takes over what was added under the ID former.
-func (l *Library) Enter(id, former string) {
+// SwarmNumber returns the number that stands for a swarm's ID in entries. The empty ID, of a lone node, has one too.
+func (l *Library) SwarmNumber(id string) uint32 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, known := l.swarms[id]; !known {
-		number, inherits := l.swarms[former]
-		if !inherits {
-			number = uint32(l.last) + uint32(len(l.swarms)) // by the clock, lest a repair has lost the list
-		}
-		delete(l.swarms, former)
-		l.swarms[id] = number
+	if _, known := l.memo.Swarms[id]; !known {
+		l.memo.Swarms[id] = uint32(l.last) + uint32(len(l.memo.Swarms)) // by the clock, lest a repair has lost the list
 	}
-	l.swarm.Store(l.swarms[id])
+	return l.memo.Swarms[id]
 }
 
-// Current reports whether an entry belongs to the swarm that the node is in. It takes no lock, so Add's fits may call it.
-func (l *Library) Current(e *Entry) bool { return e.Swarm == l.swarm.Load() }
+// Enter records the swarm that the node is in. If it is the last one under a new ID, that ID takes over its number.
+func (l *Library) Enter(id string, renamed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, known := l.memo.Swarms[id]; renamed && !known {
+		l.memo.Swarms[id] = l.memo.Swarms[l.memo.Swarm]
+		delete(l.memo.Swarms, l.memo.Swarm)
+	}
+	l.memo.Swarm = id
+}
 
-// Add adds an entry if fits agrees. That is shown the question's entries from the present swarm, and must not call the library.
+// Entered returns the ID that Enter was last given, in this run or an earlier one.
+func (l *Library) Entered() (id string, known bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.memo.Swarm, len(l.memo.Swarms) > 0
+}
+
+// Add adds an entry if fits agrees. That is shown the question's entries, and must not call the library.
 func (l *Library) Add(e *Entry, fits func(held []*Entry) bool) (added bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(e.Ref)
-	alone := len(held) == 0
-	if !fits(l.current(held)) {
+	if !fits(held) {
 		return false, nil
 	}
 	if l.disk != nil && l.bytes+e.size() > l.room {
 		return false, ErrBacklog
 	}
-	e.Number, e.Swarm, e.First = l.last+1, l.swarm.Load(), alone && e.Origin == Sampled
-	l.append(e, alone)
+	e.Number, e.First = l.last+1, len(held) == 0 && e.Origin == Sampled
+	l.append(e, len(held) == 0)
 	return true, nil
-}
-
-// Fits reports whether Add would add an entry for this question.
-func (l *Library) Fits(ref string, fits func(held []*Entry) bool) bool {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return fits(l.current(l.of(ref)))
-}
-
-func (l *Library) current(entries []*Entry) []*Entry {
-	return slices.DeleteFunc(entries, func(e *Entry) bool { return !l.Current(e) })
 }
 
 func (l *Library) append(e *Entry, alone bool) {
@@ -249,34 +242,26 @@ func (l *Library) Damaged() bool {
 func (l *Library) Due() <-chan struct{} { return l.due }
 
 // Flush returns when all that was added before it is on the disk. If it fails, those entries stay in memory for the next.
-func (l *Library) Flush() error {
-	l.flushing.Lock()
-	defer l.flushing.Unlock()
-	if l.disk == nil {
-		return nil
-	}
-	err := l.write(false)
-	l.disk.release()
-	if errors.Is(err, errDamaged) && time.Since(l.repairFailed) > time.Minute {
-		if err = l.repair(); err == nil {
-			err = l.write(false)
-		}
-	}
-	return err
-}
+func (l *Library) Flush() error { return l.flush(false) }
 
 // Settle is Flush for entries that the user is told are safe. When the newer of its two roots
 // is damaged, bbolt goes back to the older in silence, so this gives the entries to both.
-func (l *Library) Settle() error {
-	if err := l.Flush(); err != nil {
-		return err
-	}
+func (l *Library) Settle() error { return cmp.Or(l.flush(false), l.flush(true)) }
+
+func (l *Library) flush(again bool) error {
 	l.flushing.Lock()
 	defer l.flushing.Unlock()
 	if l.disk == nil {
 		return nil
 	}
-	return l.write(true)
+	err := l.write(again)
+	l.disk.release()
+	if errors.Is(err, errDamaged) && time.Since(l.repairFailed) > time.Minute {
+		if err = l.repair(); err == nil {
+			err = l.write(again)
+		}
+	}
+	return err
 }
 
 func (l *Library) repair() error {
@@ -290,12 +275,13 @@ func (l *Library) repair() error {
 	defer l.mu.Unlock()
 	go func(old *disk) { _ = guarded(old.close) }(l.disk) // after a panic, bbolt may never let go of its locks
 	l.use(d)
+	clear(l.memo.Notes)
 	return nil
 }
 
 func (l *Library) write(again bool) error {
 	l.mu.RLock()
-	b := batch{slices.Clone(l.unsaved), maps.Clone(l.notes), maps.Clone(l.swarms), again}
+	b := batch{slices.Clone(l.unsaved), l.memo.clone(), again}
 	l.mu.RUnlock()
 	dropped, err := l.disk.write(b)
 	if err != nil {
@@ -307,7 +293,6 @@ func (l *Library) write(again bool) error {
 		l.forgetOldest()
 		l.saved = e.Number
 	}
-	maps.DeleteFunc(l.notes, func(name string, value []byte) bool { return slices.Equal(value, b.notes[name]) })
 	l.counts = l.counts.plus(dropped)
 	return nil
 }
@@ -339,15 +324,13 @@ func (l *Library) Restore(entries []*Entry) {
 func (l *Library) Note(name string) []byte {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	if value, unsaved := l.notes[name]; unsaved || l.disk == nil {
-		return value
-	}
-	return l.disk.note(name)
+	return l.memo.Notes[name]
 }
 
 // SetNote keeps a few bytes with the entries. They never reach the disk before the entries that were added earlier.
+// A repair forgets all notes, since the entries that they tell of may be lost.
 func (l *Library) SetNote(name string, value []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.notes[name] = value
+	l.memo.Notes[name] = value
 }

@@ -42,7 +42,6 @@ func open(t testing.TB, dir string, size int64) *opened {
 	if o.Library, err = Open(Config{folder, size, testKey, func(r Repair) { o.repairs = append(o.repairs, r) }}); err != nil {
 		t.Fatal(err)
 	}
-	o.Enter("swarm", "")
 	t.Cleanup(func() { _, _ = o.Close(), folder.Close() })
 	return o
 }
@@ -108,23 +107,13 @@ func TestEntriesReadTheSameBeforeAndAfterTheyAreSaved(t *testing.T) {
 	verify(open(t, dir, 0))
 }
 
-func TestOnlyTheFirstSwarmInheritsWhatWasFoundAlone(t *testing.T) {
+func TestEachSwarmHasANumberThatANewKeyKeeps(t *testing.T) {
 	l := InMemory(0)
-	add := func(swarm, former string) *Entry {
-		e := entry("q", 1)
-		l.Enter(swarm, former)
-		must(l.Add(e, anywhere))
-		return e
-	}
-	alone, first, second := add("", ""), add("first", ""), add("second", "")
-	if l.Current(alone) || l.Current(first) || !l.Current(second) {
-		t.Error("the second swarm has what is not its own")
-	}
-	if l.Enter("first", ""); !l.Current(alone) || !l.Current(first) || l.Current(second) {
-		t.Error("the first swarm has lost what was its own")
-	}
-	if l.Enter("first, with a new key", "first"); !l.Current(first) {
-		t.Error("a new key has lost the library")
+	alone, first := l.SwarmNumber(""), l.SwarmNumber("first")
+	l.Enter("first", false)
+	l.Enter("first, with a new key", true)
+	if got := l.SwarmNumber("first, with a new key"); got != first || alone == first || l.SwarmNumber("first") == first {
+		t.Errorf("the numbers are %v; want %d for the new key alone", l.memo.Swarms, first)
 	}
 }
 
@@ -151,10 +140,11 @@ func TestAFloodStaysWithinTheSizeAndDisplacesOnlyHigherRanks(t *testing.T) {
 func TestTheSizeIsRememberedAndCanBeLowered(t *testing.T) {
 	dir := t.TempDir()
 	l := open(t, dir, 8*MinSize)
+	l.SetNote("n", []byte("v"))
 	check(t, errors.Join(l.fill("stranger", 7000, 5), l.fill("own", 1000, 1), l.fill("new", 2000, 5), l.Close()))
 	l = open(t, dir, MinSize)
-	if l.holds("own") != 1000 || fileSize(dir) > MinSize {
-		t.Errorf("%d own entries are left, in %d bytes", l.holds("own"), fileSize(dir))
+	if l.holds("own") != 1000 || fileSize(dir) > MinSize || string(l.Note("n")) != "v" {
+		t.Errorf("%d own entries are left, in %d bytes, with the note %q", l.holds("own"), fileSize(dir), l.Note("n"))
 	}
 	check(t, l.Close())
 	if l = open(t, dir, 0); l.fill("more", 4000, 5) != nil || fileSize(dir) > MinSize {
@@ -175,6 +165,8 @@ func TestDamageLosesOnlyWhatItTouchedAndSaysHowMuch(t *testing.T) {
 	const n, page = 3000, 4096
 	dir := t.TempDir()
 	l := open(t, dir, 0)
+	swarm := l.SwarmNumber("swarm")
+	l.Enter("swarm", false)
 	check(t, errors.Join(l.fill("q", n, 1), l.fill("r", 1, 1), l.Close()))
 	whole := must(os.ReadFile(filepath.Join(dir, FileName)))
 	noise := rand.NewChaCha8([32]byte{})
@@ -204,8 +196,8 @@ func TestDamageLosesOnlyWhatItTouchedAndSaysHowMuch(t *testing.T) {
 			if r := l.repairs[0]; r.Recovered != int64(held) || r.Lost != int64(n+1-held) && (r.Lost != -1 || c.least > n/2) {
 				t.Errorf("%d entries are left, and it says: %v", held, r)
 			}
-			if e := l.Of("q0"); c.least > n/2 && !l.Current(e[0]) {
-				t.Error("the entries are no longer the swarm's")
+			if last, _ := l.Entered(); c.least > n/2 && (last != "swarm" || l.SwarmNumber(last) != swarm) {
+				t.Error("the library has forgotten its swarm")
 			}
 		})
 	}

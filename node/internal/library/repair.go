@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,7 +63,8 @@ func repair(c Config) (*disk, Repair, error) {
 		if old, entries = salvage(data, markOf(c.Key)); old.Version > version {
 			return laterVersion(old.Version)
 		}
-		d, err = rewrite(c, cmp.Or(c.Size, old.Size, max(DefaultSize, info.Size())), old.Swarms, entries)
+		c.Size, old.Notes = cmp.Or(c.Size, old.Size, max(DefaultSize, info.Size())), nil
+		d, err = rewrite(c, old.memo, entries)
 		return err
 	}); err != nil {
 		return nil, Repair{}, fmt.Errorf("it is damaged, and could not be rebuilt: %w", err)
@@ -110,38 +110,27 @@ func salvage(data []byte, m mark) (newest head, entries iter.Seq[*Entry]) {
 // shrink replaces a file that is over its size, since bbolt never gives space back.
 func shrink(c Config, old *disk) (*disk, error) {
 	defer func() { _ = old.close() }()
-	return rewrite(c, old.head.Size, old.head.Swarms, func(yield func(*Entry) bool) {
-		for after := uint64(0); ; {
-			page := old.page(after, old.head.Last, maxPage)
-			if old.damaged.Load() {
-				panic(errDamaged) // for rewrite to catch, so that the file stays
-			}
-			for _, e := range page {
-				if after = e.Number; !yield(e) {
-					return
-				}
-			}
-			if len(page) == 0 {
-				return
-			}
+	source := &Library{disk: old, saved: old.head.Last}
+	return rewrite(c, old.head.memo, func(yield func(*Entry) bool) {
+		if source.After(0)(yield); old.damaged.Load() {
+			panic(errDamaged) // for rewrite to catch, so that the file stays
 		}
 	})
 }
 
 // rewrite replaces the library's file, all or nothing, with a new one that has these entries.
-func rewrite(c Config, size int64, swarms map[string]uint32, entries iter.Seq[*Entry]) (*disk, error) {
+func rewrite(c Config, m memo, entries iter.Seq[*Entry]) (*disk, error) {
 	if err := c.Folder.Remove(unfinishedName); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	c.Size = size
 	d, err := openDisk(c, unfinishedName)
 	if err != nil {
 		return nil, err
 	}
 	err = guarded(func() error {
-		b, bytes := batch{swarms: maps.Clone(swarms)}, int64(0)
+		b, bytes := batch{memo: m}, int64(0)
 		for e := range entries {
-			if b.entries, bytes = append(b.entries, e), bytes+e.size(); bytes >= backlogOf(size) {
+			if b.entries, bytes = append(b.entries, e), bytes+e.size(); bytes >= backlogOf(c.Size) {
 				if _, err := d.write(b); err != nil {
 					return err
 				}

@@ -42,6 +42,10 @@ func (p Policy) Group(q tasks.Question) bool {
 	return true
 }
 
+// Earlier reports whether what the node found or imported while it trained alone may go to its swarm. Nobody
+// meant that for others' eyes when it was written, so it counts as the user's data even on generated questions.
+func (p Policy) Earlier() bool { return p.agreed() }
+
 // Figures reports whether peers may be told how the node does on a set: only if they may see every one of its sources.
 func (p Policy) Figures(set *tasks.Set) bool {
 	return !slices.ContainsFunc(set.AllSources(), func(source tasks.Source) bool {

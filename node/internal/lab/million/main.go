@@ -11,13 +11,11 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sync/errgroup"
 
 	"starling/identity"
 	"starling/node/internal/exchange"
@@ -97,7 +95,7 @@ func run(ctx context.Context, folder string, size, read int64) error {
 	const lookUps = 20_000
 	start := now()
 	for i := range int64(lookUps) {
-		if q, err := draw(set, i*size/lookUps); err != nil || !holder.HasSolution(q.Ref) {
+		if q, err := draw(set, i*size/lookUps); err != nil || holder.SolvedBy(q.Ref) == exchange.Nobody {
 			return fmt.Errorf("the library lacks position %d: %w", i*size/lookUps, err)
 		}
 	}
@@ -105,50 +103,23 @@ func run(ctx context.Context, folder string, size, read int64) error {
 	return catchUp(holder, folder, set, read)
 }
 
-// fill solves the list's first questions, unless an earlier run has. Its entries are those that Publish would
-// make, but signed on every core, and without the whole groups that they would be trimmed from.
+// fill solves the list's first questions, unless an earlier run has.
 func fill(path string, set *tasks.Set, size int64) error {
+	const batch = 10_000 // fewer than may wait for the disk
 	n, err := open(path, set, 1)
 	if err != nil {
 		return err
 	}
-	first, err := draw(set, 0)
-	if err != nil {
-		return err
-	}
-	n.Publish(0, &group.Group{Question: first, Completions: []rollouts.Completion{{Text: first.Answer, Ended: true, Reward: 1}}})
-	model := n.Library().Of(first.Ref)[0]
-	stored, err := rollouts.Reread(model.Block)
-	if err != nil || n.Library().Counts().Solutions >= size {
-		return errors.Join(err, n.Close())
-	}
-	var signers errgroup.Group
-	for signer := range int64(runtime.NumCPU()) {
-		signers.Go(func() (err error) {
-			for position := 1 + signer; position < size && err == nil; position += int64(runtime.NumCPU()) {
-				err = n.add(set, position, *model, stored)
-			}
-			return err
-		})
-	}
-	return errors.Join(signers.Wait(), n.Close())
-}
-
-func (n node) add(set *tasks.Set, position int64, e library.Entry, g rollouts.Group) error {
-	q, err := draw(set, position)
-	if err != nil {
-		return err
-	}
-	g.Question.Ref, g.Completions = q.Ref, []rollouts.Completion{{Text: q.Answer, Ended: true, Reward: 1}}
-	signed, err := rollouts.Sign(g, n.key)
-	for err == nil {
-		e.Ref, e.Block = q.Ref, signed.Block
-		if _, err = n.Library().Add(&e, func(held []*library.Entry) bool { return len(held) == 0 }); !errors.Is(err, library.ErrBacklog) {
-			break
+	for position := n.Library().Counts().Solutions; position < size && err == nil; position++ {
+		var q tasks.Question
+		if q, err = draw(set, position); err == nil {
+			n.Publish(0, &group.Group{Question: q, Completions: []rollouts.Completion{{Text: q.Answer, Ended: true, Reward: 1}}})
 		}
-		err = n.Library().Flush()
+		if err == nil && position%batch == 0 {
+			err = n.Library().Flush()
+		}
 	}
-	return err
+	return errors.Join(err, n.Close())
 }
 
 func catchUp(holder node, folder string, set *tasks.Set, read int64) error {
