@@ -11,7 +11,7 @@ import (
 )
 
 func testPool() *Pool[int] {
-	return &Pool[int]{Capacity: 32, PerAuthor: 4, PerNeighbour: 8, MaxAge: time.Minute}
+	return &Pool[int]{PerAuthor: 4, Used: &RepeatSet{current: map[RepeatKey]struct{}{}}}
 }
 
 // entry arrives at second n, and has the value n.
@@ -63,7 +63,7 @@ func TestFloodWinsNoGreaterShareOfARound(t *testing.T) {
 		for n := 10; n < 18; n++ {
 			p.Add(entry(n, n, 10))
 		}
-		if p.Take(1, rng)[0].Value >= 10 {
+		if p.Take(1, rng)[0] >= 10 {
 			flooded++
 		}
 	}
@@ -77,7 +77,7 @@ func TestEntriesExpireByArrivalEvenWhenAddedAgain(t *testing.T) {
 	for _, n := range []int{50, 10, 100} {
 		p.Add(entry(n, n, n))
 	}
-	if expired := p.Expire(time.Unix(110, 0)); expired != 1 || !slices.Equal(values(p.entries), []int{50, 100}) {
+	if expired, _ := p.Expire(time.Unix(50, 0).Add(maxPoolAge)); expired != 1 || !slices.Equal(values(p.entries), []int{50, 100}) {
 		t.Errorf("%d expired and %v remain, want 1 and [50 100]", expired, values(p.entries))
 	}
 }
@@ -87,25 +87,27 @@ func TestPoolKeepsItsLimitsAndLosesNothingUnreported(t *testing.T) {
 		p, rng, dropped := testPool(), rand.New(rand.NewPCG(seed, 0)), 0
 		const added = 1000
 		for n := range added {
-			dropped += p.Add(entry(n, rng.IntN(12), rng.IntN(5)))
-			if rng.IntN(12) == 0 {
-				dropped += p.Expire(time.Unix(int64(n), 0))
-				for _, e := range p.Take(rng.IntN(6), rng) {
-					if taken = append(taken, e.Value); p.Has(e.Key) {
-						t.Fatalf("entry %d was taken and is still there", e.Value)
+			displaced, _ := p.Add(entry(n, rng.IntN(12), rng.IntN(5)))
+			if dropped += displaced; rng.IntN(12) == 0 {
+				expired, _ := p.Expire(time.Unix(int64(n), 0).Add(maxPoolAge - time.Minute))
+				dropped += expired
+				for _, value := range p.Take(rng.IntN(6), rng) {
+					if _, again := p.Add(entry(value, 0, 0)); again || slices.Contains(taken, value) {
+						t.Fatalf("entry %d can be taken twice", value)
 					}
+					taken = append(taken, value)
 				}
 			}
 			authors, neighbours := map[identity.ID]int{}, map[string]int{}
 			for _, e := range p.entries {
 				authors[e.Author]++
 				neighbours[e.Neighbour]++
-				if authors[e.Author] > p.PerAuthor || neighbours[e.Neighbour] > p.PerNeighbour || p.Len() > p.Capacity {
+				if authors[e.Author] > p.PerAuthor || neighbours[e.Neighbour] > 2*p.PerAuthor || len(p.entries) > 8*p.PerAuthor {
 					t.Fatalf("seed %d: over a limit after %d entries", seed, n)
 				}
 			}
 		}
-		if total := len(taken) + dropped + p.Len(); total != added {
+		if total := len(taken) + dropped + len(p.entries); total != added {
 			t.Fatalf("seed %d: %d of %d entries are accounted for", seed, total, added)
 		}
 		return taken

@@ -82,7 +82,7 @@ type Exchange struct {
 	authors *authors
 	archive *archive
 	auditor *auditor
-	pool    pool
+	pool    rollouts.Pool[*group.Group]
 	intake  intake
 
 	library     *library.Library
@@ -108,22 +108,19 @@ func New(config Config) (*Exchange, error) {
 	}
 	config.PeerQuestions = config.PeerQuestions && config.Private
 	x := &Exchange{
-		Ledger:  newLedger(config.Health),
-		config:  config,
-		checker: newChecker(config),
-		authors: newAuthors(config.Allow, config.Block),
-		archive: newArchive(config.Dir, config.MaxStore),
-		auditor: newAuditor(),
-		pool: pool{
-			onUse:   config.OnUse,
-			waiting: rollouts.Pool[*group.Group]{Capacity: 256, PerAuthor: 32, PerNeighbour: 64, MaxAge: 30 * time.Minute},
-		},
+		Ledger:    newLedger(config.Health),
+		config:    config,
+		checker:   newChecker(config),
+		authors:   newAuthors(config.Allow, config.Block),
+		archive:   newArchive(config.Dir, config.MaxStore),
+		auditor:   newAuditor(),
+		pool:      rollouts.Pool[*group.Group]{OnUse: config.OnUse, PerAuthor: 32},
 		arrived:   make(chan struct{}, 1),
 		migrated:  make(chan struct{}),
 		allowance: make(allowance, maxAllowance),
 	}
 	var err error
-	if x.pool.used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
+	if x.pool.Used, err = rollouts.OpenRepeatSet(config.Dir); err != nil {
 		return nil, err
 	}
 	if config.Tasks == nil {
@@ -155,7 +152,7 @@ func (x *Exchange) SetDemand(d group.Demand) { x.checker.demand.Store(&d) }
 func (x *Exchange) Close() error {
 	x.stop()
 	x.auditor.close()
-	x.noteDisk(x.pool.used.Add())
+	x.noteDisk(x.pool.Used.Add())
 	x.bookmarks.save(x.library)
 	return errors.Join(x.archive.flush(), x.library.Close())
 }
@@ -173,7 +170,7 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 		case <-ticker.C:
 			x.Refill()
 		}
-		x.noteDisk(x.pool.used.Add())
+		x.noteDisk(x.pool.Used.Add())
 		x.noteDisk(x.archive.flush())
 		x.saveLibrary()
 	}
@@ -184,8 +181,8 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 // calls tell the transport how much to fetch.
 func (x *Exchange) Take(n int, random *rand.Rand) []*group.Group {
 	transport, missing := *x.transport.Load(), 2*n-x.Pooled() // for this round and the next
-	groups := x.pool.take(n, random)
-	x.noteDisk(x.pool.used.Add())
+	groups := x.pool.Take(n, random)
+	x.noteDisk(x.pool.Used.Add())
 	if rate, changed := x.intake.record(x.config.Now(), n); changed {
 		transport.SetIntake(rate)
 	}
@@ -197,7 +194,7 @@ func (x *Exchange) Take(n int, random *rand.Rand) []*group.Group {
 
 // Pooled counts the groups that wait for a round.
 func (x *Exchange) Pooled() int {
-	dropped, left := x.pool.expire(x.config.Now())
+	dropped, left := x.pool.Expire(x.config.Now())
 	x.add(expired, dropped)
 	return left
 }
@@ -214,7 +211,7 @@ func (x *Exchange) Refill() {
 }
 
 // MarkUsed makes the exchange refuse these groups as repeats.
-func (x *Exchange) MarkUsed(keys ...rollouts.RepeatKey) { x.pool.use(keys...) }
+func (x *Exchange) MarkUsed(keys ...rollouts.RepeatKey) { x.pool.Use(keys...) }
 
 // Arrived is signalled when a peer's group enters the pool, or its solution the library. Signals that find
 // one waiting are merged with it.

@@ -46,8 +46,8 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 	default:
 		x.lastUseless = whole.Time
 	}
-	x.pool.use(signed.RepeatKey()) // lest it come back under another key
-	x.noteDisk(x.pool.used.Add())
+	x.pool.Use(signed.RepeatKey()) // lest it come back under another key
+	x.noteDisk(x.pool.Used.Add())
 	if err := (*x.transport.Load()).Publish(Tag(signed), signed.Block); err != nil {
 		x.Count(ownUnsent)
 		return

@@ -9,6 +9,8 @@ import (
 	"starling/swarm"
 )
 
+type entry = rollouts.Entry[*group.Group]
+
 // Want reports whether the group that a tag announces is worth fetching.
 func (x *Exchange) Want(tag []byte) bool {
 	summary, ok := parseTag(tag)
@@ -49,28 +51,16 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 	if cause := x.authors.admit(e.Author, e.Arrived); cause != none {
 		return false, cause
 	}
-	if e.Author == x.config.Key.ID() || x.pool.has(e.Key) {
+	if e.Author == x.config.Key.ID() || x.pool.Has(e.Key) {
 		return false, repeat
 	}
 	x.Presence.wrote(e.Author.String(), signed.Model, summary, signed.Time, e.Arrived)
 	if cause := x.checker.screen(summary); cause != none {
 		return false, cause
 	}
-	kept := false
-	if x.config.Tasks != nil {
-		v, failed := x.verify(ctx, signed, false)
-		if failed != none {
-			return false, failed
-		}
-		e.Value, kept, private = v.Group, x.place(x.verifiedEntry(signed, v)) == none, !x.config.Policy.Group(v.Question)
-		if len(v.Completions) == 0 || !x.checker.demand.Load().Wants(summarize(v.Question.Ref, v.Completions)) {
-			cause = unwanted
-		}
-	}
-	if cause == none {
-		cause = x.offerToPool(e)
-	}
-	if cause != none && !kept {
+	if x.config.Tasks == nil { // a seed has no round to wait for
+		x.pool.Use(e.Key)
+	} else if private, cause = x.admit(ctx, signed, e); cause != none {
 		return false, cause
 	}
 	x.noteReceived(e.Author, signed.Time.Sub(e.Arrived))
@@ -80,23 +70,34 @@ func (x *Exchange) receive(ctx context.Context, block swarm.Block) (private bool
 	return private, none
 }
 
+// admit scores a group, and offers it to both the library and the pool. It fails only if neither takes it.
+func (x *Exchange) admit(ctx context.Context, signed *rollouts.Signed, e entry) (private bool, _ group.Cause) {
+	v, cause := x.verify(ctx, signed, false)
+	if cause != none {
+		return false, cause
+	}
+	cause, e.Value = unwanted, v.Group
+	kept := x.place(x.verifiedEntry(signed, v)) == none
+	if len(v.Completions) > 0 && x.checker.demand.Load().Wants(summarize(v.Question.Ref, v.Completions)) {
+		pushedOut, pooled := x.pool.Add(e) // unless a copy came in while it was being scored
+		x.add(displaced, pushedOut)
+		cause, kept = repeat, kept || pooled
+	}
+	if !kept {
+		return false, cause
+	}
+	return !x.config.Policy.Group(v.Question), none
+}
+
 // verify scores a peer's group, and holds its author to what it claimed.
 func (x *Exchange) verify(ctx context.Context, signed *rollouts.Signed, forLibrary bool) (verified, group.Cause) {
 	v, cause := x.verifier().rescore(ctx, signed, forLibrary)
 	if lied := cause == falseReward || cause == forgedQuestion; lied && x.authors.blame(signed.Author, x.config.Now()) {
-		x.add(lowStanding, x.pool.remove(func(other entry) bool { return other.Author == signed.Author }))
+		removed, _ := x.pool.Remove(func(other entry) bool { return other.Author == signed.Author })
+		x.add(lowStanding, removed)
 	}
 	if cause == none {
 		x.authors.credit(signed.Author)
 	}
 	return v, cause
-}
-
-func (x *Exchange) offerToPool(e entry) group.Cause {
-	pushedOut, added := x.pool.add(e)
-	if !added {
-		return repeat
-	}
-	x.add(displaced, pushedOut)
-	return none
 }

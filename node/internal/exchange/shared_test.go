@@ -323,9 +323,9 @@ func TestNeighboursAreReadAgainOnceRightAtIsGiven(t *testing.T) {
 
 func TestStoredGroupsAreMigratedOnce(t *testing.T) {
 	groups, dir, r := t.TempDir(), folder(t, t.TempDir()), newRig(t, nil)
-	store, elsewhere := &rollouts.Store{Dir: groups}, r.honest(4)
-	elsewhere.Swarm = "former"
-	for author, g := range []rollouts.Group{r.honest(1), r.honest(2), r.lie(3), elsewhere} {
+	store, elsewhere, imported := &rollouts.Store{Dir: groups}, r.honest(4), r.honest(6)
+	elsewhere.Swarm, imported.Swarm = "former", ""
+	for author, g := range []rollouts.Group{r.honest(1), r.honest(2), r.lie(3), elsewhere, imported} {
 		if err := store.Add(must(rollouts.Sign(g, key(author)))); err != nil {
 			t.Fatal(err)
 		}

@@ -94,7 +94,8 @@ func (x *Exchange) migrate(ctx context.Context) {
 
 func (x *Exchange) keepStored(ctx context.Context, signed *rollouts.Signed) group.Cause {
 	own := signed.Author == x.config.Key.ID()
-	if !own && x.authors.listed(signed.Author) != none || summarize(signed.Question.Ref, signed.Completions).Right == 0 {
+	// Another's group with no swarm came from `starling rollouts import`, and must not pass for what this node found alone.
+	if !own && (signed.Swarm == "" || x.authors.listed(signed.Author) != none) || summarize(signed.Question.Ref, signed.Completions).Right == 0 {
 		return unwanted
 	}
 	q, unknown := x.verifier().rebuild(signed.Question)

@@ -243,16 +243,15 @@ type batch struct {
 	again   bool // write the head, even if nothing has changed
 }
 
-// write returns the change in the counts from the entries that had to make room.
-func (d *disk) write(b batch) (dropped Counts, err error) {
+func (d *disk) write(b batch) error {
 	if d.damaged.Load() {
-		return Counts{}, errDamaged
+		return errDamaged
 	}
 	if len(b.entries) == 0 && !d.resized && !b.again && reflect.DeepEqual(b.memo, d.head.memo) {
-		return Counts{}, nil
+		return nil
 	}
 	w := writer{head: d.head, mark: d.mark}
-	err = guarded(func() error {
+	err := guarded(func() error {
 		return d.db.Update(func(tx *bolt.Tx) error {
 			// A write copies each page that it changes, which may be most of the index, so room is left for that.
 			excess := tx.Size() - int64(d.db.Stats().FreeAlloc) - (w.Size*13/16 - 2*backlogOf(w.Size))
@@ -264,11 +263,11 @@ func (d *disk) write(b batch) (dropped Counts, err error) {
 		d.damaged.Store(true)
 	}
 	if err != nil {
-		return Counts{}, err
+		return err
 	}
 	d.head, d.resized = w.head, false
 	d.crowded.Store(w.crowded)
-	return w.dropped, nil
+	return nil
 }
 
 // A writer is one transaction.
@@ -276,7 +275,6 @@ type writer struct {
 	head
 	mark                      mark
 	entries, questions, ranks *bolt.Bucket
-	dropped                   Counts
 	crowded                   bool // see Library.Crowded
 }
 
@@ -301,7 +299,7 @@ func (w *writer) write(tx *bolt.Tx, b batch, excess int64) error {
 	if err := w.drop(excess); err != nil {
 		return err
 	}
-	w.Writes, w.memo, w.Counts = w.Writes+1, b.memo, w.Counts.plus(w.dropped)
+	w.Writes, w.memo = w.Writes+1, b.memo
 	encoded, err := json.Marshal(w.head)
 	return errors.Join(err, tx.Bucket(headBucket).Put(headBucket, seal(w.mark, encoded)))
 }
@@ -356,7 +354,7 @@ func (w *writer) remove(e *Entry) error {
 			others = append(others, number...)
 		}
 	}
-	w.dropped.count(e, len(others) == 0, -1)
+	w.Counts.count(e, len(others) == 0, -1)
 	err := errors.Join(w.entries.Delete(key(e.Number)), w.ranks.Delete(key(e.Rank, e.Number)))
 	if len(others) == 0 {
 		return errors.Join(err, w.questions.Delete([]byte(e.Ref)))

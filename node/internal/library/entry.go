@@ -124,10 +124,3 @@ func (c *Counts) count(e *Entry, alone bool, sign int64) {
 		c.SolvedFirst += sign
 	}
 }
-
-func (c Counts) plus(d Counts) Counts {
-	return Counts{
-		c.Solutions + d.Solutions, c.Questions + d.Questions, c.Own + d.Own,
-		c.FromPeers + d.FromPeers, c.Imported + d.Imported, c.SolvedFirst + d.SolvedFirst,
-	}
-}

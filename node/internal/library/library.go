@@ -106,10 +106,10 @@ func Open(c Config) (*Library, error) {
 // backlogOf returns how many bytes may wait for the disk. A write copies about twice as many.
 func backlogOf(size int64) int64 { return min(size/32, maxBacklog) + maxBlock }
 
-// use puts the unsaved entries on top of a file.
+// use puts on top of a file the entries that it does not have.
 func (l *Library) use(d *disk) {
 	l.disk, l.saved, l.counts = d, d.head.Last, d.head.Counts
-	for len(l.unsaved) > 0 && l.unsaved[0].Number <= l.saved { // a write that failed may have got that far
+	for len(l.unsaved) > 0 && l.unsaved[0].Number <= l.saved {
 		l.forgetOldest()
 	}
 	for _, e := range l.unsaved {
@@ -283,17 +283,12 @@ func (l *Library) write(again bool) error {
 	l.mu.RLock()
 	b := batch{slices.Clone(l.unsaved), l.memo.clone(), again}
 	l.mu.RUnlock()
-	dropped, err := l.disk.write(b)
-	if err != nil {
+	if err := l.disk.write(b); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, e := range b.entries {
-		l.forgetOldest()
-		l.saved = e.Number
-	}
-	l.counts = l.counts.plus(dropped)
+	l.use(l.disk)
 	return nil
 }
 

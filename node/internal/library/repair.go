@@ -131,13 +131,13 @@ func rewrite(c Config, m memo, entries iter.Seq[*Entry]) (*disk, error) {
 		b, bytes := batch{memo: m}, int64(0)
 		for e := range entries {
 			if b.entries, bytes = append(b.entries, e), bytes+e.size(); bytes >= backlogOf(c.Size) {
-				if _, err := d.write(b); err != nil {
+				if err := d.write(b); err != nil {
 					return err
 				}
 				b.entries, bytes = nil, 0
 			}
 		}
-		if _, err := d.write(b); err != nil {
+		if err := d.write(b); err != nil {
 			return err
 		}
 		return c.Folder.Rename(unfinishedName, FileName)
