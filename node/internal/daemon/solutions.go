@@ -40,7 +40,9 @@ func UseSolutions(ctx context.Context, c Config, use func(solutions.Library) err
 	// A home with no run, such as a seed's, verifies what a seed can.
 	n.config = Config{Questions: c.Questions, MaxLibrary: c.MaxLibrary}
 	if record.Exists() {
-		if n.config, err = record.Resolve(Config{Home: c.Home, Questions: c.Questions, MaxLibrary: c.MaxLibrary, Swarm: &settings.Swarm{}, Rejoin: true}, false, 0); err != nil {
+		given := Config{Home: c.Home, Questions: c.Questions, MaxLibrary: c.MaxLibrary, Swarm: &settings.Swarm{}, Rejoin: true}
+		given.Teaches = record.Settings.Teaches // a teacher's home has a library too
+		if n.config, err = record.Resolve(given, false, 0); err != nil {
 			return err
 		}
 		n.config = record.Fill(n.config)

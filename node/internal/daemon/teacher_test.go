@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +20,7 @@ import (
 	"starling/node/internal/health"
 	"starling/node/internal/report"
 	"starling/node/internal/settings"
+	"starling/node/internal/solutions"
 )
 
 const endpointKey = "sk-the-teachers-key"
@@ -106,6 +108,14 @@ func TestATeacherSolvesEachTrainingRowOnceAndKeepsNoKey(t *testing.T) {
 	if all := fmt.Sprint(files, log, string(shown)); strings.Contains(all, endpointKey) || strings.Contains(all, ".ckpt") {
 		t.Error("the key has been kept or shown, or a checkpoint written")
 	}
+
+	noError(t, UseSolutions(t.Context(), Config{Home: c.Home}, func(l solutions.Library) error {
+		got, err := l.Export(t.Context(), io.Discard, solutions.Selection{})
+		if int64(got.Written) != rows {
+			t.Errorf("the stopped teacher's home exports %+v, and not %d solutions", got, rows)
+		}
+		return err
+	}))
 }
 
 func TestAFailedRequestIsNoWrongAnswer(t *testing.T) {
