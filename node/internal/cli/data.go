@@ -233,14 +233,18 @@ func (c *dataCheck) tryCommand(ctx context.Context, q tasks.Question) error {
 	if !q.RunsCommand() {
 		return nil
 	}
+	tried := "that answer"
+	if q.Answer == "" {
+		tried = "an empty completion"
+	}
 	reward, err := q.Score(ctx, q.Answer, true)
 	switch {
 	case errors.Is(err, tasks.ErrSkip):
-		c.printf("  The reward skips that answer.\n\n")
+		c.printf("  The reward skips %s.\n\n", tried)
 	case err != nil:
 		return err
 	default:
-		c.printf("  The reward gives that answer %g.\n\n", reward)
+		c.printf("  The reward gives %s %g.\n\n", tried, reward)
 	}
 	return nil
 }
