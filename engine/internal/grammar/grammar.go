@@ -2,6 +2,8 @@
 //
 // A schema compiles to a [Rule] over bytes. A rule may allow less than its schema does, such as one order of
 // an object's properties, but never more.
+//
+// It is our own because llguidance needs Rust and XGrammar needs C++, and Starling builds with Go and C alone.
 package grammar
 
 import "slices"

@@ -249,7 +249,7 @@ func (r *Run) newLearner(node identity.ID) *learner.Learner {
 	if l.Rule, _ = rule.Named(s.Rule); s.LearningRule != nil {
 		l.Rule = rule.Custom(weighing(s.LearningRule))
 	}
-	if s.Swarm != nil {
+	if s.Swarm != nil { // members that were given the same seed must still read the swarm's list in different orders
 		l.Seed, l.Unfiltered = learner.Stream(l.Seed, node.String(), 0).Uint64(), s.NoFilter
 	}
 	return l
