@@ -32,11 +32,10 @@ func UseSolutions(ctx context.Context, c Config, use func(solutions.Library) err
 	if err := n.openHome(ctx); err != nil {
 		return err
 	}
-	var record settings.Record
-	if err := n.home.ReadRecord(&record); err != nil {
+	record, err := settings.ReadRecord(n.home)
+	if err != nil {
 		return err
 	}
-	record.MoveTo(c.Home)
 	// A home with no run, such as a seed's, verifies what a seed can.
 	n.config = Config{Questions: c.Questions, MaxLibrary: c.MaxLibrary}
 	if record.Exists() {

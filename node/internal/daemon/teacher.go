@@ -29,12 +29,9 @@ type teacher struct {
 
 // openTeacher reads a teacher's questions, and loads its model or finds its endpoint.
 func (n *Node) openTeacher(ctx context.Context, c Config, invited bool) error {
-	var past settings.Record
-	if !n.home.None() {
-		if err := n.home.ReadRecord(&past); err != nil {
-			return err
-		}
-		past.MoveTo(n.home.String())
+	past, err := settings.ReadRecord(n.home)
+	if err != nil {
+		return err
 	}
 	s, err := past.Resolve(c, invited, 0)
 	if err != nil {

@@ -2,6 +2,8 @@ package home
 
 import (
 	"bufio"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -14,11 +16,15 @@ import (
 
 // Every file of a home is reached through the methods here, by its name within the home. For a locked home they
 // start from the open folder, and not from its path, which may by now lead to another run or to nothing.
+// Where there is no home, no file exists, and what is written is dropped.
 
 // Folder opens a folder of the home, such as "groups" or ".", and creates it if need be. Close it after use.
 func (d Dir) Folder(name string) (*os.Root, error) { return d.openFolder(name, true) }
 
 func (d Dir) openFolder(name string, create bool) (*os.Root, error) {
+	if d.None() {
+		return nil, fs.ErrNotExist
+	}
 	if d.locked == nil {
 		if create {
 			_ = os.MkdirAll(d.join(name), 0o700) // if this fails, so does opening
@@ -87,6 +93,20 @@ func (d Dir) WriteFile(name string, data []byte) error {
 	})
 }
 
+// ReadJSON decodes a file into value. A file that is missing leaves value as it is.
+func (d Dir) ReadJSON(name string, value any) error {
+	data, err := d.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return cmp.Or(err, json.Unmarshal(data, value))
+}
+
+// WriteJSON is Replace for one line of JSON.
+func (d Dir) WriteJSON(name string, value any) error {
+	return d.Replace(name, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
+}
+
 // Replace gives a file what write writes, all or nothing, even across a power cut.
 func (d Dir) Replace(name string, write func(io.Writer) error) error {
 	return d.replaceFile(name, func(file *os.File) error {
@@ -99,6 +119,9 @@ func (d Dir) Replace(name string, write func(io.Writer) error) error {
 }
 
 func (d Dir) replaceFile(name string, write func(*os.File) error) error {
+	if d.None() {
+		return nil
+	}
 	return d.within(name, true, func(folder *os.Root, base string) error {
 		file, err := renameio.NewPendingFile(base, renameio.WithRoot(folder), renameio.WithPermissions(0o600))
 		if err != nil {

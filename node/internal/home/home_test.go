@@ -260,3 +260,14 @@ func TestADeletedHomeIsNamedAsTheCause(t *testing.T) {
 	check(t, os.RemoveAll(d.String()))
 	wantError(t, d.Shelf().Save(1, testState{}, func(io.Writer) error { return nil }), "was deleted or moved to another disk")
 }
+
+func TestNoHomeIsNotTheWorkingFolder(t *testing.T) {
+	t.Chdir(t.TempDir())
+	check(t, os.WriteFile(recordName, []byte("someone else's"), 0o600))
+	var none Dir
+	check(t, errors.Join(none.ReadRecord(&testState{}), none.WriteRecord(testState{1}), none.WriteJSON("other.json", 1)))
+	text, _ := os.ReadFile(recordName)
+	if files, _ := os.ReadDir("."); none.Used() || len(files) != 1 || string(text) != "someone else's" {
+		t.Errorf("used is %t, and the folder holds %v and %q", none.Used(), files, text)
+	}
+}

@@ -41,11 +41,7 @@ func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err 
 	if c.Swarm == nil || err != nil {
 		return c, nil, err
 	}
-	var past settings.Record
-	if c.Home != "" {
-		_ = home.At(c.Home).ReadRecord(&past) // opening the home reports any fault
-		past.MoveTo(c.Home)
-	}
+	past, _ := settings.ReadRecord(home.At(c.Home)) // opening the home reports any fault
 	s, a := *c.Swarm, &Arrival{ownWork: settings.AsksQuestions(c.Questions), picksModel: trains && !c.Teaches && c.Model.Name == "" && !past.Exists()}
 	a.given, a.resumed = c, resumed
 	if c.Swarm = &s; !slices.ContainsFunc(s.Join, invite.Is) {

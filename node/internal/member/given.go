@@ -1,9 +1,6 @@
 package member
 
 import (
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"sync/atomic"
 	"time"
 )
@@ -31,15 +28,8 @@ func (m *Membership) Given() int64 {
 }
 
 func (m *Membership) loadGiven() {
-	if m.Home.None() {
-		return
-	}
 	var record givenRecord
-	data, err := m.Home.ReadFile(givenFile)
-	if err == nil {
-		err = json.Unmarshal(data, &record)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := m.Home.ReadJSON(givenFile, &record); err != nil {
 		m.Log.Warn("the count of what was given to peers starts again from 0", "file", givenFile, "error", err)
 	}
 	m.given.saved = max(record.Fetches, 0)
@@ -49,11 +39,10 @@ func (m *Membership) loadGiven() {
 // saveGiven writes the count if it has changed. After a failure, the next call tries again.
 func (m *Membership) saveGiven() {
 	fetches := m.Given()
-	if m.Home.None() || fetches == m.given.saved {
+	if fetches == m.given.saved {
 		return
 	}
-	data, _ := json.Marshal(givenRecord{fetches}) // a number always encodes
-	if err := m.Home.WriteFile(givenFile, data); err != nil {
+	if err := m.Home.WriteJSON(givenFile, givenRecord{fetches}); err != nil {
 		m.Log.Debug("cannot save the count of what was given to peers", "error", err) // a full disk has its own warning
 		return
 	}

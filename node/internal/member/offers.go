@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"os"
@@ -138,12 +137,9 @@ const servedFile = "invited.json"
 
 // noteServed warns if the invitations that the home gave out before name a file that it no longer serves.
 func (m *Membership) noteServed(now map[string]string) {
-	if m.Home.None() {
-		return
-	}
 	var before map[string]string
-	text, _ := m.Home.ReadFile(servedFile) // without it, only the warning is lost
-	if _ = json.Unmarshal(text, &before); maps.Equal(before, now) {
+	_ = m.Home.ReadJSON(servedFile, &before) // without it, only the warning is lost
+	if maps.Equal(before, now) {
 		return
 	}
 	for name, hash := range before {
@@ -152,8 +148,7 @@ func (m *Membership) noteServed(now map[string]string) {
 				"so newcomers need a fresh invitation", "file", strings.TrimSuffix(name, invite.CopySuffix))
 		}
 	}
-	text, _ = json.Marshal(now)
-	_ = m.Home.WriteFile(servedFile, text)
+	_ = m.Home.WriteJSON(servedFile, now)
 }
 
 // checkOriginals warns while one of the user's files is no longer what members are given.

@@ -29,7 +29,7 @@ type unfinishedJoin struct {
 
 // resumeJoin returns c completed by the start that was interrupted in its home, if there was one.
 func resumeJoin(c settings.Config) (_ settings.Config, resumed bool, err error) {
-	if c.Home == "" || !c.Rejoin || c.Swarm != nil && (c.Swarm.Name != "" || len(c.Join) > 0) {
+	if !c.Rejoin || c.Swarm != nil && (c.Swarm.Name != "" || len(c.Join) > 0) {
 		return c, false, nil
 	}
 	text, err := home.At(c.Home).ReadFile(unfinishedFile)
@@ -73,7 +73,5 @@ func (a *Arrival) Begin(h Host) error {
 
 // End forgets any join that was begun in a home.
 func End(dir home.Dir) {
-	if !dir.None() {
-		_ = dir.Remove(unfinishedFile) // most homes have none
-	}
+	_ = dir.Remove(unfinishedFile) // most homes have none
 }

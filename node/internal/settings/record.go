@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"starling/engine"
+	"starling/node/internal/home"
 	"starling/rollouts/tasks"
 )
 
@@ -37,6 +38,13 @@ type Record struct {
 	// How questions were put, and how long answers could be: what is needed to ask the model without its data.
 	Frames       []tasks.Frame `json:"frames,omitempty"`
 	AnswerTokens int           `json:"answer_tokens,omitzero"`
+}
+
+// ReadRecord returns what a home's home.json holds.
+func ReadRecord(dir home.Dir) (r Record, err error) {
+	err = dir.ReadRecord(&r)
+	r.MoveTo(dir.String())
+	return r, err
 }
 
 // Next returns the record of a run that goes on with c, on these questions and this model.

@@ -70,12 +70,7 @@ func (o Origin) Load(ctx context.Context, options engine.Options) (*engine.Polic
 	return policy, nil
 }
 
-// committed reports whether the home holds weights that came from its starter's warm-up.
-func (o Origin) committed() bool {
-	return o.Trained || o.hasBase()
-}
-
-func (o Origin) hasBase() bool { return !o.Home.None() && len(o.Home.Glob(o.Home.Shelf().Base())) > 0 }
+func (o Origin) hasBase() bool { return len(o.Home.Glob(o.Home.Shelf().Base())) > 0 }
 
 // Manner says in words how a model of this LoRA rank is trained.
 func Manner(loraRank int) string {
@@ -100,13 +95,11 @@ func (o Origin) KeepBase(ctx context.Context, r *Run) error {
 }
 
 func (o Origin) starterWeights(ctx context.Context, threads int) ([]byte, error) {
-	if !o.Home.None() {
-		switch weights, err := readTensors(o.Home, o.Home.Shelf().Base()); {
-		case errors.Is(err, home.ErrDamaged):
-			return nil, fmt.Errorf("%w; delete it, and it is made again: the same on this kind of processor, and nearly so on another", err)
-		case !errors.Is(err, fs.ErrNotExist):
-			return weights, err
-		}
+	switch weights, err := readTensors(o.Home, o.Home.Shelf().Base()); {
+	case errors.Is(err, home.ErrDamaged):
+		return nil, fmt.Errorf("%w; delete it, and it is made again: the same on this kind of processor, and nearly so on another", err)
+	case !errors.Is(err, fs.ErrNotExist):
+		return weights, err
 	}
 	warmUp, known := WarmUps[o.Past.WarmUp]
 	if !known {

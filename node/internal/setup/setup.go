@@ -67,7 +67,7 @@ func Open(ctx context.Context, s settings.Config, node identity.ID, origin Origi
 	if s.Endpoint != "" || !s.Asks() {
 		return r, r.openRemote(ctx, s, origin.Past)
 	}
-	if s.Model.Name == engine.Starter && !origin.committed() {
+	if s.Model.Name == engine.Starter && !origin.Trained && !origin.hasBase() { // no weights in the home came from a warm-up
 		origin.Past.WarmUp = warmUpFor(r.Set)
 	}
 	if !origin.Past.Exists() {

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -146,8 +145,9 @@ func (w WarmUp) make(ctx context.Context, threads int, log *slog.Logger) ([]byte
 	}
 	defer func() { _ = policy.Close() }()
 
-	path := w.cachePath(policy, set)
-	if cached, err := readTensors(home.At(filepath.Dir(path)), filepath.Base(path)); err == nil {
+	cacheDir, _ := os.UserCacheDir() // if the user has none, nothing is kept
+	cache, name := home.At(cacheDir), w.cacheName(policy, set)
+	if cached, err := readTensors(cache, name); err == nil {
 		return cached, nil
 	}
 	log.Info("warming up the starter model", "steps", w.Steps)
@@ -158,10 +158,8 @@ func (w WarmUp) make(ctx context.Context, threads int, log *slog.Logger) ([]byte
 	if err := policy.Save(&weights, false); err != nil {
 		return nil, err
 	}
-	if path != "" {
-		if err := writeTensors(home.At(filepath.Dir(path)), filepath.Base(path), weights.Bytes()); err != nil {
-			log.Debug("the starter model was not cached", "error", err)
-		}
+	if err := writeTensors(cache, name, weights.Bytes()); err != nil {
+		log.Debug("the starter model was not cached", "error", err)
 	}
 	return weights.Bytes(), nil
 }
@@ -182,20 +180,14 @@ func (w WarmUp) run(ctx context.Context, policy *engine.Policy, set *tasks.Set) 
 	return nil
 }
 
-// cachePath names the cached weights by all that they depend on. It is empty if
-// the user has no cache folder.
-func (w WarmUp) cachePath(policy *engine.Policy, set *tasks.Set) string {
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		return ""
-	}
+// cacheName names the cached weights by all that they depend on.
+func (w WarmUp) cacheName(policy *engine.Policy, set *tasks.Set) string {
 	recipe := fmt.Append(nil, w, policy.Info().Fingerprint)
 	questions, _ := set.HeldOut(context.Background(), tasks.Validation, 64) // built-in tasks never fail
 	for _, q := range questions {
 		recipe = fmt.Append(recipe, q.Ref, q.Compact(), q.Answer)
 	}
-	sum := sha256.Sum256(recipe)
-	return filepath.Join(dir, "starling", fmt.Sprintf("starter-%x.ckpt", sum[:8]))
+	return fmt.Sprintf("starling/starter-%.8x.ckpt", sha256.Sum256(recipe))
 }
 
 func readTensors(dir home.Dir, name string) ([]byte, error) {

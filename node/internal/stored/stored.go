@@ -39,9 +39,6 @@ type Run struct {
 
 // Newest returns a home's run at its newest whole checkpoint.
 func Newest(dir home.Dir, log *slog.Logger) (r Run, err error) {
-	if dir.None() {
-		return r, nil
-	}
 	if err := dir.ReadRecord(&r.Record); err != nil {
 		return r, err
 	}
