@@ -1,4 +1,4 @@
-// Package api is the plumbing of a node's HTTP API: its guard, its replies, and how a client finds it.
+// Package api is the plumbing of a node's HTTP API: its guard and its replies.
 package api
 
 import (
@@ -37,14 +37,14 @@ func (g Guard) Protect(next http.Handler) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		switch {
 		case !g.knowsHost(r.Host):
-			refuse(w, r, http.StatusForbidden, "the Host header does not name this machine; use its address, or add the name with --api-host")
+			Refuse(w, r, http.StatusForbidden, "the Host header does not name this machine; use its address, or add the name with --api-host")
 		case !sameOrigin(r):
-			refuse(w, r, http.StatusForbidden, "requests from other sites are refused")
+			Refuse(w, r, http.StatusForbidden, "requests from other sites are refused")
 		case !g.knowsUser(r):
-			refuse(w, r, http.StatusForbidden, "another user runs this server; to let others in, start it with STARLING_API_TOKEN, and send that token")
+			Refuse(w, r, http.StatusForbidden, "another user runs this server; to let others in, start it with STARLING_API_TOKEN, and send that token")
 		case !g.hasToken(r):
 			w.Header().Set("WWW-Authenticate", `Basic realm="Starling: the password is the API token"`)
-			refuse(w, r, http.StatusUnauthorized, "send the node's --api-token as `Authorization: Bearer TOKEN`, or as the password")
+			Refuse(w, r, http.StatusUnauthorized, "send the node's --api-token as `Authorization: Bearer TOKEN`, or as the password")
 		default:
 			next.ServeHTTP(&jsonErrors{ResponseWriter: w, request: r}, r)
 		}

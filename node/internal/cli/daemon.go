@@ -42,9 +42,10 @@ func (a *app) runDaemon(cmd *cobra.Command, d *service, open func(context.Contex
 	outliveLog()
 	abortOnCrash()
 	c := d.config
-	c.Log, c.Model.Progress, c.OnRound, d.api.Log = a.log, a.downloads(), a.logRounds(), a.log
+	c.Log, c.Model.Progress, c.OnRound = a.log, a.downloads(), a.logRounds()
+	d.api.Home, d.api.Log = c.Home, a.log
 
-	api, err := listenAPI(d.api, c.Home)
+	api, err := serve.Listen(d.api)
 	if err != nil {
 		return err
 	}
@@ -52,14 +53,12 @@ func (a *app) runDaemon(cmd *cobra.Command, d *service, open func(context.Contex
 	if err != nil {
 		return errors.Join(err, api.Close())
 	}
-	if err = api.Serve(n); err == nil {
-		a.keepPort(api, d.api, n.Home())
-		a.notef("Dashboard: %s", api.URL())
-		a.invite(n.Status())
-		stopNotice := context.AfterFunc(cmd.Context(), func() { a.log.Info("stopping; a second signal stops at once, without saving") })
-		err = n.Run(cmd.Context())
-		stopNotice()
-	}
+	api.Serve(n)
+	a.notef("Dashboard: %s", api.URL())
+	a.invite(n.Status())
+	stopNotice := context.AfterFunc(cmd.Context(), func() { a.log.Info("stopping; a second signal stops at once, without saving") })
+	err = n.Run(cmd.Context())
+	stopNotice()
 	summary := n.Summary()
 	if err = errors.Join(err, api.Close(), n.Close()); err != nil {
 		return err

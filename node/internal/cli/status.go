@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -16,11 +16,11 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	return a.remoteCommand("status", "Show how the running node is doing", serve.Remote.Status, describeStatus)
+	return a.remoteCommand("status", "Show how the running node is doing", http.MethodGet, describeStatus)
 }
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.remoteCommand("pause", "Stop training, but stay in the swarm", serve.Remote.Pause, func(s report.Status) string {
+	return a.remoteCommand("pause", "Stop training, but stay in the swarm", http.MethodPost, func(s report.Status) string {
 		if s.Model == "" {
 			return "This is a seed, which does no training.\n"
 		}
@@ -32,7 +32,7 @@ func (a *app) pauseCommand() *cobra.Command {
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return a.remoteCommand("resume", "Restart training after a pause", serve.Remote.Resume, func(s report.Status) string {
+	return a.remoteCommand("resume", "Restart training after a pause", http.MethodPost, func(s report.Status) string {
 		if s.Teaching != nil {
 			return "Teaching resumes.\n"
 		}
@@ -40,14 +40,14 @@ func (a *app) resumeCommand() *cobra.Command {
 	})
 }
 
-// remoteCommand makes a command that calls the node at --home, which answers with its status.
-func (a *app) remoteCommand(name, short string, call func(serve.Remote, context.Context) (report.Status, error), describe func(report.Status) string) *cobra.Command {
+// remoteCommand makes a command that calls the route of its name on the node at --home, which answers with its status.
+func (a *app) remoteCommand(name, short, method string, describe func(report.Status) string) *cobra.Command {
 	var remote serve.Remote
 	cmd := &cobra.Command{
 		Use:   name,
 		Short: short,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := call(remote, cmd.Context())
+			status, err := remote.Call(cmd.Context(), method, "/"+name)
 			if err != nil {
 				return err
 			}

@@ -8,7 +8,6 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/cli/internal/testnet"
-	"starling/node/internal/home"
 	"starling/node/internal/serve"
 	"starling/node/internal/settings"
 )
@@ -50,8 +49,9 @@ With no --model it uses the built-in starter, needs no network, and takes under 
 
 func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig serve.Config, stay bool) (err error) {
 	outliveLog()
-	c.Node.Log, c.Node.Model.Progress, apiConfig.Log = a.log, a.downloads(), a.log
-	api, err := listenAPI(apiConfig, c.Dir)
+	c.Node.Log, c.Node.Model.Progress = a.log, a.downloads()
+	apiConfig.Home, apiConfig.Log = c.Home(0), a.log
+	api, err := serve.Listen(apiConfig)
 	if err != nil {
 		return err
 	}
@@ -66,10 +66,7 @@ func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig serve.C
 	for i, n := range net.Nodes {
 		nodes[i] = n
 	}
-	if err := api.Serve(nodes...); err != nil {
-		return err
-	}
-	a.keepPort(api, apiConfig, home.At(c.Dir))
+	api.Serve(nodes...)
 	a.notef("Dashboard: %s", api.URL())
 	if c.Dir == "" && slices.ContainsFunc(c.Models, func(model string) bool { return model != engine.Starter }) {
 		a.notef("The trained models will not be kept. To keep them, give --dir.")

@@ -71,7 +71,7 @@ func TestANodeThatAnswersEndsWithTheBitsOfOneThatDoesNot(t *testing.T) {
 		seen[logProb] = true
 	}
 	n := openNode(t, c)
-	noError(t, api.Serve(n))
+	api.Serve(n)
 	_, untrained := chatReply(t, api.URL(), "trained", "sort 3142")
 	var clients sync.WaitGroup
 	for _, question := range []string{"max 17", "sort " + strings.Repeat("4", 950)} {

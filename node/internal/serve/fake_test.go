@@ -27,6 +27,7 @@ type fakeNode struct {
 	mu       sync.Mutex
 	snapshot report.Snapshot
 	paused   atomic.Bool
+	home     home.Dir
 }
 
 func (n *fakeNode) Pause()                { n.paused.Store(true) }
@@ -34,7 +35,7 @@ func (n *fakeNode) Resume()               { n.paused.Store(false) }
 func (n *fakeNode) Status() report.Status { return n.Snapshot().Status }
 
 func (*fakeNode) Solutions() solutions.Library { return solutions.Library{} }
-func (*fakeNode) Home() home.Dir               { return home.Dir{} }
+func (n *fakeNode) Home() home.Dir             { return n.home }
 func (*fakeNode) Served() *model.Served        { return nil }
 
 func (n *fakeNode) Snapshot() report.Snapshot {

@@ -43,8 +43,8 @@ func newHandler(url string, guard api.Guard, pages *dashboard.Pages, nodes ...No
 	mux.Handle("POST /resume", h.choose(h.control(Node.Resume)))
 	mux.Handle("GET /health", h.choose(alive))
 	mux.Handle("GET /snapshots", pages.Hold(h.choose(h.snapshots)))
-	mux.Handle("GET /solutions", h.withLibrary(exportSolutions))
-	mux.Handle("POST /solutions", h.withLibrary(importSolutions))
+	mux.Handle("GET /solutions", h.choose(exportSolutions))
+	mux.Handle("POST /solutions", h.choose(importSolutions))
 	mux.Handle("GET /metrics", metricsHandler(nodes))
 	var buffers int64 // a seed needs none
 	if served := nodes[0].Served(); served != nil {
@@ -57,17 +57,17 @@ func newHandler(url string, guard api.Guard, pages *dashboard.Pages, nodes ...No
 }
 
 // route answers for the nodes that a request is about.
-type route func(w http.ResponseWriter, nodes []Node)
+type route func(w http.ResponseWriter, r *http.Request, nodes []Node)
 
 // choose gives a route every node, or the one that ?node=ID names.
 func (h handler) choose(answer route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		nodes, err := h.about(r)
 		if err != nil {
-			api.Refuse(w, http.StatusNotFound, err.Error())
+			api.Refuse(w, r, http.StatusNotFound, err.Error())
 			return
 		}
-		answer(w, nodes)
+		answer(w, r, nodes)
 	}
 }
 
@@ -103,28 +103,28 @@ func (h handler) models(r *http.Request) ([]openai.Model, error) {
 	return modelsOf(*served), nil
 }
 
-func (h handler) status(w http.ResponseWriter, nodes []Node) {
+func (h handler) status(w http.ResponseWriter, _ *http.Request, nodes []Node) {
 	api.Reply(w, http.StatusOK, h.complete(nodes[0].Status()))
 }
 
 func (h handler) control(action func(Node)) route {
-	return func(w http.ResponseWriter, nodes []Node) {
+	return func(w http.ResponseWriter, r *http.Request, nodes []Node) {
 		for _, n := range nodes {
 			action(n)
 		}
-		h.status(w, nodes)
+		h.status(w, r, nodes)
 	}
 }
 
-func alive(w http.ResponseWriter, nodes []Node) {
+func alive(w http.ResponseWriter, r *http.Request, nodes []Node) {
 	if slices.ContainsFunc(nodes, func(n Node) bool { return n.Status().Phase == report.Stopped }) {
-		api.Refuse(w, http.StatusServiceUnavailable, "the node has stopped")
+		api.Refuse(w, r, http.StatusServiceUnavailable, "the node has stopped")
 		return
 	}
 	api.Reply(w, http.StatusOK, map[string]bool{"ok": true})
 }
 
-func (h handler) snapshots(w http.ResponseWriter, nodes []Node) {
+func (h handler) snapshots(w http.ResponseWriter, _ *http.Request, nodes []Node) {
 	snapshots := make([]report.Snapshot, len(nodes))
 	for i, n := range nodes {
 		snapshots[i] = n.Snapshot()

@@ -3,13 +3,8 @@ package serve
 import (
 	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"starling/node/internal/report"
@@ -18,7 +13,6 @@ import (
 	"github.com/prometheus/common/model"
 
 	"starling/node/internal/api"
-	"starling/node/internal/home"
 )
 
 // request calls the handler directly. Headers alternate names and values.
@@ -144,37 +138,5 @@ func TestMetricsParseWhateverTheText(t *testing.T) {
 	}
 	if families["go_goroutines"] == nil {
 		t.Error("the runtime's metrics are missing")
-	}
-}
-
-func TestEndpointLeadsToItsNode(t *testing.T) {
-	home := home.At(t.TempDir())
-	url := serve(t, api.Guard{Token: "secret"}, newFakeNode(0, 2), newFakeNode(1, 2))
-	if err := (api.Endpoint{URL: url, Node: fakeID(1), Token: "secret"}).Save(home); err != nil {
-		t.Fatal(err)
-	}
-	if info, err := os.Stat(filepath.Join(home.String(), "api.json")); err != nil || info.Mode().Perm() != 0o600 {
-		t.Fatalf("the file that holds the token is %v, %v", info, err)
-	}
-	endpoint, err := api.LoadEndpoint(home)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var status report.Status
-	err = endpoint.Call(t.Context(), "POST", "/pause", &status)
-	if err != nil || status.ID != fakeID(1) || status.Phase != report.Paused || status.API != url {
-		t.Errorf("pausing gave %+v, %v", status, err)
-	}
-	endpoint.Token = "stale"
-	if err := endpoint.Call(t.Context(), "GET", "/status", &status); err == nil || !strings.Contains(err.Error(), "--api-token") {
-		t.Errorf("a wrong token gave %v", err)
-	}
-	for _, server := range []string{"http://127.0.0.1:1", url} {
-		if err := api.RemoveEndpoint(home, server); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := api.LoadEndpoint(home); errors.Is(err, fs.ErrNotExist) != (server == url) {
-			t.Errorf("after the server at %s removed its address: %v", server, err)
-		}
 	}
 }

@@ -17,10 +17,14 @@ import (
 	"starling/node/internal/settings"
 )
 
+// portFile holds the port that a home's API was last given, so that a dashboard left open finds the next run.
+const portFile = "api.port"
+
 // Config says where the HTTP API and the dashboard are served, and to whom.
 type Config struct {
-	// Address is a HOST:PORT pair. Empty means a free port on loopback.
+	// Address is a HOST:PORT pair. Empty means a port on loopback: the last one of Home if that is free, or else any.
 	Address string
+	Home    string
 	// Token, if set, must come with every request. An Address beyond loopback needs one.
 	Token string
 	// Hosts are further names that requests may use for this machine, such as a reverse proxy's.
@@ -37,6 +41,7 @@ type Server struct {
 	pages    *dashboard.Pages
 	log      *slog.Logger
 	url      string
+	port     int // to keep for the next run. One that the user chose may be forwarded from outside, and that run may have no token
 	homes    []home.Dir
 	release  func() error // frees what ServeModel loaded
 }
@@ -67,7 +72,13 @@ func Listen(c Config) (*Server, error) {
 		guard.Hosts = append([]string{name}, guard.Hosts...)
 	}
 
+	if c.Address == "" {
+		_ = home.At(c.Home).ReadJSON(portFile, &bind.Port) // any other will do
+	}
 	listener, err := net.ListenTCP("tcp", bind)
+	if err != nil && c.Address == "" {
+		listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: bind.IP})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve the API: %w; choose another address with --api", err)
 	}
@@ -76,6 +87,9 @@ func Listen(c Config) (*Server, error) {
 		local.IP = net.IPv4(127, 0, 0, 1)
 	}
 	s := &Server{listener: listener, guard: guard, pages: dashboard.NewPages(), url: "http://" + local.String()}
+	if c.Address == "" {
+		s.port = local.Port
+	}
 	s.server.ReadTimeout, s.server.WriteTimeout, s.server.IdleTimeout = 10*time.Second, time.Minute, time.Minute
 	s.log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	s.server.ConnContext = api.WithUser
@@ -86,24 +100,20 @@ func Listen(c Config) (*Server, error) {
 // URL is where the dashboard is, seen from this machine.
 func (s *Server) URL() string { return s.url }
 
-// Serve starts answering for nodes, and leaves the address in their homes for a Remote to find.
+// Serve starts answering for one node or more, and leaves the address in their homes for a Remote to find.
 // Call it once. It does not block.
-func (s *Server) Serve(nodes ...Node) error {
-	if len(nodes) == 0 {
-		return errors.New("the API needs a node to serve")
-	}
+func (s *Server) Serve(nodes ...Node) {
 	for _, n := range nodes {
-		if dir := n.Home(); !dir.None() {
-			endpoint := api.Endpoint{URL: s.url, Node: n.Status().ID, Token: s.guard.Token}
-			if err := endpoint.Save(dir); err != nil {
-				s.log.Warn("cannot record the API's address, so status, pause and resume will not find this node", "error", err)
-				continue
-			}
-			s.homes = append(s.homes, dir)
+		s.homes = append(s.homes, n.Home())
+		err := n.Home().WriteJSON(endpointFile, endpoint{endpointVersion, s.url, n.Status().ID, s.guard.Token})
+		if err == nil && s.port != 0 {
+			err = n.Home().WriteJSON(portFile, s.port)
+		}
+		if err != nil {
+			s.log.Warn("cannot record the API's address, so status, pause and resume may not find this node", "error", err)
 		}
 	}
 	s.start(newHandler(s.url, s.guard, s.pages, nodes...))
-	return nil
 }
 
 func (s *Server) start(handler http.Handler) {
@@ -124,7 +134,9 @@ func (s *Server) Close() error {
 		err = errors.Join(err, s.release())
 	}
 	for _, dir := range s.homes {
-		err = errors.Join(err, api.RemoveEndpoint(dir, s.url))
+		if e := (endpoint{}); dir.ReadJSON(endpointFile, &e) == nil && e.URL == s.url { // the home may have passed to another node
+			err = errors.Join(err, dir.Remove(endpointFile))
+		}
 	}
 	return err
 }

@@ -51,15 +51,20 @@ func (c Config) open(ctx context.Context, limit Limit) (nodes []*daemon.Node, er
 	return nodes, nil
 }
 
+// Home returns the folder of the i'th node, counted from 0. It is empty if nothing is kept.
+func (c Config) Home(i int) string {
+	if c.Dir == "" {
+		return ""
+	}
+	return filepath.Join(c.Dir, fmt.Sprintf("node-%d", i+1))
+}
+
 // node returns the configuration of the i'th node, but for its swarm.
 func (c Config) node(i int) settings.Config {
-	config, name := c.Node, fmt.Sprintf("node-%d", i+1)
-	config.Home, config.Model.Name = "", c.Models[i%len(c.Models)]
+	config := c.Node
+	config.Home, config.Model.Name = c.Home(i), c.Models[i%len(c.Models)]
 	// The testnet decides these afresh at each start, whatever a home remembers.
 	config.Forget = slices.Concat(config.Forget, []string{"rounds", "local", "min-round-time", "device", "max-memory"})
-	if c.Dir != "" {
-		config.Home = filepath.Join(c.Dir, name)
-	}
 	if config.Log != nil {
 		config.Log = config.Log.With("node", i+1)
 	}
