@@ -38,9 +38,6 @@ func TestStatusSaysWhatPassedBetweenTwoMembers(t *testing.T) {
 		if got := restarted.Status.PeersShare; got == nil || *got <= 0 || *got >= 1 || *got != *n.Status().PeersShare {
 			t.Errorf("after a restart, the share of training from peers is %v", got)
 		}
-		if got := restarted.Teachers; !slices.Equal(got, []report.Teacher{{ID: want.ID, Model: want.Model, Groups: groups}}) {
-			t.Errorf("the teachers are %v", got)
-		}
 	}
 }
 

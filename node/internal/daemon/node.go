@@ -11,17 +11,17 @@ import (
 	"sync"
 	"time"
 
-	"starling/node/internal/report"
-
 	"starling/identity"
 	"starling/node/internal/approval"
 	"starling/node/internal/exchange"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/member"
+	"starling/node/internal/report"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
 	"starling/node/internal/share"
+	"starling/node/internal/teach"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -38,15 +38,16 @@ type Node struct {
 	key         *identity.Key
 	config      settings.Config
 	sharing     share.Policy
-	agreement   approval.Approval // to that sharing, for the next start to find
+	agreements  []approval.Approval // to that sharing, and to a teacher's endpoint, for the next start to find
+	run         *setup.Run          // the questions and the model; nil for a seed
 	exchange    *exchange.Exchange
 	swarm       *member.Membership // nil when alone
 	triedBefore bool               // a node has been started in the home, if perhaps in vain
 	started     time.Time
 	closers     []func() error
 
-	trainer *trainer // Run's alone; nil for a seed or a teacher
-	teacher *teacher // nil for any other node
+	trainer *trainer       // Run's alone; nil for a seed or a teacher
+	teacher *teach.Teacher // nil for any other node
 
 	// Each of these has a lock of its own.
 	gate     gate
@@ -65,7 +66,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 			return nil, err
 		}
 	}
-	return open(ctx, c, arrival, func(n *Node) (err error) {
+	return open(ctx, c, arrival, func(n *Node) error {
 		if err := arrival.Begin(n.host()); err != nil {
 			return err
 		}
@@ -75,10 +76,7 @@ func Open(ctx context.Context, c Config) (*Node, error) {
 		if c.Teaches {
 			return n.openTeacher(ctx, c, arrival != nil)
 		}
-		if n.trainer, err = openTrainer(ctx, n, c, arrival != nil); err == nil {
-			n.config, n.closers = n.trainer.Config, append(n.closers, n.trainer.Close)
-		}
-		return err
+		return n.openTrainer(ctx, c, arrival != nil)
 	})
 }
 
@@ -116,12 +114,8 @@ func open(ctx context.Context, c Config, arrival *member.Arrival, configure func
 	if err == nil {
 		err = n.connect(ctx, arrival)
 	}
-	if err == nil && n.trainer != nil { // last, so that a start that fails leaves the run as it was
-		n.approve()
-		err = n.trainer.saver.claim()
-	} else if err == nil && n.teacher != nil {
-		n.approve()
-		err = n.claimForTeacher()
+	if err == nil && n.run != nil && !n.home.None() { // last, so that a start that fails leaves the run as it was
+		err = n.claimHome()
 	}
 	// An interrupted join is resumed. So is a failed one, unless it can never succeed or would stand in the way of the home's run.
 	if failed := arrival != nil && ctx.Err() == nil && (errors.Is(err, settings.ErrInvalid) || n.home.Used()); locked && (err == nil || failed) {
@@ -135,14 +129,34 @@ func open(ctx context.Context, c Config, arrival *member.Arrival, configure func
 	return n, nil
 }
 
-// approve notes what the user has agreed to by this start, so that the next need not be told again.
-func (n *Node) approve() {
-	if n.home.None() {
-		return
+// openRun reads the questions and loads the model of a run, which is past as this start has changed it.
+func (n *Node) openRun(ctx context.Context, run, given, past Config, origin setup.Origin) (err error) {
+	sharing, agreement := member.Sharing(run, given, past, given.Home)
+	n.sharing, n.agreements = sharing, append(n.agreements, agreement)
+	if n.run, err = setup.Open(ctx, run, n.key.ID(), origin); err != nil {
+		return err
 	}
-	if err := errors.Join(approval.Approve(n.config.Questions), n.agreement.Give()); err != nil {
-		n.log.Warn("the next start will need any --reward-command, --env or --share-data again", "error", err)
+	n.config, n.closers = n.run.Config, append(n.closers, n.run.Close)
+	if n.run.Policy != nil {
+		info := n.run.Policy.Info()
+		n.log.Info("model loaded", "model", run.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
 	}
+	return nil
+}
+
+// claimHome has the home remember the run. It also notes what the user has agreed to by this start, so that the next need not be told again.
+func (n *Node) claimHome() error {
+	err := approval.Approve(n.config.Questions)
+	for _, agreement := range n.agreements {
+		err = errors.Join(err, agreement.Give())
+	}
+	if err != nil {
+		n.log.Warn("the next start will need any --reward-command, --env, --endpoint or --share-data again", "error", err)
+	}
+	if n.trainer != nil {
+		return n.trainer.saver.claim()
+	}
+	return n.home.WriteRecord(n.run.Record)
 }
 
 func (n *Node) openHome(ctx context.Context) (err error) {
@@ -166,17 +180,15 @@ func (n *Node) openHome(ctx context.Context) (err error) {
 // connect opens the exchange, which stores even a lone node's groups, and joins the swarm.
 func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error) {
 	c := setup.Exchange(n.config, n.key)
-	if n.trainer != nil {
-		c.Tasks, c.Grader = n.trainer.Set, setup.Grader(n.config.Questions, n.trainer.Record.Graders.Revisions)
-	} else if n.teacher != nil {
-		c.Tasks, c.Grader = n.teacher.Run.Set, setup.Grader(n.config.Questions, 0)
+	if n.run != nil {
+		c.Tasks, c.Grader = n.run.Set, setup.Grader(n.config.Questions, n.run.Record.Graders.Revisions)
 	}
 	if err := n.openExchange(c); err != nil {
 		return err
 	}
 	if n.trainer != nil {
 		n.trainer.attach(n.exchange, n.network)
-	} else if n.teacher != nil {
+	} else if n.config.Teaches {
 		n.attachTeacher(c.Swarm)
 	}
 	if n.config.Swarm == nil {
@@ -185,10 +197,8 @@ func (n *Node) connect(ctx context.Context, arrival *member.Arrival) (err error)
 	m := &member.Membership{Host: n.host(), Run: n.config, Sharing: n.sharing, Arrival: arrival, Tasks: c.Tasks, Exchange: n.exchange}
 	withFigures := c.Tasks == nil || n.sharing.Figures(c.Tasks)
 	m.Claim = func() report.Claim { return n.claim(withFigures) }
-	if n.trainer != nil {
-		m.MaxTokens = n.trainer.saver.record.Settings.MaxTokens
-	} else if n.teacher != nil {
-		m.MaxTokens = n.teacher.Record.Settings.MaxTokens
+	if n.run != nil {
+		m.MaxTokens = n.run.Record.Settings.MaxTokens
 	} else if arrival != nil {
 		m.MaxTokens = int(arrival.MaxTokens)
 	}

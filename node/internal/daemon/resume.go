@@ -3,7 +3,6 @@ package daemon
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,7 +12,6 @@ import (
 	"starling/node/internal/guard"
 	"starling/node/internal/health"
 	"starling/node/internal/home"
-	"starling/node/internal/member"
 	"starling/node/internal/rule"
 	"starling/node/internal/settings"
 	"starling/node/internal/setup"
@@ -22,63 +20,55 @@ import (
 
 // openTrainer readies a node for its next round. Nothing in the home is changed
 // until the settings, the model and the checkpoint have proved to belong together.
-func openTrainer(ctx context.Context, n *Node, c Config, invited bool) (_ *trainer, err error) {
+func (n *Node) openTrainer(ctx context.Context, c Config, invited bool) error {
 	found, err := stored.Newest(n.home, n.log)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer found.Close()
 	if found.Damage != nil {
 		n.health.Raise(health.CheckpointDamaged, "%v; resuming from the checkpoint of round %d", found.Damage, found.State.Round)
 	}
 	if found.Checkpoint != nil && !found.Record.Exists() && (c.Model.Name == "" || !settings.AsksQuestions(c.Questions)) {
-		return nil, fmt.Errorf("%s has no home.json, and its checkpoint is too old to know its run: "+
+		return fmt.Errorf("%s has no home.json, and its checkpoint is too old to know its run: "+
 			"give --model, --tasks or --data, and the other flags that it was trained with", n.home)
 	}
 	s, err := found.Record.Resolve(c, invited, found.State.Round)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if !n.home.None() && !found.Record.Exists() {
 		n.announceNewRun(ctx, s)
 	}
-	n.sharing, n.agreement = member.Sharing(s, c, found.Record.Settings, c.Home)
 	origin := setup.Origin{Home: n.home, Past: found.Record, Trained: isTrained(n.home, found), Log: n.log}
-	run, err := setup.Open(ctx, s, n.key.ID(), origin)
-	if err != nil {
-		return nil, err
+	if err := n.openRun(ctx, s, c, found.Record.Settings, origin); err != nil {
+		return err
 	}
+	run := n.run
 	if s.SupervisedSteps > found.State.Imitated {
 		if err := checkKnownSolutions(run); err != nil {
-			return nil, errors.Join(err, run.Close())
+			return err
 		}
 	}
-	info := run.Policy.Info()
-	n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
-
 	// A judge is left out: it need not repeat its verdicts, and yet remembers them when it is asked twice.
 	if s.Judge == "" && run.Learner.RewardChanged(ctx, found.State.HeldOut) {
 		run.ReviseReward()
 	}
-	record := run.Record
-	record.Frames = run.Set.Frames()
+	run.Record.Frames = run.Set.Frames()
 	t := &trainer{
 		Run: run, gate: &n.gate, progress: &n.progress, log: n.log, onRound: c.OnRound,
 		health: health.Training{Monitor: &n.health},
-		saver:  &saver{home: n.home, record: record, learner: run.Learner, policy: run.Policy, inMemory: guard.InMemory{Learner: run.Learner}, health: &n.health, log: n.log},
+		saver:  &saver{home: n.home, record: run.Record, learner: run.Learner, policy: run.Policy, inMemory: guard.InMemory{Learner: run.Learner}, health: &n.health, log: n.log},
 	}
+	n.trainer, n.closers = t, append(n.closers, t.saver.close)
 	if n.home.None() {
-		return t, nil
+		return nil
 	}
 	t.logChanges(found, c)
-	if err = t.resume(ctx, found); err == nil {
-		err = origin.KeepBase(ctx, run)
+	if err := t.resume(ctx, found); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = t.Close()
-		return nil, err
-	}
-	return t, nil
+	return origin.KeepBase(ctx, run)
 }
 
 // announceNewRun says what is about to start, lest the user take it for the run that they meant to resume.

@@ -39,9 +39,6 @@ type saver struct {
 
 // claim makes the home this run's, and opens its metrics.
 func (s *saver) claim() (err error) {
-	if s.home.None() {
-		return nil
-	}
 	if s.settle != nil {
 		if err := s.settle(); err != nil {
 			return err

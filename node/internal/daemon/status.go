@@ -82,11 +82,10 @@ func (n *Node) Status() report.Status {
 		GroupsPooled: n.exchange.Pooled(), Library: n.exchange.Library().Counts(), Addresses: []string{}, Warnings: []swarm.Warning{},
 	}
 	n.progress.addTo(&s)
-	if n.trainer != nil {
-		info := n.trainer.Policy.Info()
+	s.Teaching = n.teacherCounts()
+	if n.run != nil && n.run.Policy != nil {
+		info := n.run.Policy.Info()
 		s.Device, s.Precision, s.Plan, s.PlannedMemory = info.Device, info.Precision, info.Plan.String(), info.Plan.Bytes
-	} else if n.teacher != nil {
-		n.addTeacher(&s)
 	}
 	if s.Model != "" && n.gate.paused.Load() && s.Phase != report.Stopped {
 		s.Phase = report.Paused
@@ -148,15 +147,7 @@ func addNetwork(s *report.Status, network swarm.Status) {
 // Snapshot never waits for training. What its maps and pointers hold is shared,
 // and must not be changed.
 func (n *Node) Snapshot() report.Snapshot {
-	s := report.Snapshot{Status: n.Status(), Neighbours: []string{}, Teachers: []report.Teacher{}, Groups: []report.RecentGroup{}}
-	for _, m := range s.Status.Members {
-		if m.Link == "direct" {
-			s.Neighbours = append(s.Neighbours, m.ID)
-		}
-	}
-	for _, t := range n.exchange.Teachers() {
-		s.Teachers = append(s.Teachers, report.Teacher{ID: t.ID, Model: t.Model, Groups: t.Groups})
-	}
+	s := report.Snapshot{Status: n.Status(), Groups: []report.RecentGroup{}}
 	starter := n.trainer != nil && n.trainer.Learner.Style == tasks.Compact
 	for _, recent := range slices.Backward(n.exchange.Recent()) {
 		s.Groups = append(s.Groups, shown(recent, s.Status.ID, starter))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"starling/node/internal/approval"
 	"starling/node/internal/group"
 	"starling/node/internal/learner"
 	"starling/node/internal/member"
@@ -19,13 +18,6 @@ import (
 
 // parting is how long a teacher whose requests are spent stays, so that its peers can fetch its last solutions.
 const parting = 5 * time.Second
-
-// A teacher is the part of a node that answers questions, and trains nothing.
-type teacher struct {
-	*setup.Run
-	sending        approval.Approval // of its questions to its endpoint
-	*teach.Teacher                   // nil until the node has opened
-}
 
 // openTeacher reads a teacher's questions, and loads its model or finds its endpoint.
 func (n *Node) openTeacher(ctx context.Context, c Config, invited bool) error {
@@ -41,31 +33,25 @@ func (n *Node) openTeacher(ctx context.Context, c Config, invited bool) error {
 	if err != nil {
 		return err
 	}
-	n.sharing, n.agreement = member.Sharing(s, c, past.Settings, c.Home)
-	past.Settings = Config{} // no weights tie a teacher to its last model
-	run, err := setup.Open(ctx, s, n.key.ID(), setup.Origin{Past: past, Log: n.log})
-	if err != nil {
+	n.agreements = append(n.agreements, sending)
+	origin := setup.Origin{Past: past, Log: n.log}
+	origin.Past.Settings = Config{} // no weights tie a teacher to its last model
+	switch err := n.openRun(ctx, s, c, past.Settings, origin); {
+	case err != nil:
 		return err
-	}
-	n.teacher, n.config, n.closers = &teacher{Run: run, sending: sending}, run.Config, append(n.closers, run.Close)
-	if len(run.Set.Sources()) == 0 {
+	case len(n.run.Set.Sources()) == 0:
 		return settings.Invalidf("every question is held out, so there is none to teach: give --tasks or --data")
-	}
-	switch {
 	case !s.Asks():
 		n.log.Info("with --max-requests 0 the teacher asks nothing, and only hands out its library")
-	case run.Remote != nil:
+	case n.run.Remote != nil:
 		n.log.Info("the questions go to an endpoint; held-out ones never do", "endpoint", s.Endpoint, "model", n.config.Model.Name)
-	default:
-		info := run.Policy.Info()
-		n.log.Info("model loaded", "model", s.Model.Name, "device", info.Device, "precision", info.Precision, "plan", info.Plan.String())
 	}
 	return nil
 }
 
 // attachTeacher readies the teacher for Run, once the node has its exchange.
 func (n *Node) attachTeacher(swarmID string) {
-	run, s := n.teacher.Run, n.config
+	run, s := n.run, n.config
 	c := teach.Config{
 		Options:     sample.Options{MaxTokens: s.MaxTokens, Temperature: s.Temperature},
 		Completions: s.Completions, Parallel: s.Parallel, MaxRequests: s.RequestLimit(),
@@ -80,19 +66,8 @@ func (n *Node) attachTeacher(swarmID string) {
 	if s.Swarm != nil { // two teachers with one configuration must not take the same questions
 		c.Seed = learner.Stream(c.Seed, n.key.ID().String(), 0).Uint64()
 	}
-	n.teacher.Teacher = teach.New(c)
+	n.teacher = teach.New(c)
 	n.exchange.SetDemand(group.Demand{Wants: func(group.Summary) bool { return false }}) // the library brings all that it needs to know
-}
-
-// claimForTeacher has the home remember the teacher's run.
-func (n *Node) claimForTeacher() error {
-	if n.home.None() {
-		return nil
-	}
-	if err := n.teacher.sending.Give(); err != nil {
-		n.log.Warn("the next start will need --endpoint again", "error", err)
-	}
-	return n.home.WriteRecord(n.teacher.Record)
 }
 
 // teach is Run for a teacher. With nothing left to ask, one in a swarm stays to hand out its library.
@@ -132,12 +107,4 @@ func (n *Node) teacherCounts() *report.TeacherCounts {
 		return nil
 	}
 	return new(n.teacher.Counts())
-}
-
-func (n *Node) addTeacher(s *report.Status) {
-	s.Teaching = n.teacherCounts()
-	if policy := n.teacher.Policy; policy != nil {
-		info := policy.Info()
-		s.Device, s.Precision, s.Plan, s.PlannedMemory = info.Device, info.Precision, info.Plan.String(), info.Plan.Bytes
-	}
 }

@@ -77,7 +77,7 @@ func sumsFile(t *testing.T) string {
 	return path
 }
 
-func trainingRows(n *Node) int64 { return int64(len(n.teacher.Run.Set.Files()[0].TrainingRows())) }
+func trainingRows(n *Node) int64 { return int64(len(n.run.Set.Files()[0].TrainingRows())) }
 
 func teacherAt(t *testing.T, e *fakeEndpoint) Config {
 	c := Config{Home: t.TempDir(), Teaching: settings.Teaching{Teaches: true, Endpoint: e.URL, EndpointKey: endpointKey}}
@@ -183,7 +183,7 @@ func TestALocalTeacherIsFrozenAndGoesOnWhereItStopped(t *testing.T) {
 		n := openNode(t, c)
 		noError(t, n.Run(t.Context()))
 		l := n.Status().Teaching
-		if solved += l.Solved; l.Requests != 41 || l.Solved < 10 || n.exchange.Library().Counts().Questions != solved || !n.teacher.Policy.Info().Plan.Frozen {
+		if solved += l.Solved; l.Requests != 41 || l.Solved < 10 || n.exchange.Library().Counts().Questions != solved || !n.run.Policy.Info().Plan.Frozen {
 			t.Errorf("%+v, and the library has %+v", l, n.exchange.Library().Counts())
 		}
 		noError(t, n.Close())

@@ -61,8 +61,6 @@ func (t *trainer) attach(x *exchange.Exchange, network func() swarm.Status) {
 	t.Learner.Attach(t.guard)
 }
 
-func (t *trainer) Close() error { return errors.Join(t.saver.close(), t.Run.Close()) }
-
 func (t *trainer) run(ctx context.Context) error {
 	t.running.Store(new(ctx))
 	defer t.running.Store(nil)

@@ -86,8 +86,8 @@ func waitFor(t *testing.T, n *daemon.Node, what string, holds func(report.Status
 
 func checkNoLiarTaught(t *testing.T, n *daemon.Node) {
 	t.Helper()
-	for _, teacher := range n.Snapshot().Teachers {
-		if teacher.Model == liar {
+	for _, teacher := range n.Status().Members {
+		if teacher.Model == liar && teacher.Groups > 0 {
 			t.Errorf("the node trained on %d hostile groups", teacher.Groups)
 		}
 	}

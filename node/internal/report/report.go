@@ -201,13 +201,6 @@ type Evaluation struct {
 	Length   float64            `json:"length,omitempty"` // of an answer, in tokens
 }
 
-// Teacher is an author whose groups the node has trained on.
-type Teacher struct {
-	ID     string `json:"id"`
-	Model  string `json:"model"` // as the author names it: untrusted text
-	Groups int64  `json:"groups"`
-}
-
 // RecentGroup is a group that the node made or trained on, for reading. All of its text is untrusted.
 type RecentGroup struct {
 	Round       int                `json:"round"`
@@ -235,8 +228,6 @@ type Snapshot struct {
 	Last        *Round        `json:"last"`        // nil before this run's first round
 	Rounds      []Round       `json:"rounds"`      // the whole history, oldest first, neighbours averaged as it grows
 	Evaluations []Evaluation  `json:"evaluations"` // oldest first; the first is the starting model's
-	Neighbours  []string      `json:"neighbours"`  // IDs of the connected peers
-	Teachers    []Teacher     `json:"teachers"`    // most groups first
 	Groups      []RecentGroup `json:"groups"`      // newest first
 
 	Steps         []Step        `json:"supervised_steps,omitempty"` // oldest first
