@@ -31,10 +31,11 @@ func (d *service) addFlags(flags *pflag.FlagSet) {
 }
 
 func addAPIFlags(flags *pflag.FlagSet, c *serve.Config) {
-	defer section(flags, "API and dashboard")()
-	flags.StringVar(&c.Address, "api", "", "listen on `HOST:PORT` (default: a free port on loopback)")
-	flags.StringVar(&c.Token, "api-token", "", "a `TOKEN` that every request must carry; needed beyond loopback")
-	flags.StringSliceVar(&c.Hosts, "api-host", nil, "another `NAME` by which requests may reach this machine (repeatable)")
+	addFlags(flags, "API and dashboard", settings.Table{
+		{Name: "api", Value: settings.Text(&c.Address, "HOST:PORT"), Help: "listen on HOST:PORT", Default: "a free port on loopback"},
+		{Name: "api-token", Value: settings.Text(&c.Token, "TOKEN"), Help: "a TOKEN that every request must carry; needed beyond loopback"},
+		{Name: "api-host", Value: settings.Words(&c.Hosts, "NAME"), Help: "another NAME by which requests may reach this machine (repeatable)"},
+	})
 }
 
 // runDaemon opens a node, serves its API, and runs it until it is done or signalled.

@@ -16,8 +16,9 @@ const modelHelp = "`MODEL`: starter, a Hugging Face name, or a folder"
 
 // addFlags adds rows of the table of settings, under a title in the help.
 func addFlags(flags *pflag.FlagSet, title string, rows ...settings.Table) {
-	defer section(flags, title)()
-	slices.Concat(rows...).AddFlags(flags)
+	table := slices.Concat(rows...)
+	table.AddFlags(flags)
+	fileUnder(flags, title, table.Names()...)
 }
 
 // addDecodingFlags adds the flags that say how a model in use picks its tokens.

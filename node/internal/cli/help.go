@@ -18,19 +18,6 @@ const (
 // The help lists commands in the order that they were added.
 func init() { cobra.EnableCommandSorting = false }
 
-// section files the flags that are added before its result is called under a title in the help.
-func section(flags *pflag.FlagSet, title string) (end func()) {
-	earlier := map[string]bool{}
-	flags.VisitAll(func(flag *pflag.Flag) { earlier[flag.Name] = true })
-	return func() {
-		flags.VisitAll(func(flag *pflag.Flag) {
-			if !earlier[flag.Name] {
-				fileUnder(flags, title, flag.Name)
-			}
-		})
-	}
-}
-
 // fileUnder puts flags that exist under a title in the help.
 func fileUnder(flags *pflag.FlagSet, title string, names ...string) {
 	for _, name := range names {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"starling/node/internal/cli/internal/sweep"
 	"starling/node/internal/cli/internal/terminal"
@@ -36,49 +36,44 @@ It prints a table, and writes CSV files and SVG plots into --dir. Run it again t
 	flags.Var(settings.Choice(&preset, sweep.Presets()...), "preset", "the experiment that other flags amend")
 	flags.Var(settings.Path(&options.Dir, "DIR"), "dir", "keep the runs and results here")
 	flags.Var(settings.Duration(&plan.CheckpointEvery), "checkpoint-every", "time between checkpoints of a run (default 10m)")
-	addArmFlags(flags, &plan)
-	addSetupFlags(flags, &plan.Setup)
+	addFlags(flags, "Arm", armRows(&plan))
+	addFlags(flags, "Run", setupRows(&plan.Setup))
 	addFlags(flags, "Question", settings.QuestionRows(&plan.Questions))
 	addFlags(flags, "Device", settings.DeviceRows(&plan.Model), settings.FittingRows(&plan.Model))
 	settings.Own(flags, "dir", "nodes", "model", "rounds", "lr", "eval-every")
 	return cmd
 }
 
-func addArmFlags(flags *pflag.FlagSet, p *sweep.Plan) {
-	defer section(flags, "Arm")()
-	oneRule := func(target *string) settings.Value { return settings.Choice(target, rule.Names()...) }
-	draw := func(target *string) settings.Value { return settings.Choice(target, sweep.Curriculum, sweep.Even) }
+func armRows(p *sweep.Plan) settings.Table {
 	positiveRate := func(target *float64) settings.Value { return settings.Float(target, 1e-12, 1) }
-	flags.Var(settings.List(&p.Splits, "I/J,...", sweep.ParseSplit), "splits", "local/external groups a round; with 0 external the nodes are alone")
-	flags.Var(settings.List(&p.Rules, "RULE,...", parsing(oneRule)), "rules", "how peers' groups count: "+strings.Join(rule.Names(), ", "))
-	flags.Var(settings.List(&p.Rates, "X,...", parsing(positiveRate)), "lr", "learning rates (default: suits the model)")
-	flags.Var(settings.List(&p.Draws, "DRAW,...", parsing(draw)), "draws", "how nodes pick their tasks: curriculum, even")
-	flags.BoolVar(&p.Control, "control", false, "add lone nodes that sample an informative group in place of each foreign one")
-	flags.StringVar(&p.Baseline, "baseline", "", "compare with this `ARM`, such as '4/4 sapo' (default: the best lone one)")
-	flags.Var(settings.List(&p.Seeds, "SEED,...", parsing(settings.Seed)), "seeds", "the seeds that each arm is run on")
+	return settings.Table{
+		{Name: "splits", Value: settings.List(&p.Splits, "I/J,...", sweep.ParseSplit), Help: "local/external groups a round; with 0 external the nodes are alone"},
+		{Name: "rules", Value: settings.List(&p.Rules, "RULE,...", oneOf(rule.Names()...)), Help: "how peers' groups count: " + strings.Join(rule.Names(), ", ")},
+		{Name: "lr", Value: settings.List(&p.Rates, "X,...", settings.Parser(positiveRate)), Help: "learning rates", Default: "suits the model"},
+		{Name: "draws", Value: settings.List(&p.Draws, "DRAW,...", oneOf(sweep.Curriculum, sweep.Even)), Help: "how nodes pick their tasks: curriculum, even"},
+		{Name: "control", Value: settings.Bool(&p.Control), Help: "add lone nodes that sample an informative group in place of each foreign one"},
+		{Name: "baseline", Value: settings.Text(&p.Baseline, "ARM"), Help: "compare with this ARM, such as '4/4 sapo'", Default: "the best lone one"},
+		{Name: "seeds", Value: settings.List(&p.Seeds, "SEED,...", settings.Parser(settings.Seed)), Help: "the seeds that each arm is run on"},
+	}
 }
 
-func addSetupFlags(flags *pflag.FlagSet, s *sweep.Setup) {
-	defer section(flags, "Run")()
-	allOrNone := func(target *string) settings.Value { return settings.Choice(target, "all", "none") }
-	flags.Var(settings.Int(&s.Nodes, 1, 256), "nodes", "how many nodes")
-	flags.StringArrayVar(&s.Models, "model", nil, "a "+modelHelp+" (repeatable, dealt out in turn)")
-	flags.Var(settings.List(&s.WarmUps, "TASKS:STEPS,...", sweep.ParseWarmUp), "warm-up", "the starters' supervised steps, dealt out in turn: add+sort:300,short:100")
-	for _, row := range settings.TrainingRows(&s.Config).Only("rounds", "eval-every", "eval-questions") {
-		row.Default = "the preset's"
-		settings.Table{row}.AddFlags(flags)
+func setupRows(s *sweep.Setup) settings.Table {
+	training := settings.TrainingRows(&s.Config)
+	preset := training.Only("rounds", "eval-every", "eval-questions")
+	for i := range preset {
+		preset[i].Default = "the preset's"
 	}
-	settings.TrainingRows(&s.Config).Only("completions", "max-tokens", "temperature", "steps-per-round").AddFlags(flags)
-	settings.TrustRows(s.Swarm).Only("no-filter").AddFlags(flags)
-	flags.Var(settings.List(&s.Trust, "all|none", parsing(allOrNone)), "trust", "whose own words are imitated (default: none)")
+	own := settings.Table{
+		{Name: "nodes", Value: settings.Int(&s.Nodes, 1, 256), Help: "how many nodes"},
+		{Name: "model", Value: settings.Repeated(&s.Models, "MODEL"), Help: "a " + modelHelp + " (repeatable, dealt out in turn)"},
+		{Name: "warm-up", Value: settings.List(&s.WarmUps, "TASKS:STEPS,...", sweep.ParseWarmUp), Help: "the starters' supervised steps, dealt out in turn: add+sort:300,short:100"},
+		{Name: "trust", Value: settings.List(&s.Trust, "all|none", oneOf("all", "none")), Help: "whose own words are imitated", Default: "none"},
+	}
+	return slices.Concat(own, settings.TrustRows(s.Swarm).Only("no-filter"), preset, training.Only("completions", "max-tokens", "temperature", "steps-per-round"))
 }
 
-// parsing reads the items of a list as a flag of that kind would read one.
-func parsing[T any](flag func(*T) settings.Value) func(string) (T, error) {
-	return func(text string) (item T, err error) {
-		err = flag(&item).Set(text)
-		return item, err
-	}
+func oneOf(words ...string) func(string) (string, error) {
+	return settings.Parser(func(target *string) settings.Value { return settings.Choice(target, words...) })
 }
 
 func (a *app) runSweep(ctx context.Context, plan sweep.Plan, o sweep.Options) error {

@@ -17,7 +17,7 @@ import (
 // A Setting is a row of the table, bound to a field of one Config.
 type Setting struct {
 	Name    string // of the flag. The variable and the keys in TOML and JSON follow from it
-	Value   Value  // the field, its type and its bounds
+	Value          // the field, its type and its bounds
 	Help    string
 	Default string // in words; leave it out if the default is off, or is one value in defaults.go
 	Page    string // where docs/ says more
@@ -76,7 +76,7 @@ func (t Table) AddFlags(flags *pflag.FlagSet) {
 		if usual := s.DefaultText(); usual != "" {
 			help += " (default: " + usual + ")"
 		}
-		if flag := flags.VarPF(s.Value, s.Name, "", help); s.Value.Type() == "bool" {
+		if flag := flags.VarPF(s.Value, s.Name, "", help); s.Type() == "bool" {
 			flag.NoOptDefVal = "true"
 		}
 	}
@@ -88,13 +88,6 @@ func (s Setting) DefaultText() string {
 		return fmt.Sprint(rows[0].plain())
 	}
 	return s.Default
-}
-
-func (s Setting) field() reflect.Value { return reflect.ValueOf(s.Value.pointer()).Elem() }
-
-func (s Setting) isSet() bool {
-	field := s.field()
-	return !field.IsZero() && (field.Kind() != reflect.Slice || field.Len() > 0)
 }
 
 func (s Setting) key() string { return strings.ReplaceAll(s.Name, "-", "_") }
@@ -165,11 +158,11 @@ func (c *Config) UnmarshalJSON(data []byte) error {
 }
 
 func (s Setting) read(value json.RawMessage) error {
-	err := json.Unmarshal(value, s.Value.pointer())
+	err := json.Unmarshal(value, s.target)
 	if text := ""; err != nil && json.Unmarshal(value, &text) == nil { // as plain wrote it
-		return s.Value.Set(text)
+		return s.Set(text)
 	}
-	switch field := s.Value.pointer().(type) {
+	switch field := s.target.(type) {
 	case *string:
 		*field = unspell(*field)
 	case *[]string:

@@ -114,8 +114,8 @@ func MistypedVariables(root *cobra.Command) map[string]string {
 
 func isList(flag *pflag.Flag) bool {
 	_, theirs := flag.Value.(pflag.SliceValue)
-	_, ours := flag.Value.(interface{ repeats() })
-	return theirs || ours
+	ours, _ := flag.Value.(Value)
+	return theirs || ours.repeats
 }
 
 // set gives a flag the values written under key at place.

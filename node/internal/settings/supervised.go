@@ -11,17 +11,15 @@ import (
 func (c Config) ImitatesWhole() bool { return c.SupervisedSteps > 0 && c.Imitate != "answer" }
 
 // roundsFlag is --rounds. Its 0 sets SupervisedOnly, since Rounds of 0 means no limit.
-type roundsFlag struct {
-	Value
-	config *Config
-}
-
-func newRoundsFlag(c *Config) Value { return roundsFlag{Int(&c.Rounds, 0, math.MaxInt), c} }
-
-func (f roundsFlag) Set(text string) error {
-	err := f.Value.Set(text)
-	f.config.SupervisedOnly = err == nil && f.config.Rounds == 0
-	return err
+func roundsFlag(c *Config) Value {
+	v := Int(&c.Rounds, 0, math.MaxInt)
+	setRounds := v.set
+	v.set = func(text string) error {
+		err := setRounds(text)
+		c.SupervisedOnly = err == nil && c.Rounds == 0
+		return err
+	}
+	return v
 }
 
 // AfterSteps brings a record up to date with the supervised steps that its run has taken.

@@ -86,7 +86,7 @@ func TrainingRows(c *Config) Table {
 	groups := func(target *int) Value { return Int(target, 0, 1024) }
 	rate := func(target *float64) Value { return Float(target, 0, 1) }
 	return Table{
-		{Name: "rounds", Value: newRoundsFlag(c), Help: "stop at this many rounds in all, earlier runs included; 0 takes supervised steps alone", Default: "no limit"},
+		{Name: "rounds", Value: roundsFlag(c), Help: "stop at this many rounds in all, earlier runs included; 0 takes supervised steps alone", Default: "no limit"},
 		{Name: "supervised-only", Value: Bool(&c.SupervisedOnly), Traits: NoFlag},
 		{Name: "local", Value: Optional(&c.Local, groups), Help: "the node's own questions a round, at least; with 0 it only listens", Page: "internals/algorithm.md#a-round"},
 		{Name: "external", Value: Optional(&c.External, groups), Help: "peers' groups a round, at most; the node samples more as fewer come"},

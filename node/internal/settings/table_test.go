@@ -19,10 +19,10 @@ func TestEveryFieldHasARow(t *testing.T) {
 	hasRow[&c.MaxDataMemory] = true // it follows from max-memory
 	hasRow[&c.Worked] = true        // and this from supervised-steps and imitate
 	for _, s := range All(&c) {
-		if hasRow[s.Value.pointer()] {
+		if hasRow[s.target] {
 			t.Errorf("%s shares its field with another row", s.Name)
 		}
-		hasRow[s.Value.pointer()] = true
+		hasRow[s.target] = true
 	}
 	for _, part := range []any{&c, &c.Model, &c.Questions, &c.Training, &c.Teaching, c.Swarm} {
 		for field, value := range reflect.ValueOf(part).Elem().Fields() {
@@ -106,7 +106,7 @@ func markdown(t Table) string {
 	text := "| Flag | Default | Meaning |\n|---|---|---|\n"
 	for _, s := range t.Without(NoFlag) {
 		usage, help := "--"+s.Name, prose(s.Help)
-		if kind := s.Value.Type(); kind != "bool" {
+		if kind := s.Type(); kind != "bool" {
 			usage += " " + kind
 		}
 		if s.Page != "" {

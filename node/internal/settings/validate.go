@@ -23,7 +23,7 @@ func Invalidf(format string, args ...any) error { return invalid{fmt.Errorf(form
 // checkValues reports a setting that is wrong whatever the others are.
 func (c Config) checkValues() error {
 	for _, s := range All(&c).Given() {
-		if err := s.Value.check(); err != nil {
+		if err := s.check(); err != nil {
 			return Invalidf("--%s is %s but %w", s.Name, s.Value, err)
 		}
 	}
