@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"math"
-	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/cli/internal/testnet"
@@ -20,51 +22,42 @@ const (
 
 // logRounds returns a function that logs a node's rounds, passing over most of them if they are quick.
 func (a *app) logRounds() func(report.Round) {
-	var logged time.Time
+	sometimes := rate.Sometimes{Interval: logEvery}
 	return func(r report.Round) {
-		if time.Since(logged) >= logEvery {
-			logged = time.Now()
+		sometimes.Do(func() {
 			a.log.Info("round", "round", r.Round, "reward", r.Reward, "local", r.GroupsLocal, "foreign", r.GroupsForeign, "seconds", r.StepTime)
-		}
+		})
 	}
 }
 
-// watch shows a testnet's progress until stop is called: in place on a terminal, and else in the log.
-func (a *app) watch(nodes []*daemon.Node, limit testnet.Limit) (stop func()) {
-	start, done := time.Now(), make(chan struct{})
-	interval, show := logEvery, func() { a.logProgress(nodes) }
+// trainAndWatch shows a testnet's progress while it trains: in place on a terminal, and else in the log.
+func (a *app) trainAndWatch(ctx context.Context, net *testnet.Testnet) error {
+	start, done := time.Now(), make(chan error)
+	interval, show := logEvery, func() { a.logProgress(net.Summaries()) }
 	if a.stderr.Live() && !a.jsonLog && a.level.Level() == slog.LevelInfo {
 		a.level.Set(slog.LevelWarn) // the table says the rest
-		interval, show = redrawEvery, func() { a.stderr.Show(progressTable(nodes, limit, time.Since(start))) }
+		interval, show = redrawEvery, func() { a.stderr.Show(progressTable(net.Nodes, net.Limit, time.Since(start))) }
 	}
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		defer a.stderr.Show("")
-		for ticks := time.Tick(interval); ; {
-			select {
-			case <-ticks:
-				show()
-			case <-done:
-				return
-			}
+	defer a.stderr.Show("")
+	go func() { done <- net.Train(ctx) }()
+	for ticks := time.Tick(interval); ; {
+		select {
+		case <-ticks:
+			show()
+		case err := <-done:
+			return err
 		}
-	})
-	return func() {
-		close(done)
-		watching.Wait()
 	}
 }
 
-func (a *app) logProgress(nodes []*daemon.Node) {
+func (a *app) logProgress(nodes []report.Summary) {
 	var rounds int
 	var foreign int64
-	summaries := make([]report.Summary, len(nodes))
-	for i, n := range nodes {
-		summaries[i] = n.Summary()
-		rounds += summaries[i].Rounds
-		foreign += summaries[i].GroupsTrainedForeign
+	for _, n := range nodes {
+		rounds += n.Rounds
+		foreign += n.GroupsTrainedForeign
 	}
-	mean := meanSummary(summaries)
+	mean := meanSummary(nodes)
 	a.log.Info("progress", "mean_round", rounds/len(nodes), "mean_heldout", headline(mean.HeldOutAfter, mean.RewardAfter), "groups_trained_foreign", foreign)
 }
 

@@ -72,13 +72,10 @@ func (a *app) runTestnet(cmd *cobra.Command, c testnet.Config, apiConfig serve.C
 		a.notef("The trained models will not be kept. To keep them, give --dir.")
 	}
 
-	stopWatching := a.watch(net.Nodes, net.Limit)
-	result, err := net.Train(cmd.Context())
-	stopWatching()
-	if err != nil {
+	if err := a.trainAndWatch(cmd.Context(), net); err != nil {
 		return err
 	}
-	if err := a.report(result, summaryTable(result.Nodes)); err != nil {
+	if err := a.report(map[string]any{"nodes": net.Summaries()}, summaryTable(net.Summaries())); err != nil {
 		return err
 	}
 	if stay && cmd.Context().Err() == nil {

@@ -25,16 +25,15 @@ const (
 	mixedPace = time.Second
 )
 
-// open returns the nodes that it opened, even if a later one failed.
-func (c Config) open(ctx context.Context, limit Limit) (nodes []*daemon.Node, err error) {
+func (t *Testnet) open(ctx context.Context, c Config) error {
 	key, err := c.swarmKey()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var addresses []string
 	for i := range c.Nodes {
 		config := c.node(i)
-		config.Rounds = limit.Rounds
+		config.Rounds = t.Limit.Rounds
 		config.Swarm = &settings.Swarm{
 			Name: swarmName, Key: key, Listen: []string{"/ip4/127.0.0.1/tcp/0"}, Join: slices.Clone(addresses[max(0, i-introductions):]),
 			Trust: c.Swarm.Trust, NoFilter: c.Swarm.NoFilter,
@@ -44,11 +43,11 @@ func (c Config) open(ctx context.Context, limit Limit) (nodes []*daemon.Node, er
 		}
 		n, err := daemon.Open(ctx, config)
 		if err != nil {
-			return nodes, err
+			return err
 		}
-		nodes, addresses = append(nodes, n), append(addresses, n.Status().Addresses[0])
+		t.Nodes, addresses = append(t.Nodes, n), append(addresses, n.Status().Addresses[0])
 	}
-	return nodes, nil
+	return nil
 }
 
 // Home returns the folder of the i'th node, counted from 0. It is empty if nothing is kept.
@@ -102,11 +101,11 @@ func (c Config) keyFile() string { return filepath.Join(c.Dir, "swarm.key") }
 
 // awaitPeers gives the nodes a moment to meet, so that a short run trades groups
 // from its first round. Any that are late go on dialling while they train.
-func awaitPeers(ctx context.Context, nodes []*daemon.Node) {
+func (t *Testnet) awaitPeers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	wanted := min(len(nodes)-1, introductions)
-	for _, n := range nodes {
+	wanted := min(len(t.Nodes)-1, introductions)
+	for _, n := range t.Nodes {
 		await(ctx, func() bool { return n.Status().Peers >= wanted })
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"starling/node/internal/daemon"
 	"starling/node/internal/settings"
 )
 
@@ -42,9 +41,9 @@ func TestSoak(t *testing.T) {
 	}
 	const samples = 200
 	watched := make(chan struct{})
-	watch := func(nodes []*daemon.Node) {
+	watch := func(net *Testnet) {
 		defer close(watched)
-		defer finish(nodes)
+		defer net.finish()
 		ticks := time.Tick(*soak / samples)
 		for range samples {
 			<-ticks
@@ -53,8 +52,8 @@ func TestSoak(t *testing.T) {
 			}
 		}
 	}
-	net := open(t, Config{Dir: dir, Duration: 2 * *soak, Node: settings.Config{Training: settings.Training{MinRoundTime: *pace}}})
-	go watch(net.Nodes)
+	net := open(t, Config{Nodes: 4, Dir: dir, Duration: 2 * *soak, Node: settings.Config{Training: settings.Training{MinRoundTime: *pace}}})
+	go watch(net)
 	summaries := run(t, net)
 	<-watched
 

@@ -2,7 +2,6 @@
 package testnet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,7 +15,7 @@ import (
 
 // Config describes a testnet.
 type Config struct {
-	Nodes     int      // 4 if zero
+	Nodes     int
 	Listeners int      // the last so many nodes learn from peers alone
 	Models    []string // dealt out in turn; the starter if there are none
 	Dir       string   // holds the homes node-1, node-2 and so on; empty keeps nothing
@@ -36,37 +35,28 @@ type Testnet struct {
 	makers int // the first so many nodes make groups
 }
 
-// Result holds each node's achievement, in order.
-type Result struct {
-	Nodes []report.Summary `json:"nodes"`
-}
-
 // Open opens the nodes, and lets them meet.
-func Open(ctx context.Context, c Config) (t *Testnet, err error) {
-	c.Nodes = cmp.Or(c.Nodes, 4)
+func Open(ctx context.Context, c Config) (*Testnet, error) {
 	if len(c.Models) == 0 {
 		c.Models = []string{engine.Starter}
 	}
 	if c.Listeners >= c.Nodes || c.Node.Local != nil && *c.Node.Local == 0 {
 		return nil, settings.Invalidf("every node would only listen, and none would make a group: keep --local above 0, and --listeners below --nodes")
 	}
-	t = &Testnet{Limit: c.limit(), makers: c.Nodes - c.Listeners}
-	if t.Nodes, err = c.open(ctx, t.Limit); err != nil {
+	t := &Testnet{Limit: c.limit(), makers: c.Nodes - c.Listeners}
+	if err := t.open(ctx, c); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
-	awaitPeers(ctx, t.Nodes)
+	t.awaitPeers(ctx)
 	return t, nil
 }
 
-// Train runs the nodes until the limit is reached or ctx ends. They stay connected afterwards.
-func (t *Testnet) Train(ctx context.Context) (result Result, err error) {
-	if err := train(ctx, t.Nodes, t.makers, t.Limit.Duration); err != nil {
-		return result, err
-	}
+// Summaries returns what each node has achieved so far.
+func (t *Testnet) Summaries() (summaries []report.Summary) {
 	for _, n := range t.Nodes {
-		result.Nodes = append(result.Nodes, n.Summary())
+		summaries = append(summaries, n.Summary())
 	}
-	return result, nil
+	return summaries
 }
 
 // Close closes the nodes.

@@ -34,12 +34,10 @@ func open(t *testing.T, c Config) *Testnet {
 // run trains a testnet, and closes it.
 func run(t *testing.T, net *Testnet) []report.Summary {
 	t.Helper()
-	result, err := net.Train(t.Context())
-	err = errors.Join(err, net.Close())
-	if err != nil {
+	if err := errors.Join(net.Train(t.Context()), net.Close()); err != nil {
 		t.Fatal(err)
 	}
-	return result.Nodes
+	return net.Summaries()
 }
 
 func TestEveryNodeLearnsFromItsPeers(t *testing.T) {
@@ -50,7 +48,7 @@ func TestEveryNodeLearnsFromItsPeers(t *testing.T) {
 		for _, n := range net.Nodes {
 			await(t.Context(), func() bool { return n.Status().Round >= rounds })
 		}
-		finish(net.Nodes)
+		net.finish()
 	}()
 	for i, n := range run(t, net) {
 		t.Logf("node %d: %.3f to %.3f in %d rounds, with %d foreign groups", i+1, *n.HeldOutBefore, *n.HeldOutAfter, n.Rounds, n.GroupsTrainedForeign)
@@ -91,7 +89,7 @@ func TestModelsAreDealtInTurn(t *testing.T) {
 }
 
 func TestSomeNodeMustMakeGroups(t *testing.T) {
-	for _, c := range []Config{{Nodes: 2, Listeners: 2}, {Node: settings.Config{Training: settings.Training{Local: new(0)}}}} {
+	for _, c := range []Config{{Nodes: 2, Listeners: 2}, {Nodes: 2, Node: settings.Config{Training: settings.Training{Local: new(0)}}}} {
 		if _, err := Open(t.Context(), c); !errors.Is(err, settings.ErrInvalid) {
 			t.Errorf("%+v gave %v", c, err)
 		}

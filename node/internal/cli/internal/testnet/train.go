@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"starling/node/internal/daemon"
 )
 
 // A Limit ends a testnet at whichever of its parts comes first. Zero is no limit.
@@ -32,15 +30,15 @@ func (c Config) limit() Limit {
 	return realLimit
 }
 
-// train runs the nodes, of which the first so many make groups. The rest have
-// nothing more to hear when those have finished, and finish then too.
-func train(ctx context.Context, nodes []*daemon.Node, makers int, duration time.Duration) error {
+// Train runs the nodes until the limit is reached or ctx ends. They stay connected afterwards.
+// Listeners have nothing more to hear when the others have finished, and finish then too.
+func (t *Testnet) Train(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var making sync.WaitGroup
-	making.Add(makers)
-	for i, n := range nodes {
+	making.Add(t.makers)
+	for i, n := range t.Nodes {
 		group.Go(func() error {
-			if i < makers {
+			if i < t.makers {
 				defer making.Done()
 			}
 			if err := n.Run(ctx); err != nil {
@@ -51,31 +49,31 @@ func train(ctx context.Context, nodes []*daemon.Node, makers int, duration time.
 	}
 	go func() {
 		making.Wait()
-		finish(nodes)
+		t.finish()
 	}()
-	if duration > 0 {
-		go finishWithin(ctx, nodes, duration)
+	if t.Limit.Duration > 0 {
+		go t.finishWithin(ctx, t.Limit.Duration)
 	}
 	return group.Wait()
 }
 
 // finishWithin leaves as long for the last evaluation as the first one took.
-func finishWithin(ctx context.Context, nodes []*daemon.Node, duration time.Duration) {
+func (t *Testnet) finishWithin(ctx context.Context, duration time.Duration) {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, duration)
 	defer cancel()
-	for _, n := range nodes {
+	for _, n := range t.Nodes {
 		await(ctx, func() bool { return n.Summary().HeldOutBefore != nil || n.Summary().Rounds > 0 })
 	}
 	select {
 	case <-time.After(duration - 2*time.Since(start)):
 	case <-ctx.Done():
 	}
-	finish(nodes)
+	t.finish()
 }
 
-func finish(nodes []*daemon.Node) {
-	for _, n := range nodes {
+func (t *Testnet) finish() {
+	for _, n := range t.Nodes {
 		n.Finish()
 	}
 }
