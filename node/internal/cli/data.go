@@ -204,7 +204,7 @@ func isWholeCompletion(q tasks.Question, file tasks.File) bool {
 
 func (c *dataCheck) promptLength(q tasks.Question) (int, error) {
 	if c.model != nil {
-		tokens, err := c.model.Prompt(q)
+		tokens, err := c.model.Encoder().Prompt(q)
 		return len(tokens), err
 	}
 	const bytesPerToken, tokensPerMessage = 4, 5

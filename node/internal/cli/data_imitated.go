@@ -7,7 +7,6 @@ import (
 
 	"starling/node/internal/learner"
 	"starling/node/internal/sample"
-	"starling/node/internal/setup"
 	"starling/rollouts/tasks"
 )
 
@@ -58,7 +57,7 @@ func (c *dataCheck) imitate(file tasks.File, row int) (i imitation) {
 	if c.model == nil {
 		return i
 	}
-	encoder := setup.Encoder(c.model.Policy(), c.modelName)
+	encoder := c.model.Encoder()
 	var encoded sample.Encoded
 	if whole {
 		encoded, err = learner.EncodeRow(encoder, file, row)

@@ -167,7 +167,7 @@ func (e *evaluation) measure(ctx context.Context, source model.Source) (r modelR
 		}
 	}
 	r = modelResult{Model: m.Name(), Home: source.Home, Round: m.Round(), Tasks: map[string]accuracy.Summary{}}
-	if loss, err := m.HeldOutLoss(ctx, e.set, e.heldOutSplit(), e.count); err != nil {
+	if loss, err := learner.HeldOutLoss(ctx, m.Encoder(), e.set, e.heldOutSplit(), e.count); err != nil {
 		return r, err
 	} else if loss.Rows > 0 {
 		r.Loss = &loss
@@ -180,7 +180,7 @@ func (e *evaluation) measure(ctx context.Context, source model.Source) (r modelR
 	exam.Progress = func(done, total int) {
 		e.stderr.Show(fmt.Sprintf("%s %s %d/%d", terminal.Line(r.label()), terminal.Bar(float64(done)/float64(total), 24), done, total))
 	}
-	r.outcomes, err = m.Sit(ctx, exam)
+	r.outcomes, err = exam.Run(ctx, m.Encoder())
 	e.stderr.Show("")
 	if err != nil {
 		return r, err
@@ -262,7 +262,6 @@ func (e *evaluation) chooseQuestions(ctx context.Context, m *model.Model) (err e
 	if e.set, err = e.openQuestions(ctx, m); err != nil {
 		return err
 	}
-	m.Tokenize(e.set)
 	if err := e.set.Check(ctx); err != nil {
 		return err
 	}

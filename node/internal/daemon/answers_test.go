@@ -151,7 +151,7 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 		set, err := m.OpenQuestions(t.Context(), tasks.Config{})
 		noError(t, err)
 		q := must(set.HeldOut(t.Context(), tasks.Test, 1))[0]
-		want, err := m.Prompt(q)
+		want, err := m.Encoder().Prompt(q)
 		noError(t, err)
 		if framed, _ := m.Framed(); framed.Style != style {
 			t.Fatalf("the model has style %d, not %d", framed.Style, style)

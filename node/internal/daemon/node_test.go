@@ -177,7 +177,7 @@ func validateOn(t *testing.T, s model.Source, questions int, on ...string) (accu
 	m := openTestModel(t, s)
 	set, err := tasks.Open(t.Context(), m.Questions(tasks.Config{Tasks: on}))
 	noError(t, err)
-	outcomes, err := m.Sit(t.Context(), m.Exam(set, must(set.HeldOut(t.Context(), tasks.Validation, questions)), 1, model.Decoding{Greedy: true}))
+	outcomes, err := m.Exam(set, must(set.HeldOut(t.Context(), tasks.Validation, questions)), 1, model.Decoding{Greedy: true}).Run(t.Context(), m.Encoder())
 	noError(t, errors.Join(err, set.Close()))
 	for _, o := range outcomes {
 		accuracy += float64(o.Correct) / float64(o.Samples*len(outcomes))

@@ -8,6 +8,7 @@ import (
 	"starling/engine"
 	"starling/node/internal/frame"
 	"starling/node/internal/settings"
+	"starling/node/internal/setup"
 	"starling/rollouts/tasks"
 )
 
@@ -148,7 +149,7 @@ func (m *Model) findFrame(ctx context.Context) (framed frame.Model, err error) {
 func (m *Model) rebuildFrames(ctx context.Context) ([]tasks.Frame, error) {
 	questions := settings.OrTasks(m.past.Questions, m.defaults)
 	questions.Env = "" // no such home had one, and this may be a stranger's
-	set, err := m.openQuietly(ctx, questions)
+	set, err := setup.Questions(ctx, questions, quiet, m.source.Model.Progress)
 	if err != nil {
 		return nil, err
 	}

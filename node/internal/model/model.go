@@ -116,6 +116,9 @@ func (m *Model) Framed() (frame.Model, error) { return m.framed() }
 // Policy gives the engine's own operations, such as Score and Export.
 func (m *Model) Policy() *engine.Policy { return m.policy }
 
+// Encoder puts questions to the model as training did.
+func (m *Model) Encoder() sample.Encoder { return m.encoder }
+
 // Close frees the model.
 func (m *Model) Close() error { return m.policy.Close() }
 
@@ -134,11 +137,15 @@ func (m *Model) Questions(c tasks.Config) tasks.Config {
 // OpenQuestions opens what Questions returns, but refuses where that would leave something out.
 func (m *Model) OpenQuestions(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
 	_ = approval.Approve(c) // if this fails, the user is only asked again
+	return m.openQuestions(ctx, c, m.origin.Log)
+}
+
+func (m *Model) openQuestions(ctx context.Context, c tasks.Config, log *slog.Logger) (*tasks.Set, error) {
 	c, err := m.questions(c)
 	if err != nil {
 		return nil, err
 	}
-	set, err := setup.Questions(ctx, c, m.origin.Log, m.source.Model.Progress)
+	set, err := setup.Questions(ctx, c, log, m.source.Model.Progress)
 	if err == nil {
 		m.Tokenize(set)
 		set.SetProgress(m.past.Rounds, m.past.Rounds) // a reward with a schedule judges every model as at its end
@@ -158,10 +165,6 @@ func (m *Model) questions(c tasks.Config) (_ tasks.Config, err error) {
 	}
 	return settings.OrTasks(c, m.defaults), err
 }
-
-// Prompt returns the tokens with which training asks a question. If they are past
-// the model's context it returns them with an error that matches [engine.ErrTooLong].
-func (m *Model) Prompt(q tasks.Question) ([]int32, error) { return m.encoder.Prompt(q) }
 
 // Decoding says how to sample answers. Its zero value samples as training did.
 type Decoding struct {
@@ -191,19 +194,4 @@ func (m *Model) Exam(set *tasks.Set, questions []tasks.Question, samples int, d 
 		Questions: questions, Samples: max(samples, 1), Seed: d.Seed, Workers: set.RewardWorkers(),
 		MaxTokens: cmp.Or(d.MaxTokens, m.past.MaxTokens, settings.AnswerTokens(m.name, set, sources, thinks)), Temperature: m.temperature(d),
 	}
-}
-
-// Sit takes an exam.
-func (m *Model) Sit(ctx context.Context, exam learner.Exam) ([]learner.Outcome, error) {
-	return exam.Run(ctx, m.encoder)
-}
-
-// HeldOutLoss measures the model on up to so many rows of each of a set's files that no verifier can judge.
-func (m *Model) HeldOutLoss(ctx context.Context, set *tasks.Set, split tasks.Split, most int) (learner.Loss, error) {
-	return learner.HeldOutLoss(ctx, m.encoder, set, split, most)
-}
-
-// openQuietly opens questions that training has already reported on.
-func (m *Model) openQuietly(ctx context.Context, c tasks.Config) (*tasks.Set, error) {
-	return setup.Questions(ctx, c, quiet, m.source.Model.Progress)
 }

@@ -28,17 +28,11 @@ type Rounding struct {
 // Rounding measures the weights of an export against the model's own, on up to so many test questions of its
 // home. It needs room for the weights in float32, in memory and on the disk that holds the export.
 func (m *Model) Rounding(ctx context.Context, format, path, dtype string, questions int) (r Rounding, err error) {
-	c, err := m.questions(tasks.Config{})
-	if err != nil {
-		return r, err
-	}
-	set, err := m.openQuietly(ctx, c)
+	set, err := m.openQuestions(ctx, tasks.Config{}, quiet) // training has reported on them
 	if err != nil {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, set.Close()) }()
-	m.Tokenize(set)
-	set.SetProgress(m.past.Rounds, m.past.Rounds)
 	heldOut, err := set.HeldOut(ctx, tasks.Test, questions)
 	if err != nil {
 		return r, err
