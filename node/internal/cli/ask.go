@@ -10,6 +10,7 @@ import (
 
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/home"
+	"starling/node/internal/learner"
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
 )
@@ -61,11 +62,22 @@ func (a *app) askCommand() *cobra.Command {
 
 // describeWeights says which of a home's weights answer, since a node's own page answers from newer ones.
 func describeWeights(m *model.Model) string {
-	text := fmt.Sprintf("Answering with the checkpoint of round %d.", m.Round())
+	text := "Answering with the checkpoint saved after " + describeTraining(m.State()) + "."
 	if home.At(m.Home()).Locked() {
 		text += " The node that is running there may have newer weights, which its dashboard answers with."
 	}
 	return text
+}
+
+// describeTraining counts supervised steps too, lest a model that has had only those pass for an untrained one.
+func describeTraining(s learner.State) string {
+	switch {
+	case s.Imitated == 0:
+		return fmt.Sprintf("%d rounds", s.Round)
+	case s.Round == 0:
+		return fmt.Sprintf("%d supervised steps", s.Imitated)
+	}
+	return fmt.Sprintf("%d supervised steps and %d rounds", s.Imitated, s.Round)
 }
 
 // addFrameFlags adds the flags that say how a bare question is worded.

@@ -61,7 +61,7 @@ func (a *app) exportCommand() *cobra.Command {
 			return err
 		}
 		result.Model, result.Round = m.Name(), m.Round()
-		text := fmt.Sprintf("Wrote %s: %s after %d rounds.\n", result.Path, result.Model, result.Round)
+		text := fmt.Sprintf("Wrote %s: %s after %s.\n", result.Path, result.Model, describeTraining(m.State()))
 		if result.ExampleRows > 0 {
 			a.notef("Its chat template holds %d rows of your data, as examples: whoever gets the model can read them.", result.ExampleRows)
 		}
