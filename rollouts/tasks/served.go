@@ -26,13 +26,12 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 //
 // Where the opening shows the problem, the opening's hash holds it out, since many seeds may give one problem.
 // Where all episodes open alike, the model has no question to learn by heart, and seeds are held out.
-// Neither needs the server to heed its seed, and many of OpenEnv's own do not.
 type served struct {
-	server  *openenv.Server
-	reset   string // Config.EnvReset, in one spelling
-	seeding openenv.Seeding
-	task    *goTask
-	log     *slog.Logger
+	server *openenv.Server
+	reset  string // Config.EnvReset, in one spelling
+	shown  bool   // the opening shows the problem
+	task   *goTask
+	log    *slog.Logger
 }
 
 func openServed(ctx context.Context, c Config) (*served, error) {
@@ -42,18 +41,19 @@ func openServed(ctx context.Context, c Config) (*served, error) {
 	}
 	s := &served{server: server, reset: server.ResetArguments(), log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}
 	if !c.EnvUnchecked {
-		s.seeding, err = server.TrySeeds(ctx)
+		s.shown, err = server.TrySeeds(ctx)
 	}
 	switch {
 	case errors.Is(err, openenv.ErrSeedsAlike):
 		return nil, fmt.Errorf("--env: %w. Have the server's reset draw the problem from its seed. Some do so only when given more "+
 			`arguments, as Reasoning Gym's does with --env-reset '{"dataset_name": "leg_counting", "size": 1}'. `+
 			"For a game that is always the same, give --env-unchecked", err)
+	case errors.Is(err, openenv.ErrSeedIgnored):
+		return nil, fmt.Errorf("--env: %w. Have the server's reset draw the problem from its seed, and keep identifiers and times in "+
+			"an observation's metadata. For OpenEnv's TextArena, add seed=seed to the call of _ta_env.reset in its reset, in server/environment.py. "+
+			"To train with nothing held out and a group's episodes on different problems, give --env-unchecked", err)
 	case err != nil:
 		return nil, fmt.Errorf("--env: trying its seeds failed: %w", err)
-	case s.seeding.Ignored != "":
-		s.log.Warn("the server ignores its seed, so a group's episodes are on different problems and each exam is on new ones. "+
-			"Learning is noisier, and peers cannot check the episodes. If you can, have its reset draw the problem from the seed", "seen", s.seeding.Ignored)
 	}
 	s.task, err = newGoTask(servedPrefix, s, c.System, nil)
 	return s, err
@@ -80,6 +80,11 @@ func (s *served) environment(seed uint64, split Split) func() Environment {
 	return func() Environment { return session{s.server.Session(seed), s, seed, split} }
 }
 
+// problemOf returns what an opening asks, whatever its letter case or spacing.
+func problemOf(opening string) string {
+	return strings.Join(strings.Fields(strings.ToLower(opening)), " ")
+}
+
 // heldOut resets the server on seed after seed, until it has seen n distinct problems of the split or there seem to be no more.
 func (s *served) heldOut(ctx context.Context, split Split, n int) (found []Question, err error) {
 	const stretch, patience = 128, 512 // seeds asked for at once, and in a row without a new problem
@@ -91,7 +96,7 @@ func (s *served) heldOut(ctx context.Context, split Split, n int) (found []Quest
 			return nil, err
 		}
 		for i, opening := range openings {
-			problem, seed := s.seeding.Problem(opening), first+uint64(i)
+			problem, seed := problemOf(opening), first+uint64(i)
 			if problem == "" || splitOf(problem) != split || seen[problem] {
 				continue
 			}
@@ -120,11 +125,11 @@ type session struct {
 // Reset passes over the problems of other splits. The seeds that it tries follow
 // from the question's, so a group's episodes and a peer's replay all end at the same one.
 func (s session) Reset(ctx context.Context) (string, error) {
-	const patience = 1000 // a server that ignores its seed gives a held-out problem once in twenty resets
+	const patience = 100
 	further := rand.NewPCG(s.seed, 0)
 	for seed, try := s.seed, 0; try < patience; seed, try = further.Uint64()%servedSeeds, try+1 {
 		opening, err := s.ResetTo(ctx, seed)
-		if err != nil || !s.served.seeding.Shown || splitOf(s.served.seeding.Problem(opening)) == s.split {
+		if err != nil || !s.served.shown || splitOf(problemOf(opening)) == s.split {
 			return opening, err
 		}
 	}

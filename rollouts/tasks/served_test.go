@@ -3,7 +3,6 @@ package tasks
 import (
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -60,8 +59,8 @@ func serveEnv(t *testing.T, sessions int64, reset func(resetArguments) (opening,
 	return server.URL
 }
 
-func TestAnEnvironmentNeedsSeveralProblemsAndShouldHeedItsSeed(t *testing.T) {
-	const alike, ignored = "every seed seems to give the same problem", "the server ignores its seed"
+func TestAnEnvironmentNeedsSeveralProblemsThatItsSeedChooses(t *testing.T) {
+	const alike, ignored = "every seed seems to give the same problem", "one seed gives different problems"
 	var count atomic.Int64
 	for name, c := range map[string]struct {
 		reset func(resetArguments) (string, string)
@@ -71,48 +70,20 @@ func TestAnEnvironmentNeedsSeveralProblemsAndShouldHeedItsSeed(t *testing.T) {
 		"one question with stamps": {func(resetArguments) (string, string) {
 			n := count.Add(1)
 			return fmt.Sprintf("3+4 id=%08x-aaaa-bbbb-cccc-0123456789ab at %d.5", n, 1_700_000_000+n), "No."
-		}, alike},
+		}, ignored},
 		"questions in turn":   {func(resetArguments) (string, string) { return fmt.Sprint(count.Add(1) % 4), "" }, ignored},
 		"a secret in turn":    {func(resetArguments) (string, string) { return "Guess.", fmt.Sprint(count.Add(1) % 3) }, ignored},
 		"a seeded secret":     {func(r resetArguments) (string, string) { return "Guess.", fmt.Sprint(r.Seed % 3) }, ""},
 		"seeded questions":    {func(r resetArguments) (string, string) { return fmt.Sprint(r.Seed), fmt.Sprint(count.Add(1)) }, ""},
 		"seeded long numbers": {func(r resetArguments) (string, string) { return fmt.Sprint(1_700_000_000 + r.Seed), "" }, ""},
 	} {
-		var log strings.Builder
-		config := Config{Env: serveEnv(t, 1, c.reset), Log: slog.New(slog.NewTextHandler(&log, nil))}
-		_, err := Open(t.Context(), config)
-		if said := fmt.Sprint(err, &log); (err != nil) != (c.want == alike) || !strings.Contains(said, c.want) || c.want == "" && log.Len() > 0 {
-			t.Errorf("%s: got %s, want %q", name, said, c.want)
+		config := Config{Env: serveEnv(t, 1, c.reset)}
+		if _, err := Open(t.Context(), config); (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
 		config.EnvUnchecked = true
 		if n := len(must(open(t, config).HeldOut(t.Context(), Validation, 5))); n != 5 {
 			t.Errorf("%s: unchecked, %d seeds are held out", name, n)
-		}
-	}
-}
-
-func TestAServerThatIgnoresItsSeedIsNeverTrainedOnWhatIsHeldOut(t *testing.T) {
-	var count atomic.Int64
-	s := open(t, Config{Env: serveEnv(t, 8, func(resetArguments) (string, string) {
-		n := count.Add(1)
-		return fmt.Sprintf("Problem %d\n%032x", n%100, n), ""
-	})})
-	problem := func(q Question) string {
-		e := must(q.Begin(t.Context(), true))
-		e.Close()
-		text, _, _ := strings.Cut(e.Question.Opening(), "\n")
-		return text
-	}
-	held := map[string]bool{}
-	for _, q := range must(s.HeldOut(t.Context(), Validation, 3)) {
-		held[problem(q)] = true
-	}
-	if len(held) < 3 {
-		t.Errorf("the exam is on %v", held)
-	}
-	for seed := range uint64(100) {
-		if text := problem(draw(t, s, s.Sources()[0], seed)); held[text] {
-			t.Fatalf("%q is trained on", text)
 		}
 	}
 }

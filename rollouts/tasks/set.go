@@ -77,7 +77,7 @@ type Config struct {
 
 	// EnvReset is a JSON object of further arguments for the server's reset.
 	EnvReset string `json:"env_reset,omitempty"`
-	// EnvUnchecked takes a server that seems to have only one problem. Its held-out figure is then on what it trains on.
+	// EnvUnchecked takes a server that has only one problem, or ignores its seed. Nothing is then held out of training.
 	EnvUnchecked bool `json:"env_unchecked,omitempty"`
 
 	// Fetch yields the local files of a data set for which [catalog.IsHubName] holds, as engine.FetchDataset
@@ -282,7 +282,7 @@ func (s *Set) Draw(source Source, seed uint64) (Question, error) {
 func (s *Set) HeldOut(ctx context.Context, split Split, n int) ([]Question, error) {
 	var lists [][]Question
 	for _, source := range s.sources {
-		if s.served != nil && s.served.seeding.Shown && source.Task == s.served.task.name {
+		if s.served != nil && s.served.shown && source.Task == s.served.task.name {
 			list, err := s.served.heldOut(ctx, split, n)
 			if err != nil {
 				return nil, fmt.Errorf("--env: looking for held-out problems failed: %w", err)

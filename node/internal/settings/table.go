@@ -72,7 +72,7 @@ func QuestionRows(q *Questions) Table {
 			Default: "1, if rewards are all 0 or 1", Page: "rewards.md#what-counts-as-right"},
 		{Name: "env", Value: Text(&q.Env, "URL"), Help: "an OpenEnv server, whose episodes are the questions", Page: "agents.md", Traits: OwnWork},
 		{Name: "env-reset", Value: Text(&q.EnvReset, "JSON"), Help: "further arguments for the server's reset", Page: "agents.md#seeds"},
-		{Name: "env-unchecked", Value: Bool(&q.EnvUnchecked), Help: "take a server that seems to have only one problem, which is then both trained and tested on"},
+		{Name: "env-unchecked", Value: Bool(&q.EnvUnchecked), Help: "take a server that has only one problem or ignores its seed, and hold nothing out"},
 		{Name: "max-turns", Value: Int(&q.MaxTurns, 1, 255), Help: "most turns in an episode", Default: "the task's own, or 8"},
 		{Name: "thinking", Value: Choice(&q.Thinking, "on", "off"), Help: "whether the model thinks before it answers", Default: "off, if it can be",
 			Page: "rewards.md#thinking-models"},

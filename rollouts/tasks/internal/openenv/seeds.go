@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -16,64 +15,41 @@ import (
 	"starling/rollouts/tasks/internal/env"
 )
 
-// ErrSeedsAlike is an error of [Server.TrySeeds].
-var ErrSeedsAlike = errors.New("every seed seems to give the same problem, so nothing could be held out")
-
-// Seeding is how a server chooses its problems.
-type Seeding struct {
-	Shown bool // the opening tells which problem it is, as it does not in a guessing game
-	// Ignored is empty if the seed alone chooses the problem. If not, it quotes two plays of one seed.
-	Ignored string
-}
-
-// stamp matches what tells episodes apart without making them different problems: an identifier, or the time.
-var stamp = regexp.MustCompile(`(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d\d:\d\d:\d\d(?:\.\d+)?|\b1\d{9}(?:\d{3})?\b(?:\.\d+)?`)
-
-// Problem returns what an opening asks, whatever its letter case or spacing.
-func (s Seeding) Problem(opening string) string {
-	if s.Ignored != "" { // what a seed repeats is no stamp
-		opening = stamp.ReplaceAllString(opening, "")
-	}
-	return strings.Join(strings.Fields(strings.ToLower(opening)), " ")
-}
+// Errors of [Server.TrySeeds].
+var (
+	ErrSeedsAlike  = errors.New("every seed seems to give the same problem, so nothing could be held out")
+	ErrSeedIgnored = errors.New("one seed gives different problems, so a group's episodes could not be compared, nor two exams")
+)
 
 // triedSeeds is enough that a sound environment of only two problems shows both, all but once in 2,000 tries.
 const triedSeeds = 12
 
-// TrySeeds makes sure that the server has more than one problem, and finds out whether the seed
-// chooses among them. If all episodes open alike, it plays a few moves to tell.
-func (s *Server) TrySeeds(ctx context.Context) (Seeding, error) {
+// TrySeeds makes sure that the server has more than one problem, and that the seed alone chooses among them.
+// It reports whether an opening shows which problem it is. If not, as in a guessing game, it plays a few moves to tell.
+func (s *Server) TrySeeds(ctx context.Context) (shown bool, err error) {
 	opening := ""
 	for _, moves := range slices.Concat([][]env.Action{nil}, s.trialMoves()) {
 		plays, err := s.playSeeds(ctx, moves)
 		if err != nil {
-			return Seeding{}, err
+			return false, err
 		}
-		if opening = cmp.Or(opening, plays[0]); !differ(plays, strings.TrimSpace) {
-			continue
+		if slices.ContainsFunc(plays, func(play string) bool { return play != plays[0] }) {
+			return moves == nil, s.playAgain(ctx, moves, plays)
 		}
-		seeding := Seeding{Shown: moves == nil}
-		if seeding.Ignored, err = s.playAgain(ctx, moves, plays); err != nil || differ(plays, seeding.Problem) {
-			return seeding, err
-		}
+		opening = cmp.Or(opening, plays[0])
 	}
-	return Seeding{}, fmt.Errorf("%w: %d seeds all opened with %.120q, and answered trial moves alike", ErrSeedsAlike, triedSeeds, opening)
+	return false, fmt.Errorf("%w: %d seeds all opened with %.120q, and answered trial moves alike", ErrSeedsAlike, triedSeeds, opening)
 }
 
-// differ reports whether texts do, in the form that is compared.
-func differ(texts []string, form func(string) string) bool {
-	return slices.ContainsFunc(texts, func(text string) bool { return form(text) != form(texts[0]) })
-}
-
-// playAgain quotes the first of the plays that goes another way this time, from a little before where it does.
+// playAgain fails at the first of the plays that goes another way this time, and quotes it from a little before where it does.
 // One session resets again and again here, as in Openings. Going backwards shows up a server that only counts.
-func (s *Server) playAgain(ctx context.Context, moves []env.Action, plays []string) (difference string, err error) {
+func (s *Server) playAgain(ctx context.Context, moves []env.Action, plays []string) error {
 	session := s.Session(0)
 	defer session.Close()
 	for seed, first := range slices.Backward(plays) {
 		again, err := session.play(ctx, uint64(seed), moves)
 		if err != nil {
-			return "", err
+			return err
 		}
 		if again != first {
 			same := 0
@@ -81,10 +57,10 @@ func (s *Server) playAgain(ctx context.Context, moves []env.Action, plays []stri
 				same++
 			}
 			from := max(same-40, 0)
-			return fmt.Sprintf("seed %d gave %.80q and then %.80q", seed, first[from:], again[from:]), nil
+			return fmt.Errorf("%w: seed %d gave %.80q and then %.80q", ErrSeedIgnored, seed, first[from:], again[from:])
 		}
 	}
-	return "", nil
+	return nil
 }
 
 // playSeeds gives each seed a new session, as an episode has.
