@@ -152,14 +152,10 @@ func (g guarded) Step(ctx context.Context, a Action) (Observation, error) {
 }
 
 func (g guarded) call(ctx context.Context, call func(context.Context) (Observation, error)) (Observation, error) {
-	limited, cancel := context.WithTimeout(ctx, g.timeout)
-	defer cancel()
-	o, err := call(limited)
+	o, err := env.Within(ctx, g.timeout, call)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		err = ctx.Err()
-	case err != nil && limited.Err() != nil: // not to be taken for the caller's own deadline
-		err = fmt.Errorf("the environment gave no answer within %s; --reward-timeout sets that limit", g.timeout)
 	case err != nil:
 		err = fmt.Errorf("the environment failed: %w", err)
 	case !finite(o.Reward):

@@ -14,7 +14,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"starling/rollouts/tasks/endpoint"
+	"starling/rollouts/tasks/internal/env"
 	"starling/rollouts/tasks/internal/reward"
 	"starling/rollouts/tasks/internal/verify"
 )
@@ -115,7 +118,7 @@ func newJudge(c Config) (*judge, error) {
 	switch {
 	case c.Rewarder != nil:
 		life, end := context.WithCancel(context.Background())
-		j.rewarder, j.stops = limitedRewarder{c.Rewarder, life, make(chan struct{}, j.workers), program.Timeout}, append(j.stops, end)
+		j.rewarder, j.stops = limitedRewarder{c.Rewarder, life, semaphore.NewWeighted(int64(j.workers)), program.Timeout}, append(j.stops, end)
 	case c.RewardCommand != "":
 		program.Flag, program.Args = "--reward-command", reward.Shell(c.RewardCommand)
 		if c.RewardTimeout == 0 { // a limit that the user has set covers the start too
@@ -222,8 +225,8 @@ func gradeOf(reply reward.Reply, err error) (Grade, error) {
 // limitedRewarder holds Go code to the limits that a command has.
 type limitedRewarder struct {
 	rewarder Rewarder
-	life     context.Context // ends when the set is closed
-	slots    chan struct{}   // holds a token for each call in progress
+	life     context.Context     // ends when the set is closed
+	slots    *semaphore.Weighted // for the calls in progress
 	timeout  time.Duration
 }
 
@@ -234,17 +237,9 @@ func (r limitedRewarder) Reward(ctx context.Context, a Attempt) (Grade, error) {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	defer context.AfterFunc(r.life, end)()
-	select {
-	case r.slots <- struct{}{}:
-		defer func() { <-r.slots }()
-	case <-ctx.Done():
-		return Grade{}, ctx.Err()
+	if err := r.slots.Acquire(ctx, 1); err != nil {
+		return Grade{}, err
 	}
-	limited, cancel := context.WithTimeout(ctx, r.timeout)
-	defer cancel()
-	grade, err := r.rewarder.Reward(limited, a)
-	if err != nil && ctx.Err() == nil && limited.Err() != nil { // not to be taken for the caller's own deadline
-		err = fmt.Errorf("the Rewarder gave no reward within %s; raise RewardTimeout", r.timeout)
-	}
-	return grade, err
+	defer r.slots.Release(1)
+	return env.Within(ctx, r.timeout, func(ctx context.Context) (Grade, error) { return r.rewarder.Reward(ctx, a) })
 }

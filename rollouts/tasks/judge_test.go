@@ -83,7 +83,7 @@ func TestARewarderIsHeldToItsWorkersAndTimeLimit(t *testing.T) {
 			t.Errorf("12 rewards of 2 s took 4 workers %s", time.Since(start))
 		}
 		_, err := judgedBy(t, Config{Rewarder: slow, RewardTimeout: time.Second}).Score(t.Context(), "x", true)
-		if !strings.Contains(fmt.Sprint(err), "no reward within 1s") || errors.Is(err, context.DeadlineExceeded) {
+		if !strings.Contains(fmt.Sprint(err), "no answer within 1s") || errors.Is(err, context.DeadlineExceeded) {
 			t.Error(err)
 		}
 	})

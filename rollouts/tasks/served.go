@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/internal/env"
 	"starling/rollouts/tasks/internal/openenv"
 )
@@ -80,24 +81,19 @@ func (s *served) environment(seed uint64, split Split) func() Environment {
 	return func() Environment { return session{s.server.Session(seed), s, seed, split} }
 }
 
-// problemOf returns what an opening asks, whatever its letter case or spacing.
-func problemOf(opening string) string {
-	return strings.Join(strings.Fields(strings.ToLower(opening)), " ")
-}
-
 // heldOut resets the server on seed after seed, until it has seen n distinct problems of the split or there seem to be no more.
 func (s *served) heldOut(ctx context.Context, split Split, n int) (found []Question, err error) {
 	const stretch, patience = 128, 512 // seeds asked for at once, and in a row without a new problem
 	s.log.Info("looking for the environment's held-out problems, which are about one in twenty", "wanted", n)
-	seen := map[string]bool{}
+	seen := map[uint64]bool{}
 	for first, lastNew := uint64(0), uint64(0); len(found) < n && first-lastNew < patience; first += stretch {
 		openings, err := s.server.Openings(ctx, first, stretch)
 		if err != nil {
 			return nil, err
 		}
 		for i, opening := range openings {
-			problem, seed := problemOf(opening), first+uint64(i)
-			if problem == "" || splitOf(problem) != split || seen[problem] {
+			problem, seed := dataset.ProblemOf(Message{Content: opening}), first+uint64(i)
+			if opening == "" || splitOfHash(problem) != split || seen[problem] {
 				continue
 			}
 			q, _, err := s.task.question(1, seed)
@@ -129,7 +125,7 @@ func (s session) Reset(ctx context.Context) (string, error) {
 	further := rand.NewPCG(s.seed, 0)
 	for seed, try := s.seed, 0; try < patience; seed, try = further.Uint64()%servedSeeds, try+1 {
 		opening, err := s.ResetTo(ctx, seed)
-		if err != nil || !s.served.shown || splitOf(problemOf(opening)) == s.split {
+		if err != nil || !s.served.shown || splitOfHash(dataset.ProblemOf(Message{Content: opening})) == s.split {
 			return opening, err
 		}
 	}

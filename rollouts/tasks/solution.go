@@ -66,7 +66,7 @@ func (f File) Solution(row int) (asked Question, solution []Message, right bool,
 		if heldOut {
 			start = i
 		}
-		heldOut = i < len(r.Turns) && f.data.heldOutProblems()[dataset.ProblemOf(r.Turns[:i])]
+		heldOut = i < len(r.Turns) && f.data.heldOutProblems()[dataset.ProblemOf(r.Turns[:i]...)]
 	}
 	if heldOut {
 		return f.data.question(f.file, r), nil, true, nil

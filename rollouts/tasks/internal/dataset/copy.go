@@ -22,18 +22,7 @@ const (
 type copiedRow struct {
 	Version      int      `json:"starling_copy"`
 	FileVerifier Verifier `json:"file_verifier"`
-	Verifier     Verifier `json:"verifier"`
-
-	Turns   []Turn   `json:"prompt"`
-	Stem    string   `json:"stem,omitempty"`
-	Answer  string   `json:"answer"`
-	IsJSON  bool     `json:"answer_is_json,omitempty"`
-	Aliases []string `json:"aliases,omitempty"`
-	Puzzle  *Puzzle  `json:"puzzle,omitempty"`
-
-	Tools           string         `json:"tools,omitempty"`
-	TemplateOptions map[string]any `json:"chat_template_kwargs,omitempty"`
-	Fields          map[string]any `json:"columns,omitempty"`
+	Row
 }
 
 // WriteCopy writes the rows that keep accepts, without their worked solutions, and returns their number.
@@ -52,11 +41,7 @@ func (f *File) WriteCopy(w io.Writer, keep func(Problems) bool) (rows int, err e
 		if r.Unanswered {
 			continue
 		}
-		err = encoder.Encode(copiedRow{
-			Version: copyVersion, FileVerifier: f.Verifier, Verifier: r.Verifier,
-			Turns: r.Turns, Stem: r.Stem, Answer: r.Answer, IsJSON: r.IsJSON, Aliases: r.Aliases, Puzzle: r.Puzzle,
-			Tools: r.Tools, TemplateOptions: r.TemplateOptions, Fields: r.Fields,
-		})
+		err = encoder.Encode(copiedRow{copyVersion, f.Verifier, *r})
 		if err == nil && line.Len() > table.MaxRowBytes {
 			err = fmt.Errorf("its copy is longer than the limit of %d MiB", table.MaxRowBytes>>20)
 		}
@@ -114,8 +99,6 @@ func parseCopiedRow(fields map[string]any) (c copiedRow, err error) {
 // readCopiedRow is readRow for a copy.
 func (f *File) readCopiedRow(row *Row, fields map[string]any) error {
 	c, err := parseCopiedRow(fields)
-	row.Turns, row.Stem, row.Answer, row.IsJSON, row.Aliases, row.Puzzle = c.Turns, c.Stem, c.Answer, c.IsJSON, c.Aliases, c.Puzzle
-	row.Tools, row.TemplateOptions = c.Tools, c.TemplateOptions
 	switch judged := f.options.Verifier == Command; {
 	case err != nil:
 		return err
@@ -125,13 +108,15 @@ func (f *File) readCopiedRow(row *Row, fields map[string]any) error {
 		return errUnanswered
 	case f.options.Verifier == Countdown && c.Puzzle == nil:
 		return errors.New("it has no puzzle, as Countdown needs")
-	case judged && c.Fields == nil:
-		row.Fields = map[string]any{"prompt": row.question(), "answer": c.Answer}
-	case judged:
-		row.Fields = c.Fields
+	case !judged:
+		c.Fields = nil
+	case c.Fields == nil:
+		c.Fields = map[string]any{"prompt": c.question(), "answer": c.Answer}
 	}
-	if f.settled {
-		row.Verifier = c.Verifier
+	if !f.settled {
+		c.Verifier = ""
 	}
+	c.Place = row.Place
+	*row = c.Row
 	return nil
 }

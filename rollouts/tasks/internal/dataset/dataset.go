@@ -62,25 +62,25 @@ type File struct {
 // A Turn is one message of a prompt.
 type Turn = transcript.Message
 
-// A Row is one question.
+// A Row is one question. Its JSON is what a copy of its file holds.
 type Row struct {
-	Place    table.Place
-	Turns    []Turn // a prompt that is a string is one turn of the user's
-	Stem     string // the prompt before its context or options were added, if they were
-	Answer   string
-	Aliases  []string // other answers that are as right
-	Puzzle   *Puzzle  // under Countdown
-	Verifier Verifier // part of the row's identity, and so never Math: there an answer is a Number or a Text
+	Place    table.Place `json:"-"`
+	Verifier Verifier    `json:"verifier"`       // part of the row's identity, and so never Math: there an answer is a Number or a Text
+	Turns    []Turn      `json:"prompt"`         // a prompt that is a string is one turn of the user's
+	Stem     string      `json:"stem,omitempty"` // the prompt before its context or options were added, if they were
+	Answer   string      `json:"answer"`
+	IsJSON   bool        `json:"answer_is_json,omitempty"` // for Command, Answer spells a list or an object
+	Aliases  []string    `json:"aliases,omitempty"`        // other answers that are as right
+	Puzzle   *Puzzle     `json:"puzzle,omitempty"`         // under Countdown
 
-	Solution Solution
+	Tools           string         `json:"tools,omitempty"` // a JSON list in OpenAI's form, or empty
+	TemplateOptions map[string]any `json:"chat_template_kwargs,omitempty"`
+	Fields          map[string]any `json:"columns,omitempty"` // the whole row, for Command only
+
+	Solution Solution `json:"-"`
 	// Unanswered says that there is nothing to compare a completion with, as when a conversation ends with
 	// a tool call. Such a row is kept only to be imitated.
-	Unanswered bool
-
-	Tools           string // a JSON list in OpenAI's form, or empty
-	TemplateOptions map[string]any
-	Fields          map[string]any // the whole row, for Command only
-	IsJSON          bool           // for Command, Answer spells a list or an object
+	Unanswered bool `json:"-"`
 
 	marked  bool // the answer was cut from a worked solution
 	typed   bool // the file stored it as a number, so its point is a decimal point

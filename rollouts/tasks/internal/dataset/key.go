@@ -68,16 +68,13 @@ type Problems struct {
 	Full uint64
 }
 
-// ProblemOf returns the hash of what a conversation asks, as [Row.Problems] gives it for a row with that prompt.
-func ProblemOf(turns []Turn) uint64 { return hashWords(turns) }
-
 // Problems returns the hashes of what the row asks.
 func (r *Row) Problems() Problems {
-	full := hashWords(r.Turns)
+	full := ProblemOf(r.Turns...)
 	if r.Stem == "" {
 		return Problems{full, full}
 	}
-	return Problems{hashWords([]Turn{{Content: r.Stem}}), full}
+	return Problems{ProblemOf(Turn{Content: r.Stem}), full}
 }
 
 const problemPrefix = "starling split 1\x00"
@@ -90,8 +87,9 @@ func shortHash(text []byte) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// hashWords is HashProblem of the words of all but the system's turns, in lower case and joined by spaces.
-func hashWords(turns []Turn) uint64 {
+// ProblemOf returns the hash of what a conversation asks. That is HashProblem of the words of all but the system's turns,
+// in lower case and joined by spaces.
+func ProblemOf(turns ...Turn) uint64 {
 	words := append(make([]byte, 0, 1024), problemPrefix...)
 	for _, turn := range turns {
 		if turn.Role != "system" {

@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -35,16 +34,11 @@ func numericColumns(columns []string, rows []map[string]any) []string {
 	})
 }
 
-// withNumbers returns a row in which the cells of those columns are numbers, where they can be.
-func withNumbers(fields map[string]any, columns []string) map[string]any {
-	if len(columns) == 0 {
-		return fields
-	}
-	typed := maps.Clone(fields)
+// makeNumbers turns a row's cells in those columns into numbers, where they can be.
+func makeNumbers(fields map[string]any, columns []string) {
 	for _, column := range columns {
 		if value, ok := cellValue(fields[column]); ok {
-			typed[column] = value
+			fields[column] = value
 		}
 	}
-	return typed
 }

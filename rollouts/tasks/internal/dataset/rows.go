@@ -124,7 +124,8 @@ func (f *File) readQuestion(row *Row, fields map[string]any, classes []string) (
 	if s.puzzle {
 		return row.setPuzzle(fields)
 	} else if o.Verifier == Command {
-		row.Fields = withNumbers(fields, f.numeric)
+		makeNumbers(fields, f.numeric)
+		row.Fields = fields
 		return row.setCommandAnswer(answer)
 	}
 	if list, ok := spelledList(answer); ok && slices.Contains(listNames, f.Answer) && o.Verifier != Text && o.Verifier != Regexp {

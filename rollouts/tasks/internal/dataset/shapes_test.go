@@ -128,12 +128,12 @@ func FuzzRead(f *testing.F) {
 }
 
 // Splits were always decided by these words.
-func FuzzHashWords(f *testing.F) {
+func FuzzProblemOf(f *testing.F) {
 	f.Add("ȺȺȺȺȺȺ\xff\xfe\xff\xff a\x00\x1f\u0085İ", "") // some of these grow in lower case
 	f.Add(" İ \u00a0Two\x1f\tWORDS\xff", "")
 	f.Fuzz(func(t *testing.T, a, b string) {
 		words := strings.Join(strings.Fields(strings.ToLower(a+" "+b)), " ")
-		if hashWords([]Turn{{"user", a}, {"system", "s"}, {"user", b}}) != HashProblem(words) {
+		if ProblemOf(Turn{"user", a}, Turn{"system", "s"}, Turn{"user", b}) != HashProblem(words) {
 			t.Errorf("the words are not %q", words)
 		}
 	})

@@ -2,8 +2,11 @@
 package env
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"time"
 )
 
 // ErrFull says that an environment has no room for one more episode just now.
@@ -28,4 +31,15 @@ type Observation struct {
 	Text   string
 	Reward float64
 	Done   bool
+}
+
+// Within holds one call of the user's own program to its time limit. If it is late, the error cannot be taken for the caller's own deadline.
+func Within[T any](ctx context.Context, limit time.Duration, call func(context.Context) (T, error)) (T, error) {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	result, err := call(limited)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		err = fmt.Errorf("it gave no answer within %s; --reward-timeout sets that limit", limit)
+	}
+	return result, err
 }

@@ -79,7 +79,7 @@ func (s *Session) play(ctx context.Context, seed uint64, moves []env.Action) (st
 	said, err := s.open(ctx, seed)
 	for i := 0; i < len(moves) && err == nil; i++ {
 		var o env.Observation
-		o, err = within(ctx, s.server, func(ctx context.Context) (env.Observation, error) { return s.Step(ctx, moves[i]) })
+		o, err = env.Within(ctx, s.server.timeout, func(ctx context.Context) (env.Observation, error) { return s.Step(ctx, moves[i]) })
 		if _, refused := errors.AsType[*fault](err); refused { // a move that was made up may well be illegal
 			return said, nil
 		}
@@ -151,7 +151,7 @@ func (s *Server) Openings(ctx context.Context, first uint64, n int) ([]string, e
 			session := s.Session(first)
 			defer session.Close()
 			if worker > 0 { // only one session waits for room
-				if _, err := within(ctx, s, session.Reset); err != nil {
+				if _, err := env.Within(ctx, s.timeout, session.Reset); err != nil {
 					return nil
 				}
 			}

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -135,25 +134,13 @@ func (s *Server) get(ctx context.Context, route string, into any) error {
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("/%s has the status %d", route, response.StatusCode)
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxFrame+1))
-	if len(body) > maxFrame {
+	err = json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxFrame)).Decode(into)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return fmt.Errorf("at /%s %w", route, errTooLarge)
-	}
-	if err := cmp.Or(err, json.Unmarshal(body, into)); err != nil {
+	} else if err != nil {
 		return fmt.Errorf("/%s is not the JSON of one: %w", route, err)
 	}
 	return nil
-}
-
-// within holds one exchange with the server to its time limit.
-func within[T any](ctx context.Context, s *Server, exchange func(context.Context) (T, error)) (T, error) {
-	limited, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	result, err := exchange(limited)
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = fmt.Errorf("it gave no answer within %s; --reward-timeout sets that limit", s.timeout)
-	}
-	return result, err
 }
 
 // capacityLife is how long a server's word on its capacity holds. It may be started again with more.

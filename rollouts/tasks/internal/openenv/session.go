@@ -51,7 +51,7 @@ func (s *Session) ResetTo(ctx context.Context, seed uint64) (string, error) {
 
 // open is ResetTo within the server's time limit, for which it waits while the server is full.
 func (s *Session) open(ctx context.Context, seed uint64) (string, error) {
-	return within(ctx, s.server, func(ctx context.Context) (string, error) {
+	return env.Within(ctx, s.server.timeout, func(ctx context.Context) (string, error) {
 		for {
 			opening, err := s.ResetTo(ctx, seed)
 			if !errors.Is(err, env.ErrFull) {
@@ -129,7 +129,7 @@ func (s *Session) listTools(ctx context.Context) ([]env.Tool, error) {
 	if _, err := s.open(ctx, s.seed); err != nil && !errors.Is(err, errDoneAtOnce) {
 		return nil, err
 	}
-	r, err := within(ctx, s.server, func(ctx context.Context) (result, error) {
+	r, err := env.Within(ctx, s.server.timeout, func(ctx context.Context) (result, error) {
 		return s.ask(ctx, "step", map[string]string{"type": "list_tools"})
 	})
 	if err != nil {
