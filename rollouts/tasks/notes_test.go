@@ -34,7 +34,7 @@ func TestSurprisesAreNoted(t *testing.T) {
 			"1 of the rows give an earlier prompt another answer, as in line 2 (row 1) and line 4 (row 3)"},
 		{"question,answer\na,1\na,1.0\n", "question,answer\na,1\na,2\n", Config{}, "1 of the rows repeat"},
 		{"Roots?,none\nb,2\n", "Roots?,0\nb,2\n", Config{Prompt: "1", Answer: "2"}, "line 1 is taken for a header"},
-		{"question,A,B,answer\nq,x,y,7\n", "question,A,B,answer\nq,x,y,B\n", Config{}, `the prompt leaves out ["A" "B"]`},
+		{"question,A,B,answer\nq,x,y,7\n", "question,A,B,answer\nq,x,y,B\n", Config{DataUnchecked: true}, `none of the options in ["A" "B"]`},
 		{`{"prompt": "Make 7", "nums": [9, 2], "target": 7}`, `{"prompt": "Subtract", "nums": [9, 2], "target": 7}`,
 			Config{Answer: "target"}, "give --verifier countdown"},
 		{"Why?,x,y,B\n", "Why? A) x B) y,x,y,B\n", Config{Prompt: "1", Answer: "4"}, "line 1 shows no options"},
@@ -44,7 +44,8 @@ func TestSurprisesAreNoted(t *testing.T) {
 		{"question,answer\ndouble 1,2\n", "question,answer\nDouble 2,4\n", Config{EvalData: doubles(t, 1, 1)}, "a prompt that is in --eval-data"},
 		{"question,answer\na,-1\nb,-1\nc,-1\nd,-1\ne,-1\n", "question,answer\na,-1\nb,-1\nc,-1\nd,-1\ne,0\n", Config{}, "were withheld"},
 		{`{"question": "a", "answer": "[\"7\"]"}`, `{"question": "a", "answer": ["7"]}`, Config{}, "saved as text"},
-		{"passage,q,a\nAda wrote the first notes.,Who?,Ada\n", "id,q,a\n1,Who?,Ada\n", Config{Prompt: "q", Answer: "a"}, "the prompt leaves out"},
+		{"passage,q,a\nAda wrote the first notes.,Who?,Ada\n", "id,q,a\n1,Who?,Ada\n", Config{Prompt: "q", Answer: "a"}, `need the column "passage"`},
+		{strings.Replace(chat, `"answer"`, `"context": "Ada wrote the first notes.", "answer"`, 1), chat, Config{}, `need the column "context"`},
 		{chat, `{"prompt": "u", "answer": 1}`, Config{System: "Go."}, "--system does not apply"},
 	} {
 		for content, want := range map[string]bool{c.noted: true, c.clean: false} {

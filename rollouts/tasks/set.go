@@ -5,15 +5,19 @@
 package tasks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
+	"os"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"starling/rollouts/tasks/catalog"
+	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/ref"
 )
 
@@ -132,6 +136,9 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 	if c.MaxTurns < 0 || c.MaxTurns > mostTurns || c.RewardTimeout < 0 && c.Env != "" {
 		return nil, fmt.Errorf("--max-turns must be from 1 to %d, and --reward-timeout must not be negative", mostTurns)
 	}
+	if err := c.cleanTexts(); err != nil {
+		return nil, err
+	}
 	options, err := c.templateOptions()
 	if err != nil {
 		return nil, err
@@ -189,6 +196,21 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 	}
 	s.sources = append(s.sources, s.data.sources()...)
 	return s, nil
+}
+
+// cleanTexts readies the texts that people keep in files, and give as "$(cat FILE)".
+func (c *Config) cleanTexts() error {
+	for flag, text := range map[string]*string{
+		"--system": &c.System, "--judge-prompt": &c.JudgePrompt, "--env-reset": &c.EnvReset, "--chat-template-kwargs": &c.ChatTemplateKwargs,
+	} {
+		if info, err := os.Stat(*text); err == nil && info.Mode().IsRegular() {
+			return fmt.Errorf(`%s takes a text, and %.80q is a file; give %[1]s "$(cat FILE)"`, flag, *text)
+		} else if !utf8.ValidString(*text) {
+			return fmt.Errorf("the text of %s is not UTF-8; save its file as UTF-8", flag)
+		}
+		*text = cmp.Or(dataset.Clean(*text), *text) // a lone space still replaces the instruction
+	}
+	return nil
 }
 
 func (s *Set) add(task *goTask) {

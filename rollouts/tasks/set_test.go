@@ -208,3 +208,15 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
+
+func TestATextFromAFileIsCleanedOrRefused(t *testing.T) {
+	s := open(t, Config{Tasks: []string{"add"}, System: "\ufeffAdd.\r\nBe brief.\r", ChatTemplateKwargs: "\ufeff{}"})
+	if got := draw(t, s, s.Sources()[0], 1).Messages()[0].Content; got != "Add.\nBe brief." {
+		t.Errorf("the instruction is %q", got)
+	}
+	for text, want := range map[string]string{"testdata/capitals.csv": `give --system "$(cat FILE)"`, "caf\xe9": "not UTF-8"} {
+		if _, err := Open(t.Context(), Config{Tasks: []string{"add"}, System: text}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+}

@@ -170,7 +170,7 @@ func membersOf(value any) map[string]any {
 
 func foldName(name string) string {
 	if !isWords(name) { // most names are, and this runs for every row
-		name = clean(name)
+		name = Clean(name)
 	}
 	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), " ", "_")
 }

@@ -215,7 +215,7 @@ func (f *File) chooseColumns(s shard) (err error) {
 	for i := range head { // in a published set, the first row may be one to leave out
 		var fault error
 		f.Notes = notes
-		if f.selection, fault = f.choose(f.options, head[i:]); fault == nil {
+		if f.selection, fault = f.choose(promptNames, head[i:]); fault == nil {
 			return nil
 		}
 		_, badPrompt := errors.AsType[promptError](fault)

@@ -35,7 +35,7 @@ func (f *File) answerTraits(r *Row) (t answerTraits) {
 		t.amount = numeral{}
 	}
 	plain := isNumber && !strings.ContainsAny(r.Answer, `\^`) // "-4,3" may be -4.3
-	t.formula = !plain && !isWords(r.Answer) && (r.Answer[0] == '\\' || verify.IsFormula(r.Answer) || Padded.MatchString(r.Answer))
+	t.formula = !plain && !isWords(r.Answer) && (strings.Contains(r.Answer, `\`) || verify.IsFormula(r.Answer) || Padded.MatchString(r.Answer))
 	t.number, t.binary = isNumber || isQuantity(r.Answer), strings.Trim(r.Answer, "01") == ""
 	if !plain {
 		letter, listed := r.chosenLetter()

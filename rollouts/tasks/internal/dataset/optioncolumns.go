@@ -23,6 +23,14 @@ func optionColumns(columns []string, first map[string]any) []string {
 	return each
 }
 
+// isUnknownForm reports whether columns hold text from which no row's options can be read. They are then unused, like any other.
+func isUnknownForm(columns []string, head []map[string]any) bool {
+	return hasWords(linesOf(firstOf(head[0], columns...))) && !slices.ContainsFunc(head, func(fields map[string]any) bool {
+		o, err := readOptions(columns, fields, "")
+		return o != nil || err != nil
+	})
+}
+
 // answersName counts the rows whose answer names one of the options in some columns.
 func (s *selection) answersName(columns []string, head []map[string]any, byTextToo bool) (rows int) {
 	for _, fields := range head {
@@ -130,9 +138,9 @@ func scoredOptions(answer any) (o *options, right string) {
 		case score == 1 && right != "":
 			continue
 		case score == 1:
-			right = clean(text)
+			right = Clean(text)
 		}
-		o.texts = append(o.texts, clean(text))
+		o.texts = append(o.texts, Clean(text))
 	}
 	return o, right
 }

@@ -213,7 +213,11 @@ func (f *File) planOptions(s optionSurvey) (optionPlan, error) {
 	switch {
 	case (s.mentioned == s.rows || templated) && (way == byText || !named):
 		return optionPlan{}, nil
-	case !named && len(columns) > 1, s.most > len(firstLetters) && (way == byText || !named): // so many are classes
+	case !named && len(columns) > 1:
+		return optionPlan{}, f.refuseGuess(fmt.Errorf("the answers name none of the options in %.40q; if those are the wrong answers, "+
+			"rename them wrong_answer_1, wrong_answer_2 and so on, or else give --prompt '%s' to show them, or --prompt '%s' to go without",
+			columns, f.template(f.selection, nil, columns), f.template(f.selection, nil, nil)))
+	case s.most > len(firstLetters) && (way == byText || !named): // so many are classes
 		f.noteUnused(columns)
 		return optionPlan{}, nil
 	case s.most > maxOptions:

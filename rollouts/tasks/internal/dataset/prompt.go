@@ -155,7 +155,7 @@ func readTurn(item any) (Turn, error) {
 		}
 		text.WriteString(piece)
 	}
-	return Turn{role, clean(text.String())}, nil
+	return Turn{role, Clean(text.String())}, nil
 }
 
 func firstOf(object map[string]any, names ...string) any {
@@ -182,7 +182,7 @@ func scalarText(value any) (string, error) {
 	case nil:
 		return "", nil
 	case string:
-		return clean(v), nil
+		return Clean(v), nil
 	case json.Number:
 		if canonical, ok := canonicalNumber(v.String()); ok {
 			return canonical, nil
@@ -209,7 +209,7 @@ func linesOf(value any) string {
 	for i, item := range list {
 		text, err := scalarText(item)
 		if lines[i] = text; err != nil {
-			lines[i] = clean(spell(item))
+			lines[i] = Clean(spell(item))
 		} else if strings.HasSuffix(text, "0") {
 			lines[i] = wholeWithPoint.ReplaceAllString(text, "$1")
 		}
@@ -238,6 +238,10 @@ func spokenOr(value any, text string) string {
 	if err != nil {
 		return text
 	}
+	return joinTurns(turns)
+}
+
+func joinTurns(turns []Turn) string {
 	var texts []string
 	for _, turn := range turns {
 		texts = append(texts, turn.Content)

@@ -154,8 +154,8 @@ var (
 	invisible  = strings.NewReplacer(invisibles...)
 )
 
-// clean removes the differences that saving a text in another program makes.
-func clean(text string) string {
+// Clean removes the differences that saving a text in another program makes.
+func Clean(text string) string {
 	if isASCII(text) && !strings.Contains(text, "\r") && !strings.Contains(text, "\x00") { // as most texts are
 		return strings.TrimSpace(text)
 	}

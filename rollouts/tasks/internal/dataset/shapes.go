@@ -50,16 +50,15 @@ type selection struct {
 	unshown        []string  // columns that hold options which the answers name, and that the prompt leaves out
 	isChat         bool      // the prompt is a conversation
 	restated       string    // a column that holds the answer in another form
-	noted          []string  // columns that may belong in the prompt, and are left out
 }
 
 // A promptError is the fault of one row's prompt, and not of the choice of columns.
 type promptError struct{ error }
 
-// choose settles the columns, going by the first rows.
-func (f *File) choose(o Options, head []map[string]any) (s *selection, err error) {
-	first := head[0]
-	s, names := &selection{}, present(promptNames, first)
+// choose settles the columns, going by the first rows. Unless the user has chosen the prompt, it is the first of prompts that they have.
+func (f *File) choose(prompts []string, head []map[string]any) (s *selection, err error) {
+	o, first := f.options, head[0]
+	s, names := &selection{}, present(prompts, first)
 	if o.Prompt == "" && slices.Index(names, "instruction") == 0 && slices.Index(names, "input") == 1 {
 		s.input, names = "input", slices.Delete(names, 1, 2)
 	}
@@ -70,6 +69,9 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 	var reply string
 	if s.prompt != nil {
 		f.Prompt = s.prompt.name
+		if _, areLines := firstItem(firstOf(first, f.Prompt)).(string); areLines && o.Prompt != "" {
+			s.prompt.literals = []string{"", ""} // as in a template, one item a line
+		}
 		if turns, reply, err = s.prompt.conversation(first); err != nil {
 			return nil, promptError{err}
 		}
@@ -79,7 +81,7 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 		f.Prompt, f.Answer = cmp.Or(f.Prompt, "made from the numbers"), "any expression of the numbers that makes the target"
 		return s, nil
 	} else if s.prompt == nil {
-		return nil, f.noPromptColumn(s, head)
+		return f.chooseUnnamedPrompt(s, head)
 	} else if posed {
 		f.notef("the rows look like Countdown's, whose target is no answer; give --verifier countdown")
 	}
@@ -112,19 +114,20 @@ func (f *File) choose(o Options, head []map[string]any) (s *selection, err error
 func (f *File) chooseAdditions(s *selection, o Options, head []map[string]any) {
 	first := head[0]
 	if s.prompt.literals != nil {
-		s.findOptionsInTemplate(head, o.allowsOptions())
+		if s.prompt.name != s.prompt.columns[0] { // else it is a lone column of lines
+			s.findOptionsInTemplate(head, o.allowsOptions())
+		}
 		return
 	}
 	_, s.isChat = structured(firstOf(first, s.prompt.name)).([]any)
 	contexts, options := present(contextNames, first), optionColumns(f.Columns, first)
-	if o.Prompt == "" {
-		if _, err := scalarText(firstOf(first, contexts...)); contexts != nil && err == nil && !s.isChat && o.Verifier != Command {
-			s.context, contexts = contexts[0], contexts[1:]
+	if o.Prompt == "" && !s.isChat {
+		if _, err := scalarText(firstOf(first, contexts...)); contexts != nil && err == nil && o.Verifier != Command {
+			s.context = contexts[0]
 		}
-		if o.allowsOptions() && !s.isChat {
-			s.options, options = options, nil
+		if o.allowsOptions() && !isUnknownForm(options, head) {
+			s.options = options
 		}
-		s.noted = slices.Concat(contexts, options)
 	}
 	if s.options == nil && !s.isChat && (o.allowsOptions() || o.Verifier == Command) {
 		s.unshown = s.findUnshownOptions(f.Columns, options, head)
@@ -155,28 +158,36 @@ func (f *File) checkGuess(s *selection, first map[string]any, hasReply bool) err
 	return nil
 }
 
-// noPromptColumn asks for all that is missing at once. If the answer is known, it proposes a whole prompt:
-// the columns of text, and any options that the answers name.
-func (f *File) noPromptColumn(s *selection, head []map[string]any) error {
-	first := head[0]
+// chooseUnnamedPrompt takes the only column of text, if no column has a usual name for the prompt but one has for the answer.
+// Otherwise it asks for all that is missing at once, and proposes a whole prompt: the columns of text, and any options that the answers name.
+func (f *File) chooseUnnamedPrompt(s *selection, head []map[string]any) (*selection, error) {
+	first, options := head[0], optionColumns(f.Columns, head[0])
+	holdsQuestion := func(value any) bool { return present(promptNames[:4], membersOf(value)) != nil }
 	for _, column := range f.Columns {
-		if inner, _ := firstItem(first[column]).(map[string]any); present(promptNames[:4], inner) != nil {
-			return fmt.Errorf("the column %.40q holds a list of questions, and each needs a row of its own; "+
+		if holdsQuestion(firstItem(first[column])) {
+			return nil, fmt.Errorf("the column %.40q holds a list of questions, and each needs a row of its own; "+
 				"flatten the file, as pandas' DataFrame.explode does", column)
+		} else if holdsQuestion(first[column]) {
+			return nil, fmt.Errorf("the question is inside the column %.40q; name its fields with --prompt and --answer, as column.field, "+
+				"or, if each row has a key of its own, take the rows out, as `jq -c '.[]' FILE` does", column)
 		}
 	}
 	s.answer, _ = f.selector("--answer", f.options.Answer, present(slices.Concat(answerNames, doubtfulNames, benchmarkNames), first), first)
-	what, flags, example := "prompt", "one with --prompt", `{1}\n{2}`
-	if texts := f.textColumns(first); s.answer == nil && f.options.Verifier != Command {
-		what, flags = "prompt or the answer", "them with --prompt and --answer"
-	} else if texts = slices.DeleteFunc(texts, s.isAnswer); len(texts) > 0 {
+	texts := slices.DeleteFunc(f.textColumns(first), func(column string) bool { return s.isAnswer(column) || slices.Contains(options, column) })
+	what, flags := "prompt", "one by name or by number, as in --prompt 1"
+	switch {
+	case s.answer == nil && f.options.Verifier != Command:
+		what, flags = "prompt or the answer", "them by name or by number, as in --prompt 1 --answer 2"
+	case len(texts) == 1 && s.answer != nil && f.options.Answer == "":
+		f.notef("--prompt is taken to be %.40q, the only column of text", texts[0])
+		return f.choose(texts, head)
+	case len(texts) > 0:
 		s.prompt = &selector{name: texts[0], columns: texts[:1]}
-		options := s.findUnshownOptions(f.Columns, optionColumns(f.Columns, first), head)
+		options = s.findUnshownOptions(f.Columns, options, head)
 		s.prompt.columns = slices.DeleteFunc(texts, func(column string) bool { return slices.Contains(options, column) })
-		example = f.template(s, nil, options)
+		flags = fmt.Sprintf("one by name or by number, or join several, as in --prompt '%s'", f.template(s, nil, options))
 	}
-	return fmt.Errorf(`no column has a usual name for the %s among %s; choose %s, by name or by number, `+
-		`or join several, as in --prompt '%s'`, what, f.columnList(), flags, example)
+	return nil, fmt.Errorf("no column has a usual name for the %s among %s; choose %s", what, f.columnList(), flags)
 }
 
 // textColumns lists the columns that hold words in a row, and whose names do not say that they give its answer away.

@@ -66,7 +66,7 @@ func (f *File) readSolution(r *Row, fields map[string]any) {
 		return
 	}
 	value := firstOf(fields, s.solution)
-	if text, _ := value.(string); !r.setConversation(value) && clean(text) != r.Answer {
+	if text, _ := value.(string); !r.setConversation(value) && Clean(text) != r.Answer {
 		r.setText(text)
 	}
 }
@@ -84,7 +84,7 @@ func (r *Row) showsWork(text string) bool {
 }
 
 func (r *Row) setText(text string) bool {
-	if text = clean(text); text != "" {
+	if text = Clean(text); text != "" {
 		r.Solution.Turns = []Turn{{"assistant", text}}
 	}
 	return text != ""
@@ -129,8 +129,8 @@ func messagesOf(value any) (turns []Turn) {
 			return nil
 		}
 		for _, field := range thoughtFields {
-			if thought, _ := item.(map[string]any)[field].(string); clean(thought) != "" && isAssistant(turns[at]) {
-				turns[at].Content = "<think>\n" + clean(thought) + "\n</think>\n\n" + turns[at].Content
+			if thought, _ := item.(map[string]any)[field].(string); Clean(thought) != "" && isAssistant(turns[at]) {
+				turns[at].Content = "<think>\n" + Clean(thought) + "\n</think>\n\n" + turns[at].Content
 				break
 			}
 		}

@@ -59,10 +59,10 @@ type sampledCell struct {
 	worded, mentioned bool
 }
 
-// newSample has no columns if the prompt is a template, or a conversation, to which nothing can be added.
+// newSample has no columns if the prompt is a template, since the user has then said all that goes into it.
 func (f *File) newSample() *sample {
 	s, chosen := &sample{seed: maphash.MakeSeed(), first: map[uint64]*sampledRow{}, questions: map[uint64]bool{}, answers: map[uint64]bool{}}, f.selection
-	if f.isCopy || chosen.puzzle || chosen.prompt.literals != nil || chosen.isChat {
+	if f.isCopy || chosen.puzzle || chosen.prompt.literals != nil {
 		return s
 	}
 	used := slices.Concat(chosen.prompt.columns, chosen.options, chosen.unshown, []string{chosen.context, chosen.input, "tools", "chat_template_kwargs"})
@@ -90,7 +90,7 @@ func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
 	if len(s.columns) == 0 {
 		return nil
 	}
-	prompt := r.question() + r.options.shown()
+	prompt := joinTurns(r.Turns) + r.options.shown()
 	row := &sampledRow{prompt: maphash.String(s.seed, prompt), answer: maphash.String(s.seed, r.Answer), promptBytes: len(prompt)}
 	row.question = maphash.String(s.seed, r.question())
 	for i := range s.columns {
@@ -146,7 +146,7 @@ func (s *sample) add(row *sampledRow) {
 
 // why says why the questions plainly need a column, or returns "". Under a reward command, a long column or one that
 // the prompts speak of may be for the reward alone, as unit tests are.
-func (s *sample) why(c unusedColumn, beforeAnswer, command bool) string {
+func (s *sample) why(c unusedColumn, beforeAnswer bool, o Options) string {
 	const phrase = 16 // bytes
 	isText := 2*c.worded > s.rows && c.bytes > phrase*s.rows
 	// A few clashes are noise in the labels, which a row's number or source would seem to explain as well.
@@ -156,7 +156,9 @@ func (s *sample) why(c unusedColumn, beforeAnswer, command bool) string {
 		return "rows with the same prompt have different answers, and differ in it"
 	case isText && slices.Contains(slices.Concat(contextNames, partNames), foldName(c.name)):
 		return "it is named as a part of them"
-	case command:
+	case o.Verifier == Command:
+	case isText && len(c.values) > 1 && slices.Contains(optionLists, foldName(c.name)) && o.allowsOptions():
+		return "it is named as their options"
 	case isText && len(c.values) > 1 && slices.Contains(subjectNames, foldName(c.name)):
 		return "it is named as their subject"
 	case isText && len(c.values) >= 10*len(s.questions) && 2*len(c.values) > s.rows:
@@ -183,42 +185,44 @@ func (s *sample) isBulk(c unusedColumn) bool {
 	return 2*c.worded > s.rows && len(c.values) > 1 && c.bytes > max(s.promptBytes, sentence*s.rows)
 }
 
-// checkUnused refuses a prompt that was guessed, if its questions plainly need another column. It does not add the
-// column itself, since that might give the answers away. Of a prompt that the user chose, it only makes a note.
+// checkUnused refuses a prompt if its questions plainly need another column. It does not add the
+// column itself, since that might give the answers away.
 func (f *File) checkUnused(s *sample) error {
-	var needed []string
-	reason, noted := "", f.selection.noted
-	answerAt := slices.IndexFunc(f.Columns, func(column string) bool { return foldName(column) == foldName(f.Answer) })
+	var needed, bulky []string
+	chosen, reason := f.selection, ""
+	answerAt := slices.IndexFunc(f.Columns, chosen.isAnswer)
 	for _, c := range s.columns {
-		if s.restatesAnswer(c) {
-			f.selection.restated = cmp.Or(f.selection.restated, c.name)
-			continue
-		}
-		why := s.why(c, slices.Index(f.Columns, c.name) < answerAt, f.options.Verifier == Command)
-		if why != "" && f.options.Prompt == "" {
+		switch why := s.why(c, slices.Index(f.Columns, c.name) < answerAt, f.options); {
+		case s.restatesAnswer(c):
+			chosen.restated = cmp.Or(chosen.restated, c.name)
+		case why != "":
 			needed, reason = append(needed, c.name), cmp.Or(reason, why)
-		} else if (why != "" || s.isBulk(c) && f.options.Prompt == "") && !slices.Contains(noted, foldName(c.name)) && !slices.Contains(noted, c.name) {
-			noted = append(noted, c.name)
+		case s.isBulk(c) && f.options.Prompt == "" && !chosen.isChat:
+			bulky = append(bulky, c.name)
 		}
 	}
-	chosen := f.selection
 	if needed == nil && chosen.unshown == nil {
-		f.noteUnused(noted)
+		f.noteUnused(bulky)
 		return nil
 	}
-	err := fmt.Errorf("the questions seem to need the column %.40q, since %s; give --prompt '%s' to show it, or --prompt '%s' to go without",
+	return f.refuseGuess(fmt.Errorf("the questions seem to need the column %.40q, since %s; give --prompt '%s' to show it, "+
+		"or --prompt '%s' to go without, as you must if it gives the answer away",
 		slices.Concat(needed, chosen.unshown)[0], cmp.Or(reason, "the answers name its options"),
-		f.template(chosen, needed, slices.Concat(chosen.options, chosen.unshown)), f.template(chosen, nil, chosen.options))
-	if f.options.Unchecked || f.options.Prompt != "" {
-		f.notef("%v", err)
+		f.template(chosen, needed, slices.Concat(chosen.options, chosen.unshown)), f.template(chosen, nil, chosen.options)))
+}
+
+// refuseGuess only makes a note of what a prompt lacks, if the user has vouched for it or it is a finished conversation.
+func (f *File) refuseGuess(lack error) error {
+	if f.options.Unchecked || f.options.Prompt != "" || f.selection.isChat {
+		f.notef("%v", lack)
 		return nil
 	}
-	return err
+	return lack
 }
 
 func (f *File) noteUnused(columns []string) {
 	if len(columns) > 0 {
-		f.notef(`the prompt leaves out %.40q; to add one, give --prompt '%s\n%s'`, columns, f.placeholder(f.Prompt), f.placeholder(columns[0]))
+		f.notef(`the prompt leaves out %.40q; if the questions need one, give --prompt '%s\n%s'`, columns, f.placeholder(f.Prompt), f.placeholder(columns[0]))
 	}
 }
 

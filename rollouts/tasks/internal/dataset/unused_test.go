@@ -80,6 +80,19 @@ func TestOneMessageGivesAdviceThatWorks(t *testing.T) {
 			`--prompt '{content}\n{picks}'`, Options{Prompt: `{content}\n{picks}`}, "Is 0 metal?\nA) tin\nB) wax => A choice",
 		},
 		{
+			numbered(`{"question": "Is # metal?", "choices": {"first": "tin #", "second": "wax"}, "answer": "first"}`),
+			`--prompt '{choices}\n{question}'`, Options{Prompt: `{choices}\n{question}`}, `{"first": "tin 0", "second": "wax"}` + "\nIs 0 metal? => first text",
+		},
+		{
+			numbered(`{"question": "Is # metal?", "option1": "wax", "option2": "felt", "answer": "tin"}`),
+			`rename them wrong_answer_1`, Options{Prompt: `{question}`}, "Is 0 metal? => tin text",
+		},
+		{numbered(`{"said": ["Add #.", "To what?"], "sum": 1}`), "--prompt 1 --answer 2", Options{Prompt: "1", Answer: "2"}, "Add 0.\nTo what? => 1 number"},
+		{
+			numbered(`{"row": {"question": "Is # odd?", "answer": "no"}}`),
+			"as column.field", Options{Prompt: "row.question", Answer: "row.answer"}, "Is 0 odd? => no text",
+		},
+		{
 			numbered(`{"question": "Is # metal?", "answers": ["tin", "wax"], "label": 0}`),
 			`--prompt '{question}\n{answers}'`, Options{Prompt: `{question}\n{answers}`}, "Is 0 metal?\nA) tin\nB) wax => A choice",
 		},
@@ -124,6 +137,8 @@ func TestFilesAsTheyArePublished(t *testing.T) {
 		"text\tlabel\n\"Go, he said\tx\n\"No\" he said\ty\n":               `"Go, he said => x text|"No" he said => y text`,
 		"text\tlabel\na\t\"x\nmore\nb\ty\n":                                "error: line 2 (row 1): a quoted value is not closed",
 		`{"train": [["a", "x"]], "test": [["b", "y"]]}`:                    "error: it has rows under several keys",
+		`{"id": "a1", "review": "Too cold", "label": "bad"}`:               "Too cold => bad text",
+		`{"title": "The soup", "review": "Too cold", "label": "bad"}`:      "error: line 1: no column has a usual name for the prompt",
 		`{"question": "Q", "grid": [[1], [2]], "answer": 3}`:               "Q => 3 number",
 		`{"story": "S", "qas": [{"question": "Q", "answer": 1}]}` + "\n{}": `error: line 1: the column "qas" holds a list of questions`,
 	} {

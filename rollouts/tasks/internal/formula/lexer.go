@@ -42,7 +42,7 @@ func lex(text string, r *reading) []token {
 	for l.rest != "" {
 		l.next()
 	}
-	for n := len(l.tokens); n > 1 && l.tokens[n-1].text == "."; n-- {
+	for n := len(l.tokens); n > 1 && (l.tokens[n-1].text == "." || l.tokens[n-1].text == `\\`); n-- { // they end the sentence or the line
 		l.tokens = l.tokens[:n-1]
 	}
 	return l.tokens

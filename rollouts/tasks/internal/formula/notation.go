@@ -10,7 +10,7 @@ import (
 // aliases maps each spelling of a sign or a function to the one that the parser knows.
 var aliases = invert(map[string]string{
 	"*": `\cdot \times \ast × · ⋅ ∗`, "/": `\div ÷ ⁄ ∕`, "-": `− – —`, "^": `**`,
-	"±": `\pm +/- +-`, "∓": `\mp`, "%": `\% \percent`, ":": `\colon`, ",": `; 、`,
+	"±": `\pm +/- +-`, "∓": `\mp`, "%": `\% \percent`, ":": `\colon`, ",": `; 、`, ".": `。`,
 	"≤": `\le \leq \leqslant \leqq <= ⩽`, "≥": `\ge \geq \geqslant \geqq >= ⩾`, "<": `\lt`, ">": `\gt`,
 	"≠": `\ne \neq`, "≈": `\approx \simeq`, "=": `== \equiv`, "∈": `\in`,
 	"∪": `\cup \bigcup`, "∖": `\setminus \backslash`, "∅": `\emptyset \varnothing`,
@@ -28,7 +28,7 @@ var aliases = invert(map[string]string{
 // Commands by what the lexer and the parser do with them.
 var (
 	invisible = setOf(`\left \right \big \Big \bigg \Bigg \bigl \bigr \Bigl \Bigr \biggl \biggr \displaystyle \textstyle
-		\! \$ \rm \bf \it \limits \pounds \euro \textdollar`)
+		\noindent \! \$ \rm \bf \it \limits \pounds \euro \textdollar`)
 	spaces        = setOf(`\, \; \: \quad \qquad ~`)
 	mathModes     = setOf(`$ \( \) \[ \]`)
 	textCommands  = setOf(`\text \textbf \textit \textrm \textsf \texttt \textnormal \mbox \mathrm \operatorname`)

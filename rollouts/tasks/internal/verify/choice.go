@@ -36,7 +36,7 @@ var (
 // that option, or both together. Reasons may follow the letter, but no other option.
 func Choice(letter, question string) Verifier {
 	return func(answer string) bool {
-		answer = Plain(decoration.ReplaceAllString(Plain(answer), "$1 "))
+		answer = Plain(decoration.ReplaceAllString(Plain(typewritten(answer)), "$1 "))
 		answer = strings.Join(strings.Fields(answer), " ")
 		option := fold(optionText(letter, question))
 		if len(option) > 1 && fold(answer) == option {

@@ -103,6 +103,20 @@ func TestPhrase(t *testing.T) {
 	}
 }
 
+func TestTheKeyboardDoesNotCount(t *testing.T) {
+	check(t, Strict, Text("ｒｅｆｕｎｄ"), []string{"refund"}, []string{"refunds"})
+	check(t, Strict, Text("can’t log in"), []string{"Can't log in."}, []string{"can log in"})
+	check(t, Strict, Phrase("《红楼梦》"), []string{"红楼梦", "红楼梦。", "「红楼梦」"}, []string{"梦红楼", "《》"})
+	check(t, Strict, Choice("B", "A) x\nB) it’s no"), []string{"Ｂ", "B。", "B) it’s no. It says so"}, []string{"Ａ"})
+	check(t, Strict, fortyTwo, []string{"42。"}, []string{"42。5"})
+	check(t, Strict, Exact("it’s"), nil, []string{"it's"})
+}
+
+func TestLayoutAfterAReferenceDoesNotCount(t *testing.T) {
+	accepts, _ := Math("$\\frac{1}{4}$.\\\\\n\\noindent")
+	check(t, Strict, accepts, []string{"0.25"}, []string{"4"})
+}
+
 func TestASignAheadOfAnAnswerIsPartOfIt(t *testing.T) {
 	check(t, Strict, fortyTwo, []string{"The answer is:\n> 42"}, []string{"The answer is > 42.", "<answer>> 42</answer>"})
 	check(t, Strict, Text(") ]"), nil, []string{"Close them so:\n> ) ]"})

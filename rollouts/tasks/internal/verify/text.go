@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
 )
 
 // Text accepts the wanted text, whatever its letter case, spacing and decoration.
@@ -27,7 +28,7 @@ func Exact(want string) Verifier {
 }
 
 var (
-	plainWords     = regexp.MustCompile(`^[\pL\pM\d][\pL\pM\d .,'’!?-]*$`)
+	plainWords     = regexp.MustCompile(`^[\pL\pM\d][\pL\pM\d .,'!?-]*$`)
 	leadingArticle = regexp.MustCompile(`^(?:the|an?) (\S\S)`)
 	initials       = regexp.MustCompile(`\b(\pL)\.(\pL)\b`)
 	punctuation    = regexp.MustCompile(`(\pL)[.,!?](?: |$)|(\pL\pL)-\b`)
@@ -41,7 +42,7 @@ func Phrase(want string) Verifier {
 			return text
 		}
 		text = initials.ReplaceAllString(leadingArticle.ReplaceAllString(text, "$1"), "$1$2")
-		return strings.TrimSpace(strings.ReplaceAll(punctuation.ReplaceAllString(text, "$1$2 "), "’", "'"))
+		return strings.TrimSpace(punctuation.ReplaceAllString(text, "$1$2 "))
 	}
 	return func(answer string) bool { return bare(answer) == bare(want) }
 }
@@ -58,8 +59,13 @@ func Regexp(pattern string) (Verifier, error) {
 	return func(answer string) bool { return whole.MatchString(answer) || whole.MatchString(Plain(answer)) }, nil
 }
 
+var typography = strings.NewReplacer("’", "'", "‘", "'", "“", `"`, "”", `"`, "。", ".", "《", "", "》", "", "「", "", "」", "", "『", "", "』", "")
+
+// typewritten takes out what only the keyboard decides: full-width letters, curly quotes, and East Asian full stops and quotation marks.
+func typewritten(text string) string { return typography.Replace(width.Fold.String(text)) }
+
 func fold(text string) string {
-	return strings.ToLower(strings.Join(strings.Fields(Plain(text)), " "))
+	return strings.ToLower(strings.Join(strings.Fields(Plain(typewritten(text))), " "))
 }
 
 var leadIn = regexp.MustCompile(`(?i)^\**(?:so,? |thus,? |therefore,? )?(?:the |my )?(?:final |correct )?answer(?: is\b:?|\**:\**)\s*`)
