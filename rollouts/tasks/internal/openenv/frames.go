@@ -78,10 +78,14 @@ type narrator struct {
 
 // describe writes an observation, which has no standard text: a lone field's value, or
 // else a line for each field that holds something. Metadata counts only where there is nothing else.
+//
+// Some servers send the whole history of messages at each step, which would soon use up an episode's tokens.
+// So a field that begins with the last observation's messages is told from where they end.
 func (n *narrator) describe(observation json.RawMessage) string {
 	var lines []string
 	var last string
 	var metadata json.RawMessage
+	told := n.history
 	decoder := json.NewDecoder(bytes.NewReader(observation))
 	for start, err := decoder.Token(); start == json.Delim('{') && err == nil && decoder.More(); {
 		var value json.RawMessage
@@ -90,13 +94,16 @@ func (n *narrator) describe(observation json.RawMessage) string {
 		case name == "metadata":
 			metadata = value
 		case !isEmpty(value):
-			text, areMessages := n.news(value)
-			if !areMessages {
-				text = textOf(value)
-			} else if text == "" || text == last { // TextArena's first message is also its "prompt"
-				continue
+			text, areMessages := messagesOf(value)
+			if areMessages {
+				n.history = text
 			}
-			last, lines = text, append(lines, fmt.Sprint(name, ": ", text))
+			if news, repeats := strings.CutPrefix(text, told+"\n"); repeats && told != "" {
+				text = strings.TrimSpace(news)
+			}
+			if !areMessages || text != "" && text != last { // TextArena's first message is also its "prompt"
+				last, lines = text, append(lines, fmt.Sprint(name, ": ", text))
+			}
 		}
 	}
 	switch {
@@ -111,23 +118,18 @@ func (n *narrator) describe(observation json.RawMessage) string {
 	return strings.Join(lines, "\n")
 }
 
-// news returns the text of a list of messages, less what the last observation held. Some servers send
-// the whole history at each step, which would soon use up an episode's tokens.
-func (n *narrator) news(value json.RawMessage) (text string, areMessages bool) {
+// messagesOf returns the text of a list of messages, or else that of any other value.
+func messagesOf(value json.RawMessage) (text string, areMessages bool) {
 	var messages []map[string]any
 	if json.Unmarshal(value, &messages) != nil {
-		return "", false
+		return textOf(value), false
 	}
 	for _, m := range messages {
 		content, isText := m["content"].(string)
 		if !isText || m["role"] == nil && m["sender_id"] == nil {
-			return "", false
+			return string(value), false
 		}
 		text += "\n" + content
-	}
-	added, repeats := strings.CutPrefix(text, n.history+"\n")
-	if n.history = text; repeats {
-		text = added
 	}
 	return strings.TrimSpace(text), true
 }

@@ -193,6 +193,7 @@ func TestAHistoryOfMessagesIsToldOnce(t *testing.T) {
 	for _, step := range [][2]string{
 		{`{"prompt": "Guess.", "messages": [{"sender_id": -1, "content": "\nGuess."}]}`, "Guess."},
 		{`{"messages": [{"sender_id": -1, "content": "\nGuess.\n[5]\nHigher."}]}`, "[5]\nHigher."},
+		{`{"prompt": "Guess.\n[5]\nHigher.\nWhat?", "messages": [{"sender_id": -1, "content": "\nGuess.\n[5]\nHigher.\nWhat?"}]}`, "What?"},
 		{`{"messages": [{"role": "user", "content": "Lower."}]}`, "Lower."},
 		{`{"messages": [{"role": "user", "content": "Lower."}]}`, "Lower."},
 		{`{"files": [{"name": "a", "content": "b"}]}`, `[{"name": "a", "content": "b"}]`},
