@@ -1,7 +1,6 @@
 package tasks
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"starling/rollouts/tasks/catalog"
 	"starling/rollouts/tasks/internal/dataset"
 	"starling/rollouts/tasks/internal/verify"
 	"starling/rollouts/tasks/kind"
@@ -56,12 +56,12 @@ func (c Config) readOptions() (dataset.Options, error) {
 	return o, nil
 }
 
-func openData(ctx context.Context, c Config) (*data, error) {
+func openData(ctx context.Context, c Config, j *judge, templateOptions map[string]any) (*data, error) {
 	options, err := c.readOptions()
 	if err != nil {
 		return nil, err
 	}
-	d := &data{reserved: map[uint64]Split{}, system: c.System, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}
+	d := &data{reserved: map[uint64]Split{}, system: c.System, log: c.Log, judge: j, options: templateOptions}
 	d.heldOutProblems = sync.OnceValue(d.findHeldOutProblems)
 	paths := [...][]string{Train: c.Data, Validation: c.ValidData, Test: c.EvalData}
 	for _, use := range []Split{Train, Test, Validation} {
@@ -104,6 +104,14 @@ func openData(ctx context.Context, c Config) (*data, error) {
 	return d, nil
 }
 
+// read reads a file, or all the shards of a data set as one.
+func (c Config) read(ctx context.Context, name string, use Split, o dataset.Options) (*dataset.File, error) {
+	if o.Published = c.Fetch != nil && catalog.IsHubName(name); !o.Published {
+		return dataset.Read(ctx, dataset.Path(name), o)
+	}
+	return dataset.Read(ctx, c.Fetch(ctx, name, use.String()), o)
+}
+
 // study decides how a file's rows are asked and judged.
 func (d *data) study(f *file, c Config) error {
 	const sampled = 200
@@ -117,7 +125,7 @@ func (d *data) study(f *file, c Config) error {
 	f.studyAnswers(sample, c.Verifier)
 	d.studySolutions(f, sample, c)
 	if f.OwnSystem != nil && c.System != "" {
-		f.notef("--system does not apply to rows that have their own system message, such as %s", f.OwnSystem)
+		f.Notef("--system does not apply to rows that have their own system message, such as %s", f.OwnSystem)
 	}
 	if first := d.files[0]; f.use != Train && f.Verifier == first.Verifier { // test as was trained
 		f.framing, f.maxTokens, f.exact = first.framing, max(f.maxTokens, first.maxTokens), f.exact || first.exact
@@ -180,9 +188,31 @@ func (d *data) index(f *file) {
 	}
 	for split, flag := range []string{Validation: "--valid-data", Test: "--eval-data"} {
 		if taken[split] > 0 {
-			f.notef("%d of the rows have a prompt that is in %s; a node that is given both files uses them only for that",
+			f.Notef("%d of the rows have a prompt that is in %s; a node that is given both files uses them only for that",
 				taken[split], flag)
 		}
+	}
+}
+
+// noteFewHeldOut tells when the curve and the choice of the best checkpoint would be mostly noise.
+func (d *data) noteFewHeldOut() {
+	const enough = 30
+	files, rows := d.heldOutFiles(Validation), 0
+	for _, f := range files {
+		rows += len(f.splits[Validation])
+	}
+	if len(files) == 0 { // no verifier can judge those that were given, and their notes say so
+		return
+	}
+	switch f := files[0]; {
+	case rows >= enough:
+	case f.use == Validation:
+		f.Notef("the curve and the best checkpoint rest on only %d rows; add more", rows)
+	case rows == 0:
+		f.Notef("too few rows for any to be held out for validation (about 1 in 20 is); give a file of them as --valid-data")
+	default:
+		f.Notef("the curve and the best checkpoint rest on only %d validation rows (about 1 in 20 of --data, "+
+			"and none of --eval-data); give a file of more as --valid-data", rows)
 	}
 }
 
@@ -206,7 +236,7 @@ func (d *data) question(f *file, row *dataset.Row) Question {
 	q.check = f.checkOf(row)
 	switch row.Verifier {
 	case dataset.Countdown: // the node is given no solution
-		q.kind, q.Answer, q.check.rewrite = kind.Search, "", verify.CountdownRewriter(row.Puzzle.Numbers, row.Puzzle.Target)
+		q.kind, q.Answer, q.check.rewrite = kind.Search, "", verify.Countdown(row.Puzzle.Numbers, row.Puzzle.Target)
 	case dataset.Command:
 		q.kind, q.judge, q.fields = kind.Judged, d.judge, row.Fields
 	}

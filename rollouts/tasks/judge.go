@@ -113,7 +113,7 @@ func newJudge(c Config) (*judge, error) {
 	if err := c.checkReward(); err != nil || !c.OwnReward() {
 		return nil, err
 	}
-	j := &judge{workers: max(c.RewardWorkers, 1), log: cmp.Or(c.Log, slog.New(slog.DiscardHandler)), partNames: map[string]bool{}}
+	j := &judge{workers: max(c.RewardWorkers, 1), log: c.Log, partNames: map[string]bool{}}
 	program := reward.Config{Dir: c.RewardDir, Workers: j.workers, Timeout: cmp.Or(c.RewardTimeout, rewardTimeout), Log: j.log}
 	switch {
 	case c.Rewarder != nil:

@@ -40,7 +40,7 @@ func openServed(ctx context.Context, c Config) (*served, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--env: %w", err)
 	}
-	s := &served{server: server, reset: server.ResetArguments(), log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}
+	s := &served{server: server, reset: server.ResetArguments(), log: c.Log}
 	if !c.EnvUnchecked {
 		s.shown, err = server.TrySeeds(ctx)
 	}

@@ -139,6 +139,7 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 	if err := c.cleanTexts(); err != nil {
 		return nil, err
 	}
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	options, err := c.templateOptions()
 	if err != nil {
 		return nil, err
@@ -184,11 +185,9 @@ func Open(ctx context.Context, c Config) (*Set, error) {
 	} else if c.EnvReset != "" || c.EnvUnchecked {
 		return nil, errors.New("--env-reset and --env-unchecked apply to an OpenEnv server: give --env URL")
 	}
-	if s.data, err = openData(ctx, c); err != nil {
+	if s.data, err = openData(ctx, c, judge, options); err != nil {
 		return nil, err
 	}
-	s.data.judge, s.data.options = s.judge, options
-	s.data.noteLostThoughts()
 	if judge != nil && judge.groups != nil {
 		if judge.columns, err = columnsOf(s.data.files); err != nil {
 			return nil, err

@@ -115,17 +115,6 @@ func (q *Question) thinkByDefault() {
 	}
 }
 
-// noteLostThoughts tells when the user's own choice keeps thoughts from being imitated.
-func (d *data) noteLostThoughts() {
-	const note = "thinking is off, so a model with a thinking mode imitates these solutions without their thoughts; give --thinking on to keep them"
-	for _, f := range d.files {
-		if f.thinks && f.use == Train && d.options[thinkingOption] == false {
-			f.notef(note)
-			d.log.Warn(note, "file", f.path)
-		}
-	}
-}
-
 // studySolutions decides how a file's worked solutions are asked for, and whether it is good for nothing else.
 func (d *data) studySolutions(f *file, sample []*dataset.Row, c Config) {
 	freeForm := d.isFreeForm(f, sample)
@@ -136,19 +125,24 @@ func (d *data) studySolutions(f *file, sample []*dataset.Row, c Config) {
 	} else if f.framing.chatExamples && c.Examples == 0 && f.Solutions.Longest > f.LongestAnswer {
 		f.workedFraming = &framing{instruction: f.framing.instruction}
 	}
-	if f.unjudged = 2*f.Solutions.Unanswered > len(f.Keys) || c.Worked && freeForm; f.unjudged {
-		f.Notes = slices.DeleteFunc(f.Notes, func(note string) bool { return strings.Contains(note, "word for word") })
-		if f.use == Train {
-			f.notef("no verifier can judge these replies, so only supervised steps use the file")
-		} else {
-			f.notef("no verifier can judge these replies, so they are measured by their loss")
-		}
+	const sentence, paragraph = 48, 400 // bytes
+	switch f.unjudged = 2*f.Solutions.Unanswered > len(f.Keys) || c.Worked && freeForm; {
+	case f.unjudged && f.use == Train:
+		f.Notef("no verifier can judge these replies, so only supervised steps use the file")
+	case f.unjudged:
+		f.Notef("no verifier can judge these replies, so they are measured by their loss")
+	case f.Verifier == dataset.Text && (f.LongestAnswer > paragraph || f.AnswerBytes > sentence*len(f.Keys)):
+		f.Notef("answers of up to %d bytes must be matched word for word; "+
+			"choose a column of final answers with --answer, or judge with --reward-command", f.LongestAnswer)
 	}
 	if c.Worked || f.unjudged {
 		const bytesPerToken, mostTokens = 3, 2048
 		longest := cmp.Or(f.Solutions.Longest, f.LongestAnswer)
 		f.framing, f.thinks = f.workedFraming, f.Solutions.Thoughts
 		f.maxTokens = max(f.maxTokens, min(longest/bytesPerToken, mostTokens))
+	}
+	if f.thinks && f.use == Train && d.options[thinkingOption] == false {
+		f.Notef("thinking is off, so a model with a thinking mode imitates these solutions without their thoughts; give --thinking on to keep them")
 	}
 }
 

@@ -51,7 +51,7 @@ func (f *file) verifier(name dataset.Verifier, answer string, row *dataset.Row) 
 	text := cmp.Or(strings.TrimSpace(verify.AfterThought(answer)), answer)
 	switch name {
 	case dataset.Countdown:
-		return verify.Countdown(row.Puzzle.Numbers, row.Puzzle.Target)
+		return verify.Countdown(row.Puzzle.Numbers, row.Puzzle.Target).Verifier()
 	case dataset.Choice:
 		return verify.Choice(answer, question)
 	case dataset.Choices:

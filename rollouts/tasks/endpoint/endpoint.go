@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 	openai "github.com/sashabaranov/go-openai"
+	"golang.org/x/sync/semaphore"
 )
 
 // ErrUnusable marks a failure that no other request would escape: a wrong address, key or model's name.
@@ -46,7 +47,7 @@ type Client struct {
 	transport *limitedTransport
 	key       string
 
-	listing chan struct{} // holds a token while model is in use
+	listing *semaphore.Weighted // held while model is in use
 	model   string
 
 	answered atomic.Bool
@@ -67,7 +68,7 @@ func New(config Config) (*Client, error) {
 	}
 	c := &Client{
 		transport: newLimitedTransport(config),
-		key:       strings.TrimSpace(cmp.Or(config.Key, sharedKey(base))), listing: make(chan struct{}, 1), model: config.Model,
+		key:       strings.TrimSpace(cmp.Or(config.Key, sharedKey(base))), listing: semaphore.NewWeighted(1), model: config.Model,
 	}
 	retrying := &retryablehttp.Client{
 		HTTPClient: &http.Client{Transport: c.transport},
@@ -127,12 +128,10 @@ func unreachable(err error) bool {
 
 // Model returns the model's name, which it may have to ask the server for.
 func (c *Client) Model(ctx context.Context) (string, error) {
-	select {
-	case c.listing <- struct{}{}:
-		defer func() { <-c.listing }()
-	case <-ctx.Done():
-		return "", ctx.Err()
+	if err := c.listing.Acquire(ctx, 1); err != nil {
+		return "", err
 	}
+	defer c.listing.Release(1)
 	if c.model != "" {
 		return c.model, nil
 	}

@@ -46,7 +46,7 @@ func countdownProblem(r random, numbers []int64, target int64, solution string) 
 		Key:     fmt.Sprint(numbers, target),
 		Text:    fmt.Sprintf("Make %d from %s.", target, strings.ReplaceAll(list, " ", ", ")),
 		Compact: fmt.Sprintf("make %s:%d=", list, target),
-	}.searched(verify.CountdownRewriter(numbers, target), solution, func() string {
+	}.searched(verify.Countdown(numbers, target), solution, func() string {
 		r := r // every call gives the same guess
 		for {
 			text, _, _ := combine(&r, numbers)

@@ -83,7 +83,7 @@ func (f *File) selector(flag, spec string, guesses []string, first map[string]an
 	} else if spec == "" {
 		spec = guesses[0]
 		if others := slices.DeleteFunc(guesses[1:], func(name string) bool { return strings.HasPrefix(spec, name+".") }); len(others) > 0 {
-			f.notef("%s is taken to be %q, not %q", flag, spec, strings.Join(others, ", "))
+			f.Notef("%s is taken to be %q, not %q", flag, spec, strings.Join(others, ", "))
 		}
 	}
 	s := &selector{name: spec}

@@ -152,7 +152,7 @@ func (f *File) open(ctx context.Context, paths iter.Seq2[string, error]) (shards
 		if err != nil {
 			return shards, err
 		} else if total == wanted {
-			f.notef("only the first %d rows are read, as --max-rows says", total)
+			f.Notef("only the first %d rows are read, as --max-rows says", total)
 			break
 		}
 	}
@@ -237,6 +237,7 @@ func isSolution(fields map[string]any) bool {
 	return source["ref"] != nil && source["origin"] != nil && source["author"] != nil
 }
 
-func (f *File) notef(format string, args ...any) {
+// Notef adds to the notes. It may be called only until the file is shared between goroutines.
+func (f *File) Notef(format string, args ...any) {
 	f.Notes = append(f.Notes, fmt.Sprintf(format, args...))
 }

@@ -74,11 +74,11 @@ func (f *File) checkLeftOut(kept int) error {
 
 func (f *File) noteLeftOut() {
 	if l := f.leftOut; l.unanswered > 0 {
-		f.notef("%d rows have no answer and are left out, such as %s", l.unanswered, l.places[0])
+		f.Notef("%d rows have no answer and are left out, such as %s", l.unanswered, l.places[0])
 	}
 	if l := f.leftOut; l.faulty > 0 {
 		cause, _ := splitAdvice(l.firstFault)
-		f.notef("%d rows cannot be used and are left out, such as %s", l.faulty, cause)
+		f.Notef("%d rows cannot be used and are left out, such as %s", l.faulty, cause)
 	}
 }
 

@@ -103,7 +103,7 @@ func (f *File) planAnswers(s answerSurvey) (err error) {
 		p.joinRoots = s.roots != nil && (p.kind == Number || math)
 	}
 	if p.joinRoots {
-		f.notef("%s: a list of unequal values, here %.40q, is right only as a whole; with --verifier number each is", s.roots.Place, s.roots.Answer)
+		f.Notef("%s: a list of unequal values, here %.40q, is right only as a whole; with --verifier number each is", s.roots.Place, s.roots.Answer)
 	}
 	if f.Verifier = p.kind; math || p.joinRoots {
 		f.Verifier = Math

@@ -89,7 +89,7 @@ func (f *File) findDistinct(order []ranked) error {
 		if f.Solutions.Rows > 0 {
 			but = ", except that supervised steps imitate the worked solution of each"
 		}
-		f.notef("%d of the rows repeat another's prompt and answer; only the first of them is used%s", repeats, but)
+		f.Notef("%d of the rows repeat another's prompt and answer; only the first of them is used%s", repeats, but)
 	}
 	return nil
 }
@@ -146,7 +146,7 @@ func (f *File) noteConflicts(order []ranked) error {
 		}
 	}
 	if conflicts > 0 {
-		f.notef("%d of the rows give an earlier prompt another answer, as in %s; each is scored by its own", conflicts, example)
+		f.Notef("%d of the rows give an earlier prompt another answer, as in %s; each is scored by its own", conflicts, example)
 	}
 	return nil
 }

@@ -133,12 +133,12 @@ func (f *File) decimalComma(marks decimalMarks) (bool, error) {
 	case f.Verifier == Math && (point != nil || f.separator == 0): // among formulas, "1,3" is a list
 	case point != nil && comma != nil && f.separator == 0 && o.Verifier == "": // no spreadsheet wrote it
 		f.Verifier = Math
-		f.notef("%s: %q is read as a list, since %q has a decimal point", comma.Place, comma.Answer, point.Answer)
+		f.Notef("%s: %q is read as a list, since %q has a decimal point", comma.Place, comma.Answer, point.Answer)
 	case point != nil && comma != nil:
 		return false, comma.Place.Wrap(fmt.Errorf("the answer %q has a decimal comma, but %q in %s has a point; use one mark, or give --verifier math if it is a list",
 			comma.Answer, point.Answer, point.Place))
 	case comma != nil && f.separator != 0:
-		f.notef("numbers are read with a decimal comma, as in %q; if that is a list, give --verifier math --decimal point", comma.Answer)
+		f.Notef("numbers are read with a decimal comma, as in %q; if that is a list, give --verifier math --decimal point", comma.Answer)
 		return true, nil
 	case comma != nil:
 		return false, comma.Place.Wrap(fmt.Errorf("the answer %q may have a decimal comma or be a list; give --decimal comma or --verifier math", comma.Answer))

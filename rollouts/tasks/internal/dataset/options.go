@@ -227,7 +227,7 @@ func (f *File) planOptions(s optionSurvey) (optionPlan, error) {
 	case way == byText && s.fits[fromZero] == s.rows && s.twofold:
 		return optionPlan{}, s.first.Wrap(errors.New("the answers may be the options' texts or their positions; write them as letters"))
 	case named && (way == fromZero || way == fromOne):
-		f.notef("the answers are read as positions among the options: %d is A; if they are plain numbers, give --verifier number", way-fromZero)
+		f.Notef("the answers are read as positions among the options: %d is A; if they are plain numbers, give --verifier number", way-fromZero)
 	}
 	return optionPlan{show: !templated, named: named, way: way}, nil
 }

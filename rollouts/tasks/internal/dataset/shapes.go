@@ -83,7 +83,7 @@ func (f *File) choose(prompts []string, head []map[string]any) (s *selection, er
 	} else if s.prompt == nil {
 		return f.chooseUnnamedPrompt(s, head)
 	} else if posed {
-		f.notef("the rows look like Countdown's, whose target is no answer; give --verifier countdown")
+		f.Notef("the rows look like Countdown's, whose target is no answer; give --verifier countdown")
 	}
 	names = present(slices.Concat(answerNames, doubtfulNames), first)
 	if (names == nil || names[0] == "category") && reply == "" && o.Verifier != Command {
@@ -179,7 +179,7 @@ func (f *File) chooseUnnamedPrompt(s *selection, head []map[string]any) (*select
 	case s.answer == nil && f.options.Verifier != Command:
 		what, flags = "prompt or the answer", "them by name or by number, as in --prompt 1 --answer 2"
 	case len(texts) == 1 && s.answer != nil && f.options.Answer == "":
-		f.notef("--prompt is taken to be %.40q, the only column of text", texts[0])
+		f.Notef("--prompt is taken to be %.40q, the only column of text", texts[0])
 		return f.choose(texts, head)
 	case len(texts) > 0:
 		s.prompt = &selector{name: texts[0], columns: texts[:1]}

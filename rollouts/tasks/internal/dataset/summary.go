@@ -15,13 +15,14 @@ const MaxClasses = 100
 // A Summary is what is known of all the rows together.
 type Summary struct {
 	LongestAnswer int          // in bytes
+	AnswerBytes   int          // of all together
 	Multiline     bool         // some answer has several lines
 	OwnSystem     *table.Place // the first row that has its own system message
 	Solutions     SolutionSummary
 
-	rows, answerBytes, texts int
-	answers                  map[string]int // rows that have each, until there are more than MaxClasses
-	marker, aliased          *table.Place   // the first rows with a chat template's marker, and with several answers
+	rows, texts     int
+	answers         map[string]int // rows that have each, until there are more than MaxClasses
+	marker, aliased *table.Place   // the first rows with a chat template's marker, and with several answers
 }
 
 func (s *Summary) summarize(r *Row) {
@@ -34,7 +35,7 @@ func (s *Summary) summarize(r *Row) {
 	if len(s.answers) <= MaxClasses {
 		s.answers[strings.Clone(r.Answer)]++
 	}
-	s.LongestAnswer, s.answerBytes = max(s.LongestAnswer, len(r.Answer)), s.answerBytes+len(r.Answer)
+	s.LongestAnswer, s.AnswerBytes = max(s.LongestAnswer, len(r.Answer)), s.AnswerBytes+len(r.Answer)
 	s.Multiline = s.Multiline || strings.Contains(r.Answer, "\n")
 	if r.Verifier == Text {
 		s.texts++
@@ -67,26 +68,26 @@ var (
 // noteSurprises tells of rows that would not teach what the user expects.
 func (f *File) noteSurprises(first *Row) {
 	if f.marker != nil {
-		f.notef("%s begins with a chat template's marker, which the model is shown as text; give the bare question", f.marker)
+		f.Notef("%s begins with a chat template's marker, which the model is shown as text; give the bare question", f.marker)
 	}
 	if f.aliased != nil {
-		f.notef("where a row lists several answers, as %s does, any one of them earns the reward", f.aliased)
+		f.Notef("where a row lists several answers, as %s does, any one of them earns the reward", f.aliased)
 	}
 	showsOptions := func(turn Turn) bool { return secondOption.MatchString(turn.Content) }
 	if f.Verifier == Choice && !slices.ContainsFunc(first.Turns, showsOptions) {
-		f.notef(`the answers are letters, but %s shows no options; add their columns, as in --prompt '{1}\nA) {2}\nB) {3}'`, first.Place)
+		f.Notef(`the answers are letters, but %s shows no options; add their columns, as in --prompt '{1}\nA) {2}\nB) {3}'`, first.Place)
 	}
 	if f.Verifier == Number && f.Classes() != nil && !namedAnswer.MatchString(f.Answer) {
 		names := "write their names instead"
 		if column := f.selection.restated; column != "" {
 			names = fmt.Sprintf("give --answer '%s' if that holds their names", strings.Trim(f.placeholder(column), "{}"))
 		}
-		f.notef("the answers look like the numbers of classes, which the model cannot know; %s, or explain them with --system", names)
+		f.Notef("the answers look like the numbers of classes, which the model cannot know; %s, or explain them with --system", names)
 	}
 	if f.texts > 0 && f.Verifier == Number {
-		f.notef("%d answers are not numbers, and are compared as text", f.texts)
+		f.Notef("%d answers are not numbers, and are compared as text", f.texts)
 	} else if f.texts > 0 && f.Verifier == Choice {
-		f.notef("%d answers name no option, and are compared as text", f.texts)
+		f.Notef("%d answers name no option, and are compared as text", f.texts)
 	}
 	if f.Verifier != Command {
 		f.noteOddAnswers(first)
@@ -98,16 +99,12 @@ var encodedList = regexp.MustCompile(`^[\[{]\s*["']`)
 
 // noteOddAnswers tells of a column that loads, but hardly holds the answers as a model should give them.
 func (f *File) noteOddAnswers(first *Row) {
-	const several, sentence, paragraph = 5, 48, 400 // rows, bytes and bytes
+	const several = 5 // rows
 	if f.rows >= several && len(f.answers) == 1 {
-		f.notef("every row has the answer %.40q, as if the true ones were withheld; choose another column or file", first.Answer)
+		f.Notef("every row has the answer %.40q, as if the true ones were withheld; choose another column or file", first.Answer)
 	}
 	if encodedList.MatchString(first.Answer) {
-		f.notef("the answer of %s is a list or an object saved as text, and a completion must copy its brackets and quotes; "+
+		f.Notef("the answer of %s is a list or an object saved as text, and a completion must copy its brackets and quotes; "+
 			"save it as a real list, or judge with --reward-command", first.Place)
-	}
-	if f.Verifier == Text && (f.LongestAnswer > paragraph || f.answerBytes > sentence*f.rows) {
-		f.notef("answers of up to %d bytes must be matched word for word; "+
-			"choose a column of final answers with --answer, or judge with --reward-command", f.LongestAnswer)
 	}
 }

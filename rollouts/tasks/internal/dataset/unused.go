@@ -214,7 +214,7 @@ func (f *File) checkUnused(s *sample) error {
 // refuseGuess only makes a note of what a prompt lacks, if the user has vouched for it or it is a finished conversation.
 func (f *File) refuseGuess(lack error) error {
 	if f.options.Unchecked || f.options.Prompt != "" || f.selection.isChat {
-		f.notef("%v", lack)
+		f.Notef("%v", lack)
 		return nil
 	}
 	return lack
@@ -222,7 +222,7 @@ func (f *File) refuseGuess(lack error) error {
 
 func (f *File) noteUnused(columns []string) {
 	if len(columns) > 0 {
-		f.notef(`the prompt leaves out %.40q; if the questions need one, give --prompt '%s\n%s'`, columns, f.placeholder(f.Prompt), f.placeholder(columns[0]))
+		f.Notef(`the prompt leaves out %.40q; if the questions need one, give --prompt '%s\n%s'`, columns, f.placeholder(f.Prompt), f.placeholder(columns[0]))
 	}
 }
 

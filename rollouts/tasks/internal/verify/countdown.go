@@ -21,16 +21,10 @@ func (r Rewriter) Verifier() Verifier {
 	}
 }
 
-// Countdown accepts an expression that reaches the target with + - * / and
-// brackets, and uses each of the numbers exactly once. It may be set equal to the target.
-func Countdown(numbers []int64, target int64) Verifier {
-	return CountdownRewriter(numbers, target).Verifier()
-}
-
-// CountdownRewriter accepts what [Countdown] does. Expressions that differ only
-// in notation, needless brackets, the order of operands or where a minus sign
-// stands have the same canonical form.
-func CountdownRewriter(numbers []int64, target int64) Rewriter {
+// Countdown accepts an expression that reaches the target with + - * / and brackets, and uses each of the numbers
+// exactly once. It may be set equal to the target. Expressions that differ only in notation, needless brackets,
+// the order of operands or where a minus sign stands have the same canonical form.
+func Countdown(numbers []int64, target int64) Rewriter {
 	return func(answer string) (string, bool) {
 		text, claimed, equation := strings.Cut(Plain(answer), "=")
 		written := strconv.FormatInt(target, 10)

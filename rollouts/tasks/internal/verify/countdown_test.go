@@ -24,7 +24,7 @@ func TestCountdownWritesEachSolutionOneWay(t *testing.T) {
 		{[]int64{4, 4, 3, 7}, 7, "7 + 3 * (4 - 4)", []string{"7-(4-4)*3"}},
 		{[]int64{2, 5}, -3, "-(5 - 2)", []string{"2-5"}},
 	} {
-		rewrite := CountdownRewriter(c.numbers, c.target)
+		rewrite := Countdown(c.numbers, c.target)
 		if _, right := rewrite(c.canonical); !right {
 			t.Errorf("%q for %d from %v is refused", c.canonical, c.target, c.numbers)
 		}
@@ -37,7 +37,7 @@ func TestCountdownWritesEachSolutionOneWay(t *testing.T) {
 }
 
 func TestCountdownRefuses(t *testing.T) {
-	accepts := Countdown([]int64{3, 3, 6}, 6)
+	accepts := Countdown([]int64{3, 3, 6}, 6).Verifier()
 	for _, answer := range []string{
 		"", "6", "3+3", "6+3-3+0", "6+3-3+3-3", "6+3+3", "6+3-3 = 7", "6+3+3 = 6", "6+3-3 or 6*3/3", "6+3-3)", "(6+3-3", "6 3 3",
 		"6/(3-3)", "6**3/3", "6+3.0-3", "6+3-3=6=6", strings.Repeat("(", 10000) + "6+3-3" + strings.Repeat(")", 10000),

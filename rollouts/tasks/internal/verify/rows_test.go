@@ -184,7 +184,7 @@ func TestEachLimitOnAnAnswer(t *testing.T) {
 	long := strings.Repeat("a", maxAnswer)
 	check(t, Strict, Text(long), []string{long}, nil)
 	check(t, Strict, Text(long+"a"), nil, []string{long + "a"})
-	sum := CountdownRewriter([]int64{40, 2}, 42).Verifier()
+	sum := Countdown([]int64{40, 2}, 42).Verifier()
 	check(t, Strict, sum, []string{padded(2048), strings.Replace(nested(46), "42", "40+2", 1)},
 		[]string{padded(2049), strings.Replace(nested(47), "42", "40+2", 1)})
 }
