@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -18,14 +17,8 @@ import (
 // A dialect writes a reply in the shape that its route has.
 type dialect interface {
 	whole() any
-	news(c *choice) []event // what a choice has gained, in a stream
-	end(err error) []event  // of a stream, which an error may have cut short
-}
-
-// An event is one of a stream's. Its data is written as JSON, unless it is a string.
-type event struct {
-	name string // may be empty
-	data any
+	news(c *choice) // queues the events for what a choice has gained, in a stream
+	end(err error)  // queues the last events of a stream, which an error may have cut short
 }
 
 func (s *server) answer(ctx context.Context, w http.ResponseWriter, r *request, id string, model frame.Model) error {
@@ -122,41 +115,39 @@ func (p *reply) echo(ctx context.Context) error {
 	return nil
 }
 
+// queue adds a server-sent event to those that the stream has yet to send. Its name may be empty.
+func (p *reply) queue(name string, data any) {
+	if name != "" {
+		fmt.Fprintf(&p.queued, "event: %s\n", name)
+	}
+	text, _ := json.Marshal(data) // its numbers are finite, and any raw JSON in it has been parsed
+	fmt.Fprintf(&p.queued, "data: %s\n\n", text)
+}
+
 // stream sends server-sent events. The headers wait for the first, so that an early error still has its status.
 func (p *reply) stream(ctx context.Context, w http.ResponseWriter, d dialect) error {
 	started, control := false, http.NewResponseController(w)
-	write := func(events []event) error {
+	flush := func() error {
 		if !started {
 			started = true
 			w.Header().Set("Content-Type", "text/event-stream")
 			w.Header().Set("X-Accel-Buffering", "no") // for nginx
 		}
-		var text bytes.Buffer
-		for _, e := range events {
-			if e.name != "" {
-				fmt.Fprintf(&text, "event: %s\n", e.name)
-			}
-			text.WriteString("data: ")
-			if word, ok := e.data.(string); ok {
-				text.WriteString(word + "\n")
-			} else if err := json.NewEncoder(&text).Encode(e.data); err != nil {
-				return err
-			}
-			text.WriteString("\n")
-		}
 		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has one
-		_, err := text.WriteTo(w)
+		_, err := p.queued.WriteTo(w)
 		return errors.Join(err, control.Flush())
 	}
 	err := p.generate(ctx, func(c *choice) error {
 		if !p.hasNews(c) {
 			return nil
 		}
-		return write(d.news(c))
+		d.news(c)
+		return flush()
 	})
 	if err != nil && !started {
 		return err
 	}
-	_ = write(d.end(err)) // it fails only if the client has left
+	d.end(err)
+	_ = flush() // it fails only if the client has left
 	return nil
 }

@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"bytes"
 	"crypto/rand"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ type reply struct {
 	choices      []choice
 	promptTokens int
 	tokens       int
+	queued       bytes.Buffer // events of a stream
 }
 
 // A choice holds what one completion has gained since it was last written.
@@ -92,15 +94,15 @@ func (p *reply) whole() any {
 	return p.body(true, written...)
 }
 
-func (p *reply) news(c *choice) []event { return []event{{data: p.body(false, p.write(c))}} }
+func (p *reply) news(c *choice) { p.queue("", p.body(false, p.write(c))) }
 
-func (p *reply) end(err error) (events []event) {
+func (p *reply) end(err error) {
 	if err != nil {
-		events = append(events, event{data: faultOf(err)})
+		p.queue("", faultOf(err))
 	} else if p.StreamOptions.IncludeUsage {
-		events = append(events, event{data: p.body(true)})
+		p.queue("", p.body(true))
 	}
-	return append(events, event{data: "[DONE]"})
+	p.queued.WriteString("data: [DONE]\n\n")
 }
 
 // write returns what a choice holds, and empties it.

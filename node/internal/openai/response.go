@@ -12,8 +12,7 @@ type response struct {
 	id, messageID string
 	sent          int  // bytes of the message that a stream has had
 	opened        bool // the stream has had the start of the message
-	pending       []event
-	events        int // so far
+	events        int  // so far
 }
 
 func newResponse(p *reply) *response {
@@ -87,15 +86,11 @@ func (r *response) emit(name string, fields ...object) {
 	for _, some := range fields {
 		maps.Copy(data, some)
 	}
-	r.pending, r.events = append(r.pending, event{"response." + name, data}), r.events+1
+	r.queue("response."+name, data)
+	r.events++
 }
 
-func (r *response) flush() (events []event) {
-	events, r.pending = r.pending, nil
-	return events
-}
-
-func (r *response) news(c *choice) []event {
+func (r *response) news(c *choice) {
 	if r.events == 0 {
 		r.emit("created", object{"response": r.body("in_progress")})
 		r.emit("in_progress", object{"response": r.body("in_progress")})
@@ -113,7 +108,6 @@ func (r *response) news(c *choice) []event {
 		r.emit("function_call_arguments.done", place, item, object{"name": call.Function.Name, "arguments": arguments})
 		r.emit("output_item.done", place, object{"item": callItem(call, "completed", arguments)})
 	}
-	return r.flush()
 }
 
 func (r *response) emitText(c *choice) {
@@ -134,13 +128,12 @@ func (r *response) emitText(c *choice) {
 	}
 }
 
-func (r *response) end(err error) []event {
+func (r *response) end(err error) {
 	if err == nil {
 		r.emit(r.status(), object{"response": r.whole()})
-		return r.flush()
+		return
 	}
 	body := r.body("failed")
 	body["error"] = object{"code": "server_error", "message": err.Error()}
 	r.emit("failed", object{"response": body})
-	return r.flush()
 }
