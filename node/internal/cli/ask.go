@@ -8,11 +8,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
 	"starling/node/internal/model"
-	"starling/node/internal/settings"
 )
 
 func (a *app) askCommand() *cobra.Command {
@@ -84,5 +84,5 @@ func describeTraining(s learner.State) string {
 func addFrameFlags(flags *pflag.FlagSet, s *model.Source) {
 	flags.BoolVar(&s.Raw, "raw", false, "leave out the instruction and examples that the model was trained with")
 	flags.StringVar(&s.Task, "task", "", "take them from the task or data file of this `NAME` (default: the first file)")
-	settings.Own(flags, "raw", "task")
+	configure.Own(flags, "raw", "task")
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/engine"
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/lab"
 	"starling/node/internal/settings"
@@ -45,7 +46,7 @@ and only every third group has anything to teach.`,
 	flags.Var(settings.Choice(&lengths, "fixed", "ragged"), "lengths", "of the completions")
 	flags.Var(settings.Int(&c.Rounds, 1, 1<<20), "rounds", "rounds to time")
 	flags.Var(settings.Choice(&carryOver, "on", "off"), "carry-over", "let completions outlast a round, so that the batch stays full (default: off)")
-	settings.Own(flags, "rounds", "completions")
+	configure.Own(flags, "rounds", "completions")
 	addFlags(flags, "Device", settings.DeviceRows(&model), settings.FittingRows(&model))
 	return cmd
 }

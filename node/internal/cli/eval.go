@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"starling/node/internal/cli/internal/accuracy"
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/home"
 	"starling/node/internal/learner"
@@ -121,7 +122,7 @@ func (e *evaluation) run(ctx context.Context, flags *pflag.FlagSet) (err error) 
 // sources puts homes first, so that the questions default to what was trained on.
 func (e *evaluation) sources(flags *pflag.FlagSet) (sources []model.Source, err error) {
 	// The file and the environment describe a node: its home, and the model it started from.
-	typedModel, typedHome := settings.OnCommandLine(flags, "model"), settings.OnCommandLine(flags, "home")
+	typedModel, typedHome := configure.OnCommandLine(flags, "model"), configure.OnCommandLine(flags, "home")
 	switch {
 	case typedModel && !typedHome:
 		e.homes = nil

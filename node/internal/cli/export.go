@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/export"
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
@@ -33,11 +34,11 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd.Flags().Var(settings.Path(&result.Path, "PATH"), "out", "the folder or file to write")
 	cmd.Flags().Var(settings.Choice(&result.DType, "f32", "bf16", "q8_0"), "dtype", "how weights are stored; q8_0 is for GGUF")
 	cmd.Flags().Var(settings.Int(&questions, 0, 1_000_000), "questions", "held-out questions on which to measure what --dtype costs")
-	settings.Own(cmd.Flags(), "format", "out", "dtype", "questions")
+	configure.Own(cmd.Flags(), "format", "out", "dtype", "questions")
 	source := addSourceFlags(cmd.Flags())
 	addFrameFlags(cmd.Flags(), source)
 	cmd.Flags().BoolVar(&withExamples, "with-examples", false, "let rows of your data into the exported prompt, if the model learnt with them there")
-	settings.Own(cmd.Flags(), "with-examples")
+	configure.Own(cmd.Flags(), "with-examples")
 	for _, name := range []string{"device", "precision"} {
 		cmd.Flag(name).Hidden = true // accepted, so that a node's flags can be reused
 	}

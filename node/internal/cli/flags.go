@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/node/internal/settings"
@@ -54,13 +55,13 @@ func (a *app) chooseModel(cmd *cobra.Command, source *model.Source) (model.Sourc
 	s := *source
 	s.Log, s.Model.Progress = a.log, a.downloads()
 	_, err := os.Stat(home.At(s.Home).Key())
-	switch hasNode, typed := err == nil, settings.OnCommandLine(cmd.Flags(), "model"); {
+	switch hasNode, typed := err == nil, configure.OnCommandLine(cmd.Flags(), "model"); {
 	case !typed && (hasNode || s.Best):
 		// A model in the file or the environment is what the node started from. The user wants what it became.
 		s.Model.Name = ""
 	case typed && s.Best:
 		return s, usagef("--best picks among a home's checkpoints; use it with --home, not --model")
-	case typed && hasNode && settings.OnCommandLine(cmd.Flags(), "home"):
+	case typed && hasNode && configure.OnCommandLine(cmd.Flags(), "home"):
 		a.log.Warn("using the untrained --model; leave it out for what --home has trained")
 	}
 	return s, nil

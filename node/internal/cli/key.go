@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"starling/identity"
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/home"
 	"starling/node/internal/settings"
@@ -53,7 +54,7 @@ func (a *app) keyShowCommand() *cobra.Command {
 	}
 	addHomeFlag(cmd.Flags(), &dir)
 	cmd.Flags().Var(settings.Path(&swarmKey, "FILE"), "swarm-key", "print this swarm key's fingerprint instead")
-	settings.Own(cmd.Flags(), "swarm-key")
+	configure.Own(cmd.Flags(), "swarm-key")
 	return cmd
 }
 
@@ -179,7 +180,7 @@ func (a *app) readKey(file string) (*identity.Key, error) {
 func addFileArgument(cmd *cobra.Command, flag, usage string) *string {
 	var file string
 	cmd.Flags().Var(settings.Path(&file, "FILE"), flag, usage)
-	settings.Own(cmd.Flags(), flag)
+	configure.Own(cmd.Flags(), flag)
 	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
 		if file != "" || len(args) == 0 {
 			err = takes()(cmd, args)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/daemon"
 	"starling/node/internal/settings"
 )
@@ -43,7 +44,7 @@ func (a *app) runRemembered(cmd *cobra.Command, d *service) {
 	fileUnder(flags, "Home", "alone")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		joining := typedJoiningFlag(flags, &d.swarm) // it beats an "alone" from the file or the environment
-		if alone && joining != "" && settings.OnCommandLine(flags, "alone") {
+		if alone && joining != "" && configure.OnCommandLine(flags, "alone") {
 			return usagef("--alone leaves the swarm and --%s joins one: give one of them", joining)
 		}
 		if !alone || joining != "" {
@@ -61,7 +62,7 @@ func (a *app) runRemembered(cmd *cobra.Command, d *service) {
 // typedJoiningFlag names a flag on the command line that puts a node in a swarm, if there is one.
 func typedJoiningFlag(flags *pflag.FlagSet, s *settings.Swarm) string {
 	for _, name := range settings.SwarmRows(s).With(settings.Joins).Given().Names() {
-		if settings.OnCommandLine(flags, name) {
+		if configure.OnCommandLine(flags, name) {
 			return name
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/daemon"
 	"starling/node/internal/settings"
 )
@@ -27,7 +28,7 @@ func keepToGivenFlags(flags *pflag.FlagSet, c *settings.Config) error {
 	for i, name := range c.Forget {
 		c.Forget[i] = strings.ReplaceAll(strings.TrimPrefix(name, "--"), "_", "-")
 		if !slices.Contains(names, c.Forget[i]) {
-			return usagef("--forget takes the names of flags, and %q is none%s", name, settings.Hint(c.Forget[i], names, "", ""))
+			return usagef("--forget takes the names of flags, and %q is none%s", name, configure.Hint(c.Forget[i], names, "", ""))
 		}
 	}
 	c.Forget = append(c.Forget, given...)
@@ -45,7 +46,7 @@ func openConfigured(ctx context.Context, flags *pflag.FlagSet, c settings.Config
 	var configured, gone []string
 	flags.VisitAll(func(flag *pflag.Flag) {
 		switch was := slices.Contains(strings.Fields(string(before)), flag.Name); {
-		case settings.FromFile(flag), was && !flag.Changed && !flags.Changed("config"):
+		case configure.FromFile(flag), was && !flag.Changed && !flags.Changed("config"):
 			configured = append(configured, flag.Name)
 		case was && !flag.Changed:
 			gone = append(gone, flag.Name)

@@ -16,6 +16,7 @@ import (
 	"github.com/ipfs/go-cid"
 	"github.com/spf13/cobra"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/home"
 	"starling/node/internal/settings"
@@ -55,7 +56,7 @@ func (a *app) rolloutsExportCommand() *cobra.Command {
 	addHomeFlag(cmd.Flags(), &dir)
 	cmd.Flags().Var(settings.Path(&out, "FILE"), "out", "a new file to write (default: standard output)")
 	cmd.Flags().Var(settings.Choice(&format, "jsonl", "car"), "format", "the kind of file (default: car if --out ends in .car, else jsonl)")
-	settings.Own(cmd.Flags(), "out", "format")
+	configure.Own(cmd.Flags(), "out", "format")
 	return cmd
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/settings"
 )
@@ -86,7 +87,7 @@ func (a *app) addCommonFlags(root *cobra.Command) {
 	flags.Var(settings.Choice(&format, "text", "json"), "log-format", "the log's format")
 
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if err := settings.Apply(cmd); err != nil {
+		if err := configure.Apply(cmd); err != nil {
 			return err
 		}
 		if err := a.level.UnmarshalText([]byte(level)); err != nil {
@@ -96,7 +97,7 @@ func (a *app) addCommonFlags(root *cobra.Command) {
 		if a.jsonLog = format == "json"; a.jsonLog {
 			a.log = terminal.NewJSONLog(a.stderr, &a.level)
 		}
-		for typo, meant := range settings.MistypedVariables(root) {
+		for typo, meant := range configure.MistypedVariables(root) {
 			a.log.Warn(typo + " is ignored; did you mean " + meant + "?")
 		}
 		return nil
@@ -151,7 +152,7 @@ func explainCommand(cmd *cobra.Command, args []string) error {
 	for _, child := range cmd.Commands() {
 		names = append(names, child.Name())
 	}
-	return fmt.Errorf("unknown command %q%s", args[0], settings.Hint(args[0], names, "", seeHelp(cmd)))
+	return fmt.Errorf("unknown command %q%s", args[0], configure.Hint(args[0], names, "", seeHelp(cmd)))
 }
 
 func explainFlag(cmd *cobra.Command, err error) error {
@@ -165,10 +166,10 @@ func explainFlag(cmd *cobra.Command, err error) error {
 		if letters := unknown.GetSpecifiedShortnames(); letters != "" {
 			word, _, _ = strings.Cut(letters, "=")
 		}
-		return fmt.Errorf("%w%s", err, settings.Hint(word, names, "--", seeHelp(cmd)))
+		return fmt.Errorf("%w%s", err, configure.Hint(word, names, "--", seeHelp(cmd)))
 	}
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		return settings.Refusal("--"+invalid.GetFlag().Name, invalid.GetFlag(), invalid.GetValue(), invalid.Unwrap())
+		return configure.Refusal("--"+invalid.GetFlag().Name, invalid.GetFlag(), invalid.GetValue(), invalid.Unwrap())
 	}
 	return fmt.Errorf("%w%s", err, seeHelp(cmd))
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"starling/engine"
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/settings"
 )
 
@@ -42,7 +43,7 @@ func (a *app) scoreCommand() *cobra.Command {
 	source := addSourceFlags(cmd.Flags())
 	temperature := 1.0
 	cmd.Flags().Var(settings.Float(&temperature, 0.01, 10), "temperature", "divides the logits")
-	settings.Own(cmd.Flags(), "temperature")
+	configure.Own(cmd.Flags(), "temperature")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		m, err := a.openModel(cmd, source)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/daemon"
 	"starling/node/internal/home"
@@ -56,7 +57,7 @@ func (f *libraryFlags) add(cmd *cobra.Command, more settings.Table) {
 func (a *app) useLibrary(cmd *cobra.Command, f *libraryFlags, use func(solutionKeeper) error) error {
 	if home.At(f.Home).Locked() {
 		for _, name := range f.rows.Names() {
-			if settings.OnCommandLine(cmd.Flags(), name) {
+			if configure.OnCommandLine(cmd.Flags(), name) {
 				return usagef("a node is running in %s, with its own settings: stop it, or leave out --%s", f.Home, name)
 			}
 		}
@@ -165,7 +166,7 @@ func (a *app) solutionsExportCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(settings.Path(&out, "FILE"), "out", "a new file to write (default: standard output)")
 	cmd.Flags().BoolVar(&s.AsSigned, "with-strangers", false, "keep strangers' own words, of which only the final answer was checked")
-	settings.Own(cmd.Flags(), "out", "with-strangers")
+	configure.Own(cmd.Flags(), "out", "with-strangers")
 	f.add(cmd, nil)
 	return cmd
 }

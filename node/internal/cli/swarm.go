@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/member"
 	"starling/node/internal/settings"
@@ -37,7 +38,7 @@ size, models, questions and traffic, how many questions it has solved, its membe
 and what its invitation holds. All of that is what its members claim.`,
 		Example: "  starling swarm show --join INVITE\n  starling swarm show --public --swarm birds",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !settings.OnCommandLine(cmd.Flags(), "listen") {
+			if !configure.OnCommandLine(cmd.Flags(), "listen") {
 				c.Listen = anyPort(c.Listen)
 			}
 			survey, err := member.SurveySwarm(cmd.Context(), c)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"starling/node/internal/cli/internal/configure"
 	"starling/node/internal/cli/internal/sweep"
 	"starling/node/internal/cli/internal/terminal"
 	"starling/node/internal/rule"
@@ -40,7 +41,7 @@ It prints a table, and writes CSV files and SVG plots into --dir. Run it again t
 	addFlags(flags, "Run", setupRows(&plan.Setup))
 	addFlags(flags, "Question", settings.QuestionRows(&plan.Questions))
 	addFlags(flags, "Device", settings.DeviceRows(&plan.Model), settings.FittingRows(&plan.Model))
-	settings.Own(flags, "dir", "nodes", "model", "rounds", "lr", "eval-every")
+	configure.Own(flags, "dir", "nodes", "model", "rounds", "lr", "eval-every")
 	return cmd
 }
 

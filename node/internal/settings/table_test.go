@@ -131,3 +131,15 @@ func FuzzStoredSettings(f *testing.F) {
 		}
 	})
 }
+
+func TestSize(t *testing.T) {
+	for text, want := range map[string]int64{
+		"0": 0, "4096": 4096, "7GB": 7e9, "7.5g": 75e8, "512 MiB": 512 << 20, "200kB/s": 2e5,
+		"": -1, "-1GB": -1, "1,5GB": -1, "7 gigs": -1, "10Mb": -1, "99999999TB": -1,
+	} {
+		got := int64(-1)
+		if err := Size(&got, 0).Set(text); got != want || (err != nil) != (want < 0) {
+			t.Errorf("%q gave %d, %v; want %d", text, got, err, want)
+		}
+	}
+}

@@ -30,6 +30,9 @@ func (v Value) Type() string { return v.kind }
 // Set implements pflag.Value.
 func (v Value) Set(text string) error { return v.set(text) }
 
+// Repeats reports whether the flag may be given several times.
+func (v Value) Repeats() bool { return v.repeats }
+
 // String is empty for a field that is not set, which keeps "(default 0)" out of the help.
 func (v Value) String() string {
 	if !v.isSet() {

@@ -1,4 +1,4 @@
-package settings
+package configure
 
 import (
 	"fmt"
@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
+
+	"starling/node/internal/settings"
 )
 
 // resolve runs a small program with a file, and returns the values that its command ended with.
@@ -42,15 +44,15 @@ func resolve(t *testing.T, file string, args ...string) (string, error) {
 		root.AddCommand(cmd)
 		flags := cmd.Flags()
 		flags.StringVar(&model, "model", "", "")
-		flags.Var(Int(&rounds, 1, 99), "rounds", "")
+		flags.Var(settings.Int(&rounds, 1, 99), "rounds", "")
 		if name == "bench" {
 			Own(flags, "rounds")
 			continue
 		}
-		flags.Var(Optional(&rate, func(x *float64) Value { return Float(x, 0, 1) }), "lr", "")
-		flags.Var(Choice(&rule, "sapo", "positive"), "rule", "")
-		flags.Var(Size(&memory, 0), "max-memory", "")
-		flags.Var(Duration(&every), "checkpoint-every", "")
+		flags.Var(settings.Optional(&rate, func(x *float64) settings.Value { return settings.Float(x, 0, 1) }), "lr", "")
+		flags.Var(settings.Choice(&rule, "sapo", "positive"), "rule", "")
+		flags.Var(settings.Size(&memory, 0), "max-memory", "")
+		flags.Var(settings.Duration(&every), "checkpoint-every", "")
 		flags.StringSlice("join", nil, "")
 		flags.Bool("lan", false, "")
 	}
@@ -133,18 +135,6 @@ func TestABadVariableIsNamed(t *testing.T) {
 	t.Setenv("STARLING_MAX_MEMORY", "lots")
 	if _, err := resolve(t, "", "node"); !strings.Contains(fmt.Sprint(err), `STARLING_MAX_MEMORY is "lots" but must be a size`) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestSize(t *testing.T) {
-	for text, want := range map[string]int64{
-		"0": 0, "4096": 4096, "7GB": 7e9, "7.5g": 75e8, "512 MiB": 512 << 20, "200kB/s": 2e5,
-		"": -1, "-1GB": -1, "1,5GB": -1, "7 gigs": -1, "10Mb": -1, "99999999TB": -1,
-	} {
-		got := int64(-1)
-		if err := Size(&got, 0).Set(text); got != want || (err != nil) != (want < 0) {
-			t.Errorf("%q gave %d, %v; want %d", text, got, err, want)
-		}
 	}
 }
 

@@ -1,4 +1,5 @@
-package settings
+// Package configure fills a command's flags from STARLING_* variables and a TOML file, and explains mistyped names.
+package configure
 
 import (
 	"errors"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"starling/node/internal/settings"
 )
 
 const (
@@ -104,7 +107,7 @@ func MistypedVariables(root *cobra.Command) map[string]string {
 	for _, pair := range os.Environ() {
 		variable, _, _ := strings.Cut(pair, "=")
 		if word, ours := strings.CutPrefix(variable, variablePrefix); ours {
-			if nearest := Nearest(flagName(word), names); nearest != "" && variableName(nearest) != variable {
+			if nearest := nearestName(flagName(word), names); nearest != "" && variableName(nearest) != variable {
 				typos[variable] = variableName(nearest)
 			}
 		}
@@ -114,8 +117,8 @@ func MistypedVariables(root *cobra.Command) map[string]string {
 
 func isList(flag *pflag.Flag) bool {
 	_, theirs := flag.Value.(pflag.SliceValue)
-	ours, _ := flag.Value.(Value)
-	return theirs || ours.repeats
+	ours, _ := flag.Value.(settings.Value)
+	return theirs || ours.Repeats()
 }
 
 // set gives a flag the values written under key at place.

@@ -1,9 +1,9 @@
-package settings
+package configure
 
 import "strings"
 
-// Nearest returns the name that word is most likely a slip for, or "" if none is close.
-func Nearest(word string, names []string) string {
+// nearestName returns the name that word is most likely a slip for, or "" if none is close.
+func nearestName(word string, names []string) string {
 	nearest, least := "", max(len(word)/4, 1)+1
 	for _, name := range names {
 		d := distance(word, name)
@@ -20,7 +20,7 @@ func Nearest(word string, names []string) string {
 // Hint ends an error about a mistyped word: with the nearest of names, written after prefix, or
 // else with otherwise.
 func Hint(word string, names []string, prefix, otherwise string) string {
-	if nearest := Nearest(word, names); nearest != "" {
+	if nearest := nearestName(word, names); nearest != "" {
 		return "; did you mean " + prefix + nearest + "?"
 	}
 	return otherwise
