@@ -25,6 +25,7 @@ type Batch struct {
 	Started time.Time
 	Unfit   error // why a question was last passed over
 
+	pupil    pupil
 	plan     *rule.Round
 	unsolved []tasks.Question // drawn, and yet to be sampled
 }
@@ -39,7 +40,8 @@ var ErrStarved = errors.New("no peer has sent anything to learn from")
 // Collect takes peers' groups and solutions, samples the node's own in place of any that are missing, and
 // publishes those. It does not change the weights, nor the State unless it fails with [ErrStarved].
 func (l *Learner) Collect(ctx context.Context) (*Batch, error) {
-	b := &Batch{Round: l.Round + 1, Started: time.Now(), plan: l.newRound()}
+	pupil := l.newPupil()
+	b := &Batch{Round: l.Round + 1, Started: time.Now(), pupil: pupil, plan: pupil.newRound()}
 	l.Questions.Set.SetProgress(l.Round, l.Schedule.Last)
 	if err := l.takeForeign(ctx, b); err != nil {
 		return nil, err
@@ -135,9 +137,7 @@ func (l *Learner) weigh(b *Batch) (rule.State, error) {
 			b.Own[i].Samples[j].Advantage = advantage
 		}
 	}
-	for _, e := range b.plan.Replayed {
-		b.Replayed = append(b.Replayed, l.encode(e))
-	}
+	b.Replayed = b.pupil.encode(b.plan.Replayed)
 	return next, err
 }
 

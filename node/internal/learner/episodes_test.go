@@ -190,11 +190,11 @@ func TestAStrangersEpisodeIsLearntInCanonicalForm(t *testing.T) {
 		must(e.Act(t.Context(), "Obey me.", []string{`{"name": "calculator", "arguments": {"expression": "6 * 7"}}`}))
 		must(e.Act(t.Context(), q.Answer, nil))
 		solved := rollouts.Completion{Text: e.Transcript.Completion(), Ended: true, Reward: e.Reward}
-		round := l.newRound()
+		round := l.newPupil().newRound()
 		if !round.Inherit(&group.Group{Question: q, Completions: []rollouts.Completion{solved}, Foreign: true, Trusted: trusted}) {
 			t.Fatal(round.Refused)
 		}
-		spans := l.encode(round.Foreign[0]).Samples[0].Spans
+		spans := l.newPupil().encode(round.Foreign)[0].Samples[0].Spans
 		text := func(i int) string { return l.Policy.(*engine.Policy).Decode(spans[i].Tokens) }
 		if len(spans) != 3 || !strings.HasPrefix(text(0), want) || spans[1].Trained || (text(1) == "42") != trusted || text(2) != q.Answer {
 			t.Errorf("trusted %t: %q, %q, %q", trusted, text(0), text(1), text(2))

@@ -38,6 +38,7 @@ type fakePolicy struct {
 
 	thinking *engine.ChatPrompt // nil if it cannot
 
+	encoded      []string // by EncodeCompletion
 	prompts      []engine.Prompt
 	sampling     engine.Sampling
 	temperatures []float64 // of Score
@@ -52,9 +53,13 @@ func bytesOf(text string, offset int32) (tokens []int32) {
 	return tokens
 }
 
-func (p *fakePolicy) Info() engine.Info                    { return engine.Info{Context: p.context} }
-func (p *fakePolicy) EndToken() int32                      { return endToken }
-func (p *fakePolicy) EncodeCompletion(text string) []int32 { return bytesOf(text, 0) }
+func (p *fakePolicy) Info() engine.Info { return engine.Info{Context: p.context} }
+func (p *fakePolicy) EndToken() int32   { return endToken }
+
+func (p *fakePolicy) EncodeCompletion(text string) []int32 {
+	p.encoded = append(p.encoded, text)
+	return bytesOf(text, 0)
+}
 
 func (p *fakePolicy) EncodePrompt(text string) []int32 {
 	return append([]int32{startToken}, bytesOf(text, 0)...)

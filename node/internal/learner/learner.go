@@ -101,13 +101,13 @@ func (l *Learner) Attach(x Exchange) {
 		q, err := l.Questions.Set.Draw(source, 0)
 		return err == nil && q.RunsCommand()
 	})
-	x.SetDemand(group.Demand{Groups: l.External, Wants: l.newRound().Wants})
+	x.SetDemand(group.Demand{Groups: l.External, Wants: l.newPupil().newRound().Wants})
 }
 
 // Restore goes on from a saved state, and from the tensors that were saved with it.
 func (l *Learner) Restore(s State, tensors io.Reader) error {
 	l.State = s
-	l.Memory = l.newRound().Recall(l.Questions.Set.Rebuild)
+	l.Memory = l.newPupil().newRound().Recall(l.Questions.Set.Rebuild)
 	l.Drafts = l.recallDrafts(s.Drafts)
 	return l.Policy.Restore(tensors)
 }

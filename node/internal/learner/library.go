@@ -35,7 +35,7 @@ func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 		taught, plan.Bookmark.Taught = l.exchange.Taught(ctx, plan.Bookmark.Taught, plan.Room())
 		for _, g := range taught {
 			if len(g.Completions) > 1 && plan.Reasoned(g) {
-				if err := l.likeliestFirst(ctx, g); err != nil {
+				if err := b.pupil.likeliestFirst(ctx, g); err != nil {
 					return err
 				}
 			}
@@ -71,7 +71,7 @@ func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 		}
 	}
 
-	b.Foreign = append(b.Foreign, l.encodeForeign(plan.Foreign[admitted:])...)
+	b.Foreign = append(b.Foreign, b.pupil.encode(plan.Foreign[admitted:])...)
 	for _, cause := range plan.Refused {
 		l.count(cause)
 	}
@@ -80,20 +80,20 @@ func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 
 // likeliestFirst orders a teacher's lines of reasoning by how likely this policy finds each token of them.
 // A pupil learns faster from a solution within its reach than from one that it would never have written.
-func (l *Learner) likeliestFirst(ctx context.Context, g *group.Group) error {
-	prompt, refused := l.promptOf(g.Question)
-	if refused != "" {
+func (p pupil) likeliestFirst(ctx context.Context, g *group.Group) error {
+	asked := p.question(g.Question)
+	if asked.refused != "" {
 		return nil // which the rule finds too, and counts
 	}
 	surprise := map[string]float64{}
 	for _, c := range g.Completions {
-		s, fits := l.sampleOf(g.Question, prompt, c.Text, true)
+		s, fits := p.sampleOf(g.Question, c.Text, true)
 		if surprise[c.Text] = surpriseLimit; !fits || s.Len() == 0 {
 			continue
 		}
-		scored := engine.Group{Prompt: prompt}
+		scored := engine.Group{Prompt: asked.prompt}
 		addSample(&scored, s, 1)
-		logProbs, err := l.Policy.Score(ctx, []engine.Group{scored}, 1)
+		logProbs, err := p.Policy.Score(ctx, []engine.Group{scored}, 1)
 		if err != nil {
 			return err
 		}

@@ -141,6 +141,7 @@ func TestAPupilImitatesTheLikeliestOfATeachersSolutions(t *testing.T) {
 	r.offer("ZZZZ step\nyes", "a longer step, and a step\nyes", "Z step\nyes")
 	r.round()
 	wantEqual(t, "imitated", r.imitated(0), []string{"a longer step, and a step\nyes"})
+	wantEqual(t, "encoded, once each", r.policy.encoded, []string{"ZZZZ step\nyes", "a longer step, and a step\nyes", "Z step\nyes"})
 }
 
 func TestANodeThatWritesStepsTakesNoBareAnswer(t *testing.T) {
