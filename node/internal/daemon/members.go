@@ -37,7 +37,7 @@ func (n *Node) claim(withFigures bool) report.Claim {
 // membersOf lists the authors that were trained on, most groups first, and then the other neighbours.
 func membersOf(x *exchange.Exchange, neighbours []swarm.Peer) (members []report.Peer) {
 	places := map[string]int{}
-	for i, t := range x.Teachers() {
+	for i, t := range x.Contributors() {
 		places[t.ID] = i
 		members = append(members, report.Peer{ID: t.ID, Link: "gone", Model: t.Model, Groups: t.Groups, Canonical: t.Canonical, Tasks: t.Tasks})
 	}

@@ -170,8 +170,8 @@ func isTrained(dir home.Dir, found stored.Run) bool {
 // recall brings back what the last run showed, as far as it still holds: who has
 // taught the node, and the warnings that its last evaluation gave.
 func (t *trainer) recall() {
-	for _, teacher := range slices.Backward(t.progress.state.Teachers) { // the least are forgotten first
-		t.exchange.Recall(teacher)
+	for _, contributor := range slices.Backward(t.progress.state.Contributors) { // the least are forgotten first
+		t.exchange.Recall(contributor)
 	}
 	t.checkHarm()
 	if exam := t.Learner.Exam; t.Learner.HeldOut.Tried && len(exam.Questions) == 0 && len(t.Set.Sources()) > 0 {

@@ -284,6 +284,6 @@ func (t *trainer) state() stored.State {
 	s.Guard = t.guard.State
 	s.Published += stats.Published
 	s.Received += stats.Received
-	s.Teachers = t.exchange.Teachers()
+	s.Contributors = t.exchange.Contributors()
 	return s
 }

@@ -35,9 +35,9 @@ func TestConnectedNodesTeachEachOtherTheSameWayEveryTime(t *testing.T) {
 		}
 
 		var taught int64
-		for _, teacher := range rigs[0].Teachers() {
-			if taught += teacher.Groups; !strings.HasPrefix(teacher.Model, "model") || teacher.ID == key(0).ID().String() {
-				t.Errorf("teacher %+v has lost its model, or is the node itself", teacher)
+		for _, contributor := range rigs[0].Contributors() {
+			if taught += contributor.Groups; !strings.HasPrefix(contributor.Model, "model") || contributor.ID == key(0).ID().String() {
+				t.Errorf("contributor %+v has lost its model, or is the node itself", contributor)
 			}
 		}
 		if stats := rigs[0].Stats(); taught != 40 || stats.Published != 20 || stats.Received != 60 || rigs[0].Pooled() != 20 {
@@ -66,14 +66,14 @@ func TestAGroupExpiresHalfAnHourAfterItArrives(t *testing.T) {
 
 func TestStateStaysBoundedUnderEndlessKeys(t *testing.T) {
 	r := newRig(t, nil)
-	for n := 1; n <= 2*maxTeachers; n++ {
+	for n := 1; n <= 2*maxContributors; n++ {
 		block := from(n, r.honest(n))
 		block.Origin = "one address"
 		r.Check(t.Context(), block)
 		r.Trained(n, &group.Group{Foreign: true, Author: key(n).ID(), Question: r.question(n)})
 	}
-	if pooled, teachers := r.Pooled(), len(r.Teachers()); pooled != 64 || teachers != maxTeachers {
-		t.Errorf("one address has %d groups pooled, and there are %d teachers", pooled, teachers)
+	if pooled, contributors := r.Pooled(), len(r.Contributors()); pooled != 64 || contributors != maxContributors {
+		t.Errorf("one address has %d groups pooled, and there are %d contributors", pooled, contributors)
 	}
 }
 

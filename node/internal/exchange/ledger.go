@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	maxClockSkew = time.Hour
-	manyRefused  = 50 // groups, by the allow-list
-	maxTeachers  = 256
-	maxRecent    = 12 // of the node's own groups, and again of its peers'
+	maxClockSkew    = time.Hour
+	manyRefused     = 50 // groups, by the allow-list
+	maxContributors = 256
+	maxRecent       = 12 // of the node's own groups, and again of its peers'
 )
 
 // A Ledger is what the exchange has to say about itself. All of it is bounded.
@@ -29,14 +29,14 @@ type Ledger struct {
 	health              *health.Monitor
 	published, received atomic.Int64
 
-	mu       sync.Mutex
-	dropped  map[string]int64
-	teachers *simplelru.LRU[identity.ID, Teacher]
-	recent   []Recent // oldest first
+	mu           sync.Mutex
+	dropped      map[string]int64
+	contributors *simplelru.LRU[identity.ID, Contributor]
+	recent       []Recent // oldest first
 }
 
-// A Teacher is an author whose groups the node has trained on. It goes into checkpoints.
-type Teacher struct {
+// A Contributor is an author whose groups the node has trained on. It goes into checkpoints.
+type Contributor struct {
 	ID        string           `json:"id"`
 	Model     string           `json:"model"`
 	Groups    int64            `json:"groups"`
@@ -44,16 +44,16 @@ type Teacher struct {
 	Tasks     map[string]int64 `json:"tasks,omitempty"`     // groups; shared, so never changed
 }
 
-// with returns the teacher after one more of its groups.
-func (t Teacher) with(g *group.Group) Teacher {
+// with returns the contributor after one more of its groups.
+func (c Contributor) with(g *group.Group) Contributor {
 	tasks := map[string]int64{}
-	maps.Copy(tasks, t.Tasks)
+	maps.Copy(tasks, c.Tasks)
 	tasks[g.Question.Source.Task]++
-	t.ID, t.Model, t.Groups, t.Tasks = g.Author.String(), g.Model, t.Groups+1, tasks
+	c.ID, c.Model, c.Groups, c.Tasks = g.Author.String(), g.Model, c.Groups+1, tasks
 	if !g.Trusted {
-		t.Canonical++
+		c.Canonical++
 	}
-	return t
+	return c
 }
 
 // Recent is a group that the node made or trained on, and in which round.
@@ -63,8 +63,8 @@ type Recent struct {
 }
 
 func newLedger(monitor *health.Monitor) *Ledger {
-	teachers, _ := simplelru.NewLRU[identity.ID, Teacher](maxTeachers, nil) // fails only for a size below 1
-	return &Ledger{Presence: newPresence(), health: monitor, dropped: map[string]int64{}, teachers: teachers}
+	contributors, _ := simplelru.NewLRU[identity.ID, Contributor](maxContributors, nil) // fails only for a size below 1
+	return &Ledger{Presence: newPresence(), health: monitor, dropped: map[string]int64{}, contributors: contributors}
 }
 
 // Count records one drop.
@@ -121,18 +121,18 @@ func (l *Ledger) Trained(round int, groups ...*group.Group) {
 	for _, g := range groups {
 		l.show(round, g)
 		l.mu.Lock()
-		before, _ := l.teachers.Get(g.Author)
-		l.teachers.Add(g.Author, before.with(g))
+		before, _ := l.contributors.Get(g.Author)
+		l.contributors.Add(g.Author, before.with(g))
 		l.mu.Unlock()
 	}
 }
 
-// Recall restores a teacher of an earlier run.
-func (l *Ledger) Recall(t Teacher) {
+// Recall restores a contributor of an earlier run.
+func (l *Ledger) Recall(c Contributor) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if id, err := identity.ParseID(t.ID); err == nil {
-		l.teachers.Add(id, t)
+	if id, err := identity.ParseID(c.ID); err == nil {
+		l.contributors.Add(id, c)
 	}
 }
 
@@ -150,11 +150,11 @@ func (l *Ledger) Stats() Stats {
 	return Stats{l.published.Load(), l.received.Load(), maps.Clone(l.dropped)}
 }
 
-// Teachers returns the authors most recently trained on, those with most groups first.
-func (l *Ledger) Teachers() []Teacher {
+// Contributors returns the authors most recently trained on, those with most groups first.
+func (l *Ledger) Contributors() []Contributor {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.SortedFunc(slices.Values(l.teachers.Values()), func(a, b Teacher) int {
+	return slices.SortedFunc(slices.Values(l.contributors.Values()), func(a, b Contributor) int {
 		return cmp.Or(cmp.Compare(b.Groups, a.Groups), strings.Compare(a.ID, b.ID))
 	})
 }

@@ -41,7 +41,7 @@ func (s Sighting) Relayed(now time.Time) bool {
 }
 
 func newPresence() *Presence {
-	peers, _ := simplelru.NewLRU[string, Sighting](4*maxTeachers, nil) // fails only for a size below 1
+	peers, _ := simplelru.NewLRU[string, Sighting](4*maxContributors, nil) // fails only for a size below 1
 	return &Presence{peers: peers}
 }
 

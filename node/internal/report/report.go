@@ -109,7 +109,7 @@ type Status struct {
 
 	Teaching *TeacherCounts `json:"teaching,omitempty"` // nil unless the node is a teacher
 
-	Members []Peer `json:"members,omitempty"` // teachers, most groups first, and then other neighbours
+	Members []Peer `json:"members,omitempty"` // those trained on, most groups first, and then other neighbours
 
 	HeldOutBefore *float64 `json:"heldout_before"` // nil until the first evaluation
 	HeldOutNow    *float64 `json:"heldout_now"`

@@ -20,12 +20,12 @@ import (
 // not renamed: every later version must read this one's.
 type State struct {
 	learner.State
-	Published int64              `json:"published"` // groups, in earlier runs; a checkpoint adds this run's
-	Received  int64              `json:"received"`
-	History   History            `json:"history"`
-	Teachers  []exchange.Teacher `json:"teachers,omitempty"`
-	Guard     guard.State        `json:"guard,omitzero"`
-	Run       settings.Record    `json:"run,omitzero"`
+	Published    int64                  `json:"published"` // groups, in earlier runs; a checkpoint adds this run's
+	Received     int64                  `json:"received"`
+	History      History                `json:"history"`
+	Contributors []exchange.Contributor `json:"teachers,omitempty"`
+	Guard        guard.State            `json:"guard,omitzero"`
+	Run          settings.Record        `json:"run,omitzero"`
 }
 
 // A Run is what a home holds. Close it after use.
