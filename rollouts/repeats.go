@@ -111,7 +111,7 @@ func (s *RepeatSet) Has(key RepeatKey) bool {
 	return current || previous
 }
 
-// Mark remembers the keys without waiting for the disk. The next Add writes them.
+// Mark remembers the keys without waiting for the disk. The next Save writes them.
 func (s *RepeatSet) Mark(keys ...RepeatKey) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -130,10 +130,9 @@ func (s *RepeatSet) Mark(keys ...RepeatKey) {
 	}
 }
 
-// Add remembers the keys, and has written them when it returns. If writing
+// Save returns when the keys marked so far are written. If writing
 // fails they are still remembered, and the next call tries again.
-func (s *RepeatSet) Add(keys ...RepeatKey) error {
-	s.Mark(keys...)
+func (s *RepeatSet) Save() error {
 	s.disk.Lock()
 	defer s.disk.Unlock()
 	s.mu.Lock()

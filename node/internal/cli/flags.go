@@ -24,8 +24,8 @@ func addFlags(flags *pflag.FlagSet, title string, rows ...settings.Table) {
 
 // addDecodingFlags adds the flags that say how a model in use picks its tokens.
 func addDecodingFlags(flags *pflag.FlagSet, d *model.Decoding) {
-	flags.Var(settings.Int(&d.MaxTokens, 1, 1<<20), "max-tokens", "longest completion")
-	flags.Var(settings.Float(&d.Temperature, 0.01, 10), "temperature", "sampling temperature (default: as in training)")
+	flags.Var(settings.Tokens(&d.MaxTokens), "max-tokens", "longest completion")
+	flags.Var(settings.Temperature(&d.Temperature), "temperature", "sampling temperature (default: as in training)")
 	flags.BoolVar(&d.Greedy, "greedy", false, "always take the likeliest token")
 	flags.Var(settings.Seed(&d.Seed), "seed", "random seed")
 }

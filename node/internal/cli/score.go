@@ -42,7 +42,7 @@ func (a *app) scoreCommand() *cobra.Command {
 	}
 	source := addSourceFlags(cmd.Flags())
 	temperature := 1.0
-	cmd.Flags().Var(settings.Float(&temperature, 0.01, 10), "temperature", "divides the logits")
+	cmd.Flags().Var(settings.Temperature(&temperature), "temperature", "divides the logits")
 	configure.Own(cmd.Flags(), "temperature")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {

@@ -152,7 +152,7 @@ func (x *Exchange) SetDemand(d group.Demand) { x.checker.demand.Store(&d) }
 func (x *Exchange) Close() error {
 	x.stop()
 	x.auditor.close()
-	x.noteDisk(x.pool.Used.Add())
+	x.noteDisk(x.pool.Used.Save())
 	x.bookmarks.save(x.library)
 	return errors.Join(x.archive.flush(), x.library.Close())
 }
@@ -170,7 +170,7 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 		case <-ticker.C:
 			x.Refill()
 		}
-		x.noteDisk(x.pool.Used.Add())
+		x.noteDisk(x.pool.Used.Save())
 		x.noteDisk(x.archive.flush())
 		x.saveLibrary()
 	}
@@ -182,7 +182,7 @@ func (x *Exchange) maintain(done <-chan struct{}) {
 func (x *Exchange) Take(n int, random *rand.Rand) []*group.Group {
 	transport, missing := *x.transport.Load(), 2*n-x.Pooled() // for this round and the next
 	groups := x.pool.Take(n, random)
-	x.noteDisk(x.pool.Used.Add())
+	x.noteDisk(x.pool.Used.Save())
 	if rate, changed := x.intake.record(x.config.Now(), n); changed {
 		transport.SetIntake(rate)
 	}

@@ -45,7 +45,7 @@ func (x *Exchange) Keep(ctx context.Context, block swarm.Block) bool {
 
 func (x *Exchange) keepSigned(ctx context.Context, signed *rollouts.Signed) group.Cause {
 	// What a member found before it joined counts, and so does what a private swarm found under a former key.
-	if signed.Swarm != *x.checker.swarm.Load() && signed.Swarm != "" && !x.config.Private {
+	if signed.Swarm != x.Swarm() && signed.Swarm != "" && !x.config.Private {
 		return otherSwarm
 	}
 	now := x.config.Now()
@@ -153,7 +153,7 @@ func (x *Exchange) rank(ref string, author identity.ID) uint64 {
 	if sourceOf(ref) == rowSource && x.checker.hasData {
 		return listedRank // there are only so many rows
 	}
-	if position, listed := group.ListedAt(*x.checker.swarm.Load(), ref); listed {
+	if position, listed := group.ListedAt(x.Swarm(), ref); listed {
 		return listedRank + uint64(position)
 	}
 	return unlistedRank

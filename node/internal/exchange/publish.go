@@ -47,7 +47,7 @@ func (x *Exchange) Publish(round int, g *group.Group) {
 		x.lastUseless = whole.Time
 	}
 	x.pool.Use(signed.RepeatKey()) // lest it come back under another key
-	x.noteDisk(x.pool.Used.Add())
+	x.noteDisk(x.pool.Used.Save())
 	if err := (*x.transport.Load()).Publish(Tag(signed), signed.Block); err != nil {
 		x.Count(ownUnsent)
 		return
@@ -64,7 +64,7 @@ func (x *Exchange) toSign(round int, g *group.Group) rollouts.Group {
 		}
 	}
 	return rollouts.Group{
-		Swarm: *x.checker.swarm.Load(), Time: x.config.Now(), Model: group.Clip(x.config.Model, 100), Round: round,
+		Swarm: x.Swarm(), Time: x.config.Now(), Model: group.Clip(x.config.Model, 100), Round: round,
 		Question: question, Completions: g.Completions, Episodes: g.Question.Interactive(),
 	}
 }

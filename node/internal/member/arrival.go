@@ -67,7 +67,7 @@ func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err 
 	if returning {
 		j.Remembered = past.Settings.Questions
 	}
-	if returning && len(trusted) > 0 || trustsNobody(trusted) {
+	if returning && len(trusted) > 0 || settings.TrustsNobody(trusted) {
 		s.Trust = trusted
 	}
 	if a.downloads, err = a.Questions.Adopt(&j); err != nil {
@@ -88,8 +88,6 @@ func Accept(c settings.Config, trains bool) (_ settings.Config, _ *Arrival, err 
 	}
 	return c, a, err
 }
-
-func trustsNobody(trust []string) bool { return slices.Equal(trust, []string{"none"}) }
 
 // The swarm that --public joins has a purpose of its own, so that its members train on the same questions.
 const (
@@ -145,7 +143,7 @@ func (a *Arrival) Prepare(ctx context.Context, h Host, c *settings.Config) error
 	h.Log.Info("joining by invitation", "swarm", s.Name, "about", a.About, "private", s.Key != nil,
 		"questions", cmp.Or(a.Questions.Summary(), "none named"), "system", c.System)
 	h.Log.Info("members will see this node's addresses, its model's name, and its questions and answers; its weights stay here")
-	if len(s.Trust) > 0 && !trustsNobody(s.Trust) {
+	if len(s.Trust) > 0 && !settings.TrustsNobody(s.Trust) {
 		h.Log.Info("the node may imitate the own words of trusted authors; --trust none stops that", "trust", s.Trust)
 	}
 	// Not shared unasked: the invitation may name a private data set, which this user's token opens.

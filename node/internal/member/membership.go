@@ -94,11 +94,7 @@ func (m *Membership) join() error {
 	status := s.Status()
 	v := invite.Invitation{Name: status.Name, About: m.network.About, Fingerprint: status.Fingerprint}
 	v.MaxTokens = uint32(m.MaxTokens)
-	for _, who := range m.Run.Trust { // but never "all": each member decides that for itself
-		if id, err := identity.ParseID(who); err == nil {
-			v.Trust = append(v.Trust, id)
-		}
-	}
+	v.Trust = m.Run.TrustedIDs() // but never "all": each member decides that for itself
 	models := slices.Clone(m.Run.Suggest)
 	if !m.Run.Teaches { // a teacher's model is no advice to its pupils
 		models = append(models, m.Run.Model.Name)

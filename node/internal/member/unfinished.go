@@ -55,7 +55,7 @@ func (a *Arrival) Begin(h Host) error {
 		h.Log.Info("resuming the join that was interrupted; another --join, or --alone, gives it up")
 	}
 	given := a.given.Stored()
-	if given.RewardCommand != "" || len(given.Reward) > 0 {
+	if settings.RunsProgram(given.Questions) {
 		given.RewardDir = approval.RewardDir(given.Questions)
 	}
 	if info, err := os.Stat(given.Model.Name); err == nil && info.IsDir() && given.Model.Name != engine.Starter {

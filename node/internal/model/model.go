@@ -158,10 +158,11 @@ func (m *Model) Tokenize(set *tasks.Set) { set.SetTokenizer(m.encoder.Completion
 
 func (m *Model) questions(c tasks.Config) (_ tasks.Config, err error) {
 	c.Worked = m.past.ImitatesWhole() // so that any file is worded as in training
-	if len(c.Tasks)+len(c.Data)+len(c.EvalData)+len(c.ValidData)+len(c.Generators)+len(c.Env) == 0 {
-		c, err = m.origin.Past.Questions(c, m.origin.Home.String())
-	} else if len(c.EvalData)+len(c.ValidData) > 0 {
+	if len(c.EvalData)+len(c.ValidData) > 0 {
 		return c, nil
+	}
+	if !settings.AsksQuestions(c) {
+		c, err = m.origin.Past.Questions(c, m.origin.Home.String())
 	}
 	return settings.OrTasks(c, m.defaults), err
 }

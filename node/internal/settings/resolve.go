@@ -67,7 +67,7 @@ func (r Record) Questions(given Questions, home string) (Questions, error) {
 func (r Record) inherited(given Config) (Config, error) {
 	past := r.Settings
 	given.goQuestions, given.goRule = given.HasHooks(), given.LearningRule != nil
-	if runsProgram(given.Questions) {
+	if RunsProgram(given.Questions) {
 		given.RewardDir = approval.RewardDir(given.Questions)
 	}
 	if !given.Rejoin {
@@ -100,7 +100,7 @@ func (r Record) inherited(given Config) (Config, error) {
 	case s.goQuestions != given.goQuestions || s.goRule != given.goRule:
 		return s, fmt.Errorf("%s was trained with a task, reward or rule written in Go: open it with that program, "+
 			"or go on without them with `starling node --forget go-hooks`", given.Home)
-	case !runsProgram(s.Questions):
+	case !RunsProgram(s.Questions):
 		s.RewardDir = ""
 	}
 	return s, approval.Check(s.Questions, given.Questions, given.Home)
@@ -111,7 +111,8 @@ func sameReward(a, b Questions) bool {
 		(a.Judge == "") == (b.Judge == "") && a.JudgePrompt == b.JudgePrompt && (a.Env == "") == (b.Env == "")
 }
 
-func runsProgram(q Questions) bool { return q.RewardCommand != "" || len(q.Reward) > 0 }
+// RunsProgram reports whether the questions are scored by a program of the user's, which has a folder to run in.
+func RunsProgram(q Questions) bool { return q.RewardCommand != "" || len(q.Reward) > 0 }
 
 // forgotten adds to Forget the settings that what is given has made void.
 func forgotten(given Config) []string {

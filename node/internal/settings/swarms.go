@@ -37,7 +37,7 @@ func (r Record) changesAudience(s *Swarm, invited bool) bool {
 // last one. The user's own files and programs are not simply dropped, since the run would become another.
 func (r Record) enter(given Config) (Config, error) {
 	dropped := All(&Config{Swarm: &Swarm{}}).With(OneSwarm).Names()
-	if before := r.Settings.Swarm; before != nil && slices.Equal(before.Trust, []string{trustNone}) {
+	if before := r.Settings.Swarm; before != nil && TrustsNobody(before.Trust) {
 		dropped = slices.DeleteFunc(dropped, func(flag string) bool { return flag == "trust" })
 	}
 	given.Forget = slices.Concat(given.Forget, dropped)

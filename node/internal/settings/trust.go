@@ -1,6 +1,10 @@
 package settings
 
-import "starling/identity"
+import (
+	"slices"
+
+	"starling/identity"
+)
 
 // The words that --trust takes beside IDs.
 const (
@@ -27,10 +31,18 @@ func (s Config) Trusted() (all bool, authors []identity.ID) {
 	if len(s.Trust) == 0 {
 		return s.Key != nil, s.Allow
 	}
+	return s.Trust[0] == trustAll, s.TrustedIDs()
+}
+
+// TrustedIDs returns the authors that --trust names.
+func (s *Swarm) TrustedIDs() (authors []identity.ID) {
 	for _, who := range s.Trust {
 		if id, err := identity.ParseID(who); err == nil {
 			authors = append(authors, id)
 		}
 	}
-	return s.Trust[0] == trustAll, authors
+	return authors
 }
+
+// TrustsNobody reports whether a value of --trust is "none".
+func TrustsNobody(trust []string) bool { return slices.Equal(trust, []string{trustNone}) }

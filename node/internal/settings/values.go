@@ -139,6 +139,12 @@ func Float(target *float64, low, high float64) Value {
 	})
 }
 
+// Temperature is a flag for a sampling temperature.
+func Temperature(target *float64) Value { return Float(target, 0.01, 10) }
+
+// Tokens is a flag for the length of a prompt or a completion.
+func Tokens(target *int) Value { return Int(target, 1, 1<<20) }
+
 // Duration is a flag for a length of time above zero.
 func Duration(target *time.Duration) Value {
 	return single(target, "DURATION", func(text string) (time.Duration, error) {
