@@ -19,12 +19,14 @@ func (a *app) statusCommand() *cobra.Command {
 	return a.remoteCommand("status", "Show how the running node is doing", http.MethodGet, describeStatus)
 }
 
+const seedAtRest = "This is a seed, which does no training.\n"
+
 func (a *app) pauseCommand() *cobra.Command {
 	return a.remoteCommand("pause", "Stop training, but stay in the swarm", http.MethodPost, func(s report.Status) string {
-		if s.Model == "" {
-			return "This is a seed, which does no training.\n"
-		}
-		if s.Teaching != nil {
+		switch s.Role {
+		case report.Seeds:
+			return seedAtRest
+		case report.Teaches:
 			return "Teaching is paused. `starling resume` restarts it.\n"
 		}
 		return "Training is paused. `starling resume` restarts it.\n"
@@ -33,7 +35,10 @@ func (a *app) pauseCommand() *cobra.Command {
 
 func (a *app) resumeCommand() *cobra.Command {
 	return a.remoteCommand("resume", "Restart training after a pause", http.MethodPost, func(s report.Status) string {
-		if s.Teaching != nil {
+		switch s.Role {
+		case report.Seeds:
+			return seedAtRest
+		case report.Teaches:
 			return "Teaching resumes.\n"
 		}
 		return fmt.Sprintf("Training resumes after round %d.\n", s.Round)

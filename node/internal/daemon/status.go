@@ -82,7 +82,7 @@ func (n *Node) Status() report.Status {
 		info := n.run.Policy.Info()
 		s.Device, s.Precision, s.Plan, s.PlannedMemory = info.Device, info.Precision, info.Plan.String(), info.Plan.Bytes
 	}
-	if s.Model != "" && n.gate.paused.Load() && s.Phase != report.Stopped {
+	if s.Role != report.Seeds && n.gate.paused.Load() && s.Phase != report.Stopped {
 		s.Phase = report.Paused
 	}
 	if n.swarm != nil {
