@@ -1,6 +1,7 @@
 package invite
 
 import (
+	"fmt"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -183,5 +184,16 @@ func TestEachLimitHoldsJustPastItsBound(t *testing.T) {
 	}
 	if v.Addresses = slices.Repeat(v.Addresses, maxAddresses+1); len(v.Join()) != maxAddresses {
 		t.Errorf("it would dial %d addresses", len(v.Join()))
+	}
+}
+
+func TestAnInvitationShowsTheLimitsThatItSets(t *testing.T) {
+	v := Invitation{Questions: Describe(tasks.Config{Tasks: []string{"guess"}, MaxRows: 500, MaxTurns: 3}, nil)}
+	joiner := Joiner{Given: tasks.Config{MaxTurns: 5}}
+	if _, err := v.Questions.Adopt(&joiner); err != nil || joiner.Given.MaxRows != 500 || joiner.Given.MaxTurns != 5 {
+		t.Errorf("the joiner has %+v: %v", joiner.Given, err)
+	}
+	if got, want := fmt.Sprint(v.Flags()), "map[max-rows:[500] max-turns:[3] tasks:[guess]]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -34,8 +34,8 @@ type Questions struct {
 	// OwnReward says that members grade with a program, which each must bring.
 	OwnReward bool `cbor:"12,keyasint,omitempty"`
 	// OwnEnv says the same of an OpenEnv server.
-	OwnEnv   bool  `cbor:"13,keyasint,omitempty"`
-	MaxTurns uint8 `cbor:"14,keyasint,omitempty"`
+	OwnEnv   bool   `cbor:"13,keyasint,omitempty"`
+	MaxTurns uint32 `cbor:"14,keyasint,omitempty"`
 
 	MaxRows uint32 `cbor:"20,keyasint,omitempty"`
 }
@@ -86,6 +86,10 @@ func (q *Questions) texts(c *tasks.Config) []setting[string, string] {
 	}
 }
 
+func (q *Questions) limits(c *tasks.Config) []setting[uint32, int] {
+	return []setting[uint32, int]{{"max-rows", &q.MaxRows, &c.MaxRows}, {"max-turns", &q.MaxTurns, &c.MaxTurns}}
+}
+
 // maxDownload bounds the disk that one invitation can take.
 const maxDownload = 4 << 30
 
@@ -112,9 +116,10 @@ func (q Questions) check() error {
 
 // Describe returns the questions of a run. share is asked to serve each of its files, and reports whether it does, and by what name.
 func Describe(c tasks.Config, share func(path string) (name string, _ swarm.File, ok bool)) Questions {
-	q := Questions{Tasks: c.Tasks, OwnReward: c.OwnReward()}
-	q.OwnEnv, q.MaxTurns = c.Env != "", uint8(c.MaxTurns)
-	q.MaxRows = uint32(c.MaxRows)
+	q := Questions{Tasks: c.Tasks, OwnReward: c.OwnReward(), OwnEnv: c.Env != ""}
+	for _, s := range q.limits(&c) {
+		*s.there = uint32(*s.here)
+	}
 	for _, s := range q.texts(&c) {
 		*s.there = *s.here
 	}
@@ -169,11 +174,10 @@ func (q Questions) Adopt(j *Joiner) (downloads []Download, err error) {
 	if !q.OwnEnv {
 		takes("env", c.Env != "")
 	}
-	if takes("max-rows", c.MaxRows > 0) {
-		c.MaxRows = int(q.MaxRows)
-	}
-	if takes("max-turns", c.MaxTurns > 0) {
-		c.MaxTurns = int(q.MaxTurns)
+	for _, s := range q.limits(c) {
+		if takes(s.flag, *s.here > 0) {
+			*s.here = int(*s.there)
+		}
 	}
 	for i, s := range q.files(c) {
 		if !takes(s.flag, len(*s.here) > 0) {
@@ -216,6 +220,11 @@ func (q Questions) flags() map[string][]string {
 	flags := map[string][]string{"tasks": q.Tasks}
 	for _, s := range q.texts(new(tasks.Config)) {
 		flags[s.flag] = []string{*s.there}
+	}
+	for _, s := range q.limits(new(tasks.Config)) {
+		if *s.there > 0 {
+			flags[s.flag] = []string{fmt.Sprint(*s.there)}
+		}
 	}
 	for _, s := range q.files(new(tasks.Config)) {
 		for _, f := range *s.there {
