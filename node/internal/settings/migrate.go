@@ -128,3 +128,10 @@ func (r *Record) RecallRate(last float64) {
 		r.Settings.Rate = &last
 	}
 }
+
+// keepImitation has a run from before --imitate go on as its supervised steps began.
+func (r *Record) keepImitation(steps int) {
+	if steps > 0 && r.Defaults.Imitate == "" && r.Settings.Imitate == "" {
+		r.Settings.Imitate = "answer"
+	}
+}

@@ -30,13 +30,6 @@ func (r *Record) AfterSteps(taken int) {
 	}
 }
 
-// keepImitation has a run from before --imitate go on as its supervised steps began.
-func (r *Record) keepImitation(steps int) {
-	if steps > 0 && r.Defaults.Imitate == "" && r.Settings.Imitate == "" {
-		r.Settings.Imitate = "answer"
-	}
-}
-
 // CheckUse refuses a run that has no use for one of its files, or no questions for its rounds.
 func (c Config) CheckUse(set *tasks.Set) error {
 	files := set.Files()
