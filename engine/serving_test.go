@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"starling/engine/internal/fixture"
+	"starling/engine/internal/model"
 )
 
 func TestACachedPrefixChangesNoAnswerAndDiesWithItsWeights(t *testing.T) {
@@ -44,6 +45,30 @@ func TestACachedPrefixChangesNoAnswerAndDiesWithItsWeights(t *testing.T) {
 		if ask(37, 5) {
 			t.Errorf("%s: the prefix outlived its weights", name)
 		}
+	}
+}
+
+func TestABusyBatchMakesWayForAPrefixThatAllItsNewPromptsShare(t *testing.T) {
+	p, random := onCPU(t, Options{Model: Starter, Frozen: true, Threads: 1}), rand.New(rand.NewPCG(1, 0))
+	instructions := [][]int32{randomTokens(random, 80), randomTokens(random, 80)}
+	request := func(instruction []int32) *model.Request {
+		tokens := slices.Concat(instruction, randomTokens(random, 5))
+		return &model.Request{Tokens: tokens, Completions: 1, MaxTokens: 2, Take: func(int, int32, float32) bool { return false }}
+	}
+	const offered = 100
+	admitted := func(first []int32, kinds int) (n int) {
+		must(0, p.runLocked(func() error {
+			batch := must(p.model.Begin([]*model.Request{request(first)}, model.Manner{Reuse: true}))
+			err := batch.Step(t.Context())
+			for n < offered && batch.Add(request(instructions[n%kinds])) {
+				n++
+			}
+			return err
+		}))
+		return n
+	}
+	if missing, mixed, cached := admitted(nil, 1), admitted(nil, 2), admitted(instructions[0], 1); missing == offered || min(mixed, cached) < offered {
+		t.Errorf("it admitted %d that share another prefix, %d with two prefixes, and %d with its own", missing, mixed, cached)
 	}
 }
 

@@ -59,7 +59,8 @@ type Generation struct {
 	shared  []int32 // the prefix's tokens
 	reuses  bool    // see Manner.Reuse
 	ready   bool    // it does, and the prefix is in the cache
-	longest int     // of the prompts that a prefill has room for
+	missed  streak
+	longest int // of the prompts that a prefill has room for
 	logits  staging
 
 	cache []memory // by branch
@@ -119,8 +120,13 @@ func (g *Generation) compute(ctx context.Context, families []*family) error {
 	return nil
 }
 
-// Add queues another request, unless it needs more memory than Begin set aside or the model cannot read it.
+// Add queues another request, unless it needs more memory than Begin set aside, or the model cannot read it,
+// or a new generation would have a more useful prefix.
 func (g *Generation) Add(r *Request) bool {
+	missed := g.missedWith(r)
+	if missed.prompts > mostMisses {
+		return false
+	}
 	var prefix device.Span
 	if shared := len(g.shared); len(r.Tokens) > shared && slices.Equal(r.Tokens[:shared], g.shared) {
 		prefix = g.prefix
@@ -132,6 +138,7 @@ func (g *Generation) Add(r *Request) bool {
 	fits := len(r.Tokens) <= g.longest && rows <= g.rows && g.check(r.Tokens, nil, 1) == nil
 	if fits {
 		g.enqueue(r, prefix, g.limit(r))
+		g.missed = missed
 	}
 	return fits
 }

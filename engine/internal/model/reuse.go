@@ -21,6 +21,30 @@ func (g *Generation) Cached(r *Request) int {
 	return n
 }
 
+// A generation keeps its prefix to the end, and under a steady load it would never end. So it turns prompts away once
+// mostMisses in a row would have gained from another prefix. Fewer would make it drain its batch for mixed traffic too.
+const (
+	mostMisses   = 32
+	usefulPrefix = 64 // tokens
+)
+
+// A streak is the latest prompts in a row that read nothing from the cache, and that mostly consist of one prefix.
+type streak struct {
+	first   []int32 // of those prompts
+	prompts int
+}
+
+// missedWith returns what the streak would be after a request.
+func (g *Generation) missedWith(r *Request) streak {
+	if !g.reuses || g.Cached(r) > 0 {
+		return streak{}
+	}
+	if shared := sharedPrefix([][]int32{r.Tokens, g.missed.first}); shared < max(usefulPrefix, len(r.Tokens)/2) {
+		return streak{r.Tokens, 1}
+	}
+	return streak{g.missed.first, g.missed.prompts + 1}
+}
+
 // feedStems computes what follows the prefix in each family's prompt.
 func (g *Generation) feedStems(families []*family) {
 	var in stepInputs
