@@ -2,7 +2,7 @@
 
 Each row trains one model on one kind of task, at the node's defaults and as plain GRPO, for the same
 seconds of rounds. The table gives greedy accuracy, strict and lenient, beside the starting model's.
-It exits with status 1 if the defaults left any model clearly worse than it began.
+It exits with status 1 if the defaults left any model clearly worse than it began, or made a node go back or stop.
 """
 
 import argparse
@@ -60,8 +60,11 @@ class Scorecard:
         self.args = args
         self.device = ["--device", "cuda" if args.size == "card" else "cpu", "--threads", str(args.threads)]
 
-    def train(self, home: Path, flags: list[str], seconds: float) -> None:
-        """Run a node until its rounds, earlier ones included, have taken so many seconds. Its exams do not count."""
+    def train(self, home: Path, flags: list[str], seconds: float) -> int:
+        """Run a node until its rounds, earlier ones included, have taken so many seconds. Its exams do not count.
+
+        Return how often it has gone back or stopped, since the weights that are measured no longer show that harm.
+        """
         command = [self.args.starling, "node", "--home", str(home), "--api", "127.0.0.1:0", *self.device, *flags]
         with home.with_suffix(".log").open("a", encoding="utf-8") as log:
             node = subprocess.Popen(command, stdout=log, stderr=log)
@@ -73,6 +76,7 @@ class Scorecard:
                 node.wait()
         if node.returncode != 0:
             print(f"The node stopped by itself; see {log.name}", file=sys.stderr)
+        return Path(log.name).read_text(encoding="utf-8").count("has gone back to") + (node.returncode != 0)
 
     def measure(self, answers: Path, flags: list[str]) -> dict[str, Any]:
         command = [self.args.starling, "eval", "--json", "--greedy", "--questions", str(self.args.questions)]
@@ -87,7 +91,7 @@ class Scorecard:
         print(
             f"| {point['row']} | {point['arm']} | {point.get('seed', '-')} | {point['seconds']:.0f} "
             f"| {point['rounds']} | {point['accuracy']:.1%} | {point['lenient_accuracy']:.1%} "
-            f"| {point['mean_length']:.0f} | {entropy} |",
+            f"| {point['mean_length']:.0f} | {entropy} | {point.get('setbacks', '-')} |",
             flush=True,
         )
 
@@ -95,11 +99,12 @@ class Scorecard:
         home = self.args.dir / f"{row.name}-{arm}-{seed}"
         flags = ["--model", row.model, "--seed", str(seed), *row.questions, *row.training, *ARMS[arm], *self.args.flags]
         for done in range(1, self.args.points + 1):
-            self.train(home, flags, self.args.seconds * row.share * done / self.args.points)
+            setbacks = self.train(home, flags, self.args.seconds * row.share * done / self.args.points)
             rounds = read_rounds(home)
             if not rounds:
                 sys.exit(f"No round was done; see {home.with_suffix('.log')}")
             point = {"row": row.name, "arm": arm, "seed": seed, "seconds": seconds_of(rounds), "rounds": len(rounds)}
+            point["setbacks"] = setbacks
             point["entropy"] = sum(r["entropy"] for r in rounds[-5:]) / len(rounds[-5:])
             # The newest weights, so that the node's choice of the best cannot hide a harmful default.
             point |= self.measure(home.with_suffix(".jsonl"), ["--home", str(home), "--newest"])
@@ -112,7 +117,8 @@ class Scorecard:
         start = self.measure(self.args.dir / f"{row.name}-start.jsonl", ["--model", row.model, *row.questions])
         self.record({"row": row.name, "arm": "start", "seconds": 0, "rounds": 0} | start)
         ends = [(arm, self.run_arm(row, arm, seed)) for seed in self.args.seeds for arm in self.args.arms]
-        return all(end["interval"][1] >= start["accuracy"] for arm, end in ends if arm == "default")
+        defaults = [end for arm, end in ends if arm == "default"]
+        return all(end["interval"][1] >= start["accuracy"] and not end["setbacks"] for end in defaults)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -148,9 +154,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     args.dir.mkdir(parents=True)
-    print(
-        "| Row | Arm | Seed | Seconds | Rounds | Strict | Lenient | Tokens | Entropy |\n" + "|---" * 9 + "|", flush=True
-    )
+    print("| Row | Arm | Seed | Seconds | Rounds | Strict | Lenient | Tokens | Entropy | Setbacks |")
+    print("|---" * 10 + "|", flush=True)
     card = Scorecard(args)
     harmed = [row.name for row in rows_of(args) if row.name in (args.rows or [row.name]) and not card.run(row)]
     if harmed:
