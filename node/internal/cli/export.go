@@ -33,7 +33,7 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd.Flags().Var(settings.Choice(&result.Format, "hf", "peft", "gguf"), "format", "a Hugging Face folder, a PEFT adapter, or a GGUF file with an Ollama Modelfile")
 	cmd.Flags().Var(settings.Path(&result.Path, "PATH"), "out", "the folder or file to write")
 	cmd.Flags().Var(settings.Choice(&result.DType, "f32", "bf16", "q8_0"), "dtype", "how weights are stored; q8_0 is for GGUF")
-	cmd.Flags().Var(settings.Int(&questions, 0, 1_000_000), "questions", "held-out questions on which to measure what --dtype costs")
+	cmd.Flags().Var(settings.Int(&questions, 0, 1_000_000), "questions", "held-out questions on which to measure what --dtype costs, and weights that have had no exam")
 	configure.Own(cmd.Flags(), "format", "out", "dtype", "questions")
 	source := addSourceFlags(cmd.Flags())
 	addFrameFlags(cmd.Flags(), source)
@@ -51,7 +51,7 @@ func (a *app) exportCommand() *cobra.Command {
 			return usagef("--dtype q8_0 is llama.cpp's own type: add --format gguf, or use bf16")
 		}
 		// Only float32 keeps a run's small updates, and a running node may have filled the card.
-		source.Model.Device, source.Model.Precision = "cpu", "f32"
+		source.Model.Device, source.Model.Precision, source.Examine = "cpu", "f32", questions
 		m, err := a.openModel(cmd, source)
 		if err != nil {
 			return err

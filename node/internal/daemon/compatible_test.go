@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"starling/engine"
+	"starling/node/internal/health"
 	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/node/internal/solutions"
@@ -62,7 +63,7 @@ func TestEveryReleasedHomeOpens(t *testing.T) {
 				t.Errorf("it came back as %s, with %d rounds of history", s.Status.ID, len(s.Rounds))
 			}
 			for _, w := range s.Status.Warnings {
-				if w.Code != "no-peers" {
+				if w.Code != "no-peers" && w.Code != string(health.Collapsed) { // the starter's first few rounds do lower its score
 					t.Error(w)
 				}
 			}

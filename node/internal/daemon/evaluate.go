@@ -52,6 +52,16 @@ func (t *trainer) evaluate(ctx context.Context) error {
 	return nil
 }
 
+// evaluateOwed takes the exam that must come before the next round. The guard judges a checkpoint on a
+// new exam, but not what supervised steps have made: the user asked for those, whatever they score at first.
+func (t *trainer) evaluateOwed(ctx context.Context) error {
+	held := t.Learner.HeldOut
+	if err := t.evaluate(ctx); err != nil || !held.Stale || held.Imitating {
+		return err
+	}
+	return t.judge()
+}
+
 // checkHarm keeps a warning standing while the weights are worse than earlier ones.
 func (t *trainer) checkHarm() {
 	if harm := t.Learner.HeldOut.Harm(); harm.Text != "" {

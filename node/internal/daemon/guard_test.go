@@ -1,8 +1,11 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -103,5 +106,37 @@ func TestAfterACollapseTheBestWeightsAreUsedAndARestartGoesBackToThem(t *testing
 	c.Rounds, c.Rate = 21, new(1e-5)
 	if s = runNode(t, c).Status; *s.HeldOutNow < *s.HeldOutBefore-0.02 || warningText(s, health.WentBack) == "" {
 		t.Errorf("it went on from %v, with the warnings %v", *s.HeldOutNow, s.Warnings)
+	}
+}
+
+func TestAnExportExaminesWeightsThatCameAfterTheLastExam(t *testing.T) {
+	for rate, want := range map[float64]int{0.5: 0, 1e-5: 10} {
+		c := loneStarter(t.TempDir(), 0)
+		ctx, cancel := context.WithCancel(t.Context())
+		var n *Node
+		c.Rate, c.OnRound = &rate, func(r report.Round) {
+			if r.Round == 10 {
+				n.trainer.Learner.HeldOut.Seconds = 2 * quickExam.Seconds() // as a real model's, which a stop does not wait for
+				cancel()
+			}
+		}
+		n = openNode(t, c)
+		noError(t, errors.Join(n.Run(ctx), n.Close()))
+		if round := openTestModel(t, model.Source{Home: c.Home, Examine: 100}).Round(); round != want {
+			t.Errorf("after a rate of %g it took round %d, want %d", rate, round, want)
+		}
+	}
+}
+
+func TestANodeGoesBackToTheStartingModelIfThatWinsANewExam(t *testing.T) {
+	c := loneStarter(t.TempDir(), 20)
+	c.Rate = new(0.5)
+	runNode(t, c)
+	noError(t, os.Remove(filepath.Join(c.Home, "checkpoints", "best.ckpt")))
+	c.Rounds, c.Rate, c.EvalQuestions = 21, new(1e-5), 90
+	n := openNode(t, c)
+	noError(t, n.Run(t.Context()))
+	if s := n.Status(); *s.HeldOutNow < *s.HeldOutBefore-0.02 || n.trainer.Learner.SlowedRate() != 1e-5 {
+		t.Errorf("it went from %v to %v, at a rate of %g", *s.HeldOutBefore, *s.HeldOutNow, n.trainer.Learner.SlowedRate())
 	}
 }

@@ -154,7 +154,7 @@ func TestADamagedCheckpointCostsOnlyItsRounds(t *testing.T) {
 	noError(t, os.Truncate(checkpointPath(dir, 8), 100_000))
 	noError(t, os.RemoveAll(filepath.Join(dir, "checkpoints", "best.ckpt"))) // which would have newer weights than round 4
 
-	if m := openTestModel(t, model.Source{Home: dir}); m.Round() != 4 {
+	if m := openTestModel(t, model.Source{Home: dir, Newest: true}); m.Round() != 4 {
 		t.Errorf("OpenModel gave round %d", m.Round())
 	}
 	status := runNode(t, loneStarter(dir, 12)).Status

@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -43,6 +45,7 @@ func (s *saver) claim() (err error) {
 		if err := s.settle(); err != nil {
 			return err
 		}
+		s.settle = nil // which may hold a copy of the weights
 		for _, path := range s.home.Shelf().PruneBests() {
 			s.log.Warn("deleted the oldest of the best checkpoints on earlier held-out questions", "file", path)
 		}
@@ -167,11 +170,33 @@ func (s *saver) RestoreBest() (restored bool, err error) {
 	return true, s.learner.Policy.Restore(checkpoint.Tensors())
 }
 
-// recallBest returns the best grade on the learner's exam, given the starting model's. That comes from
-// the best checkpoint itself, which a crash may have left ahead of the newest. If it was chosen on another
+// recallBest returns the best grade on the learner's exam, given the starting model's, whose weights the learner must have.
+// That comes from the best checkpoint itself, which a crash may have left ahead of the newest. If it was chosen on another
 // exam, it and the former bests all take this one, and the learner is left with the weights of one of them.
 func (s *saver) recallBest(ctx context.Context, start *learner.Grade) (*learner.Grade, error) {
-	exam, best, settle := s.learner.Exam, start, func() error { return nil }
+	var state stored.State
+	if checkpoint, err := s.home.OpenCheckpoint(s.home.Shelf().Best(), &state); err == nil {
+		defer checkpoint.Close()
+		if state.HeldOut.Exam == s.learner.Exam.ID {
+			return state.HeldOut.Best, nil
+		} else if err := s.home.Shelf().KeepBest(checkpoint); err != nil {
+			return nil, s.home.Shelf().SaveError(err)
+		}
+	}
+	return s.chooseBest(ctx, start)
+}
+
+// chooseBest puts the exam to every best checkpoint. The winner, which may be the starting model, is written once the run has claimed the home.
+func (s *saver) chooseBest(ctx context.Context, start *learner.Grade) (*learner.Grade, error) {
+	var starting bytes.Buffer
+	if err := s.policy.Save(&starting, false); err != nil {
+		return nil, err
+	}
+	exam, best := s.learner.Exam, start
+	heldOut := func(best *learner.Grade) learner.HeldOut {
+		return learner.HeldOut{Exam: exam.ID, Best: best, Scale: cmp.Or(best, &learner.Grade{}).Scale}
+	}
+	settle := func() error { return s.writeBest(learner.State{HeldOut: heldOut(start)}, copyOf(&starting)) }
 	for _, path := range s.home.Shelf().Bests() {
 		var state stored.State
 		checkpoint, err := s.home.OpenCheckpoint(path, &state)
@@ -182,16 +207,7 @@ func (s *saver) recallBest(ctx context.Context, start *learner.Grade) (*learner.
 			return nil, err
 		}
 		defer checkpoint.Close()
-		if path == s.home.Shelf().Best() {
-			if state.HeldOut.Exam == exam.ID {
-				return state.HeldOut.Best, nil
-			}
-			if err := s.home.Shelf().KeepBest(checkpoint); err != nil {
-				return nil, s.home.Shelf().SaveError(err)
-			}
-			settle = func() error { return s.home.Remove(path) } // unless one beats the starting model
-		}
-		if err := s.learner.Policy.Restore(checkpoint.Tensors()); err != nil {
+		if err := s.policy.Restore(checkpoint.Tensors()); err != nil {
 			return nil, err
 		}
 		grade, err := exam.Grade(ctx, s.learner.Encoder)
@@ -203,7 +219,7 @@ func (s *saver) recallBest(ctx context.Context, start *learner.Grade) (*learner.
 		s.log.Info("measured an earlier best checkpoint on these held-out questions", "round", state.Round, "reward", *grade.Reward)
 		if grade.Beats(best) || best == start && !best.Beats(grade) {
 			grade.Round, best = state.Round, grade
-			state.HeldOut = learner.HeldOut{Exam: exam.ID, Best: grade, Scale: grade.Scale}
+			state.HeldOut = heldOut(grade)
 			settle = func() error { return s.promote(path, state.State) }
 		}
 	}
@@ -218,8 +234,12 @@ func (s *saver) promote(path string, state learner.State) error {
 		return err
 	}
 	defer checkpoint.Close()
-	return s.writeBest(state, func(w io.Writer) error {
-		_, err := io.Copy(w, checkpoint.Tensors())
+	return s.writeBest(state, copyOf(checkpoint.Tensors()))
+}
+
+func copyOf(tensors io.Reader) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.Copy(w, tensors)
 		return err
-	})
+	}
 }

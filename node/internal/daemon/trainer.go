@@ -71,7 +71,7 @@ func (t *trainer) run(ctx context.Context) error {
 			"raise --supervised-steps to go on", t.Learner.Imitated))
 	}
 	t.saver.saved = time.Now()
-	if !t.done() && t.Learner.HeldOut.Harm().Steep { // the last run ended on it
+	if !t.done() && (t.Learner.HeldOut.Harm().Steep || t.guard.Stopped) { // the last run ended on it
 		if err := t.judge(); err != nil {
 			return err
 		}
@@ -125,7 +125,7 @@ func (t *trainer) train(ctx context.Context) (err error) {
 		case imitates && !l.HeldOut.Stale:
 			err = t.gate.work(ctx, t.imitate)
 		case l.HeldOut.Owed():
-			err = t.gate.work(ctx, t.evaluate)
+			err = t.gate.work(ctx, t.evaluateOwed)
 		case early > 0:
 			t.rest(ctx, report.Resting, min(early, tick), nil)
 		case t.lacksGroups(time.Since(lastEnd)):

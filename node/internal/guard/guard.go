@@ -26,6 +26,7 @@ var ErrHarm = errors.New("training makes the model worse")
 type State struct {
 	Throttle
 	Dipped    bool     `json:"dipped,omitempty"`    // the last evaluation showed a slight harm
+	Stopped   bool     `json:"stopped,omitempty"`   // the guard ended the last run, and left its harmed weights in place
 	Brief     int      `json:"brief,omitempty"`     // rounds in a row whose answers had shrunk
 	Slowdowns int      `json:"slowdowns,omitempty"` // since the last new best
 	OnTrial   []string `json:"on_trial,omitempty"`  // suspects; until the next evaluation, the node takes no peer's groups
@@ -79,12 +80,12 @@ type Verdict struct {
 func (g *Guard) Judge() (v Verdict, err error) {
 	l := g.Learner
 	held, harm := &l.HeldOut, l.HeldOut.Harm()
-	if harm.Text != "" && !harm.Steep && !g.Dipped {
+	if harm.Text != "" && !harm.Steep && !g.Dipped && !g.Stopped {
 		g.Dipped = true
 		return v, nil
 	}
 	tried, suspects := g.OnTrial, g.suspects()
-	g.OnTrial, g.Dipped = nil, false
+	g.OnTrial, g.Dipped, g.Stopped = nil, false, false
 	if harm.Text == "" {
 		return g.hold(tried), nil
 	}
@@ -92,7 +93,7 @@ func (g *Guard) Judge() (v Verdict, err error) {
 	remedy := "trains alone until its next evaluation, to see whether its peers were the cause"
 	alone := tried != nil || suspects == nil || l.Local == 0 // a node that only listens cannot try without them
 	if alone && g.Slowdowns == mostSlowdowns {
-		g.Slowdowns = 0 // so that a restart tries on
+		g.Slowdowns, g.Stopped = 0, true // so that a restart goes back, and tries on
 		return v, fmt.Errorf("%w: %s, even at a rate of %.2g. The best weights, of round %d, are kept; read the answers "+
 			"with `starling eval --newest --answers FILE`, and check the reward or lower --lr", ErrHarm, harm.Text, l.SlowedRate(), cmp.Or(held.Best, held.Before).Round)
 	}
@@ -102,7 +103,7 @@ func (g *Guard) Judge() (v Verdict, err error) {
 	if l.GoBack(); alone {
 		g.Slowdowns++
 		l.SlowDown()
-		remedy = fmt.Sprintf("has halved its rate to %.2g; if this recurs, lower --lr", l.SlowedRate())
+		remedy = fmt.Sprintf("changed its rate to %.2g; if this recurs, lower --lr", l.SlowedRate())
 		g.lessons = lessons{}
 	} else {
 		g.OnTrial = suspects

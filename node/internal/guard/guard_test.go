@@ -47,7 +47,7 @@ func grade(add, sort float64) *learner.Grade {
 
 func newGuard() *Guard {
 	l := &learner.Learner{Settings: learner.Settings{Size: rule.Size{Local: 1}, Rate: 8}}
-	l.HeldOut.Before, l.HeldOut.Best = grade(0.3, 0.3), grade(0.6, 0.6)
+	l.HeldOut.Before, l.HeldOut.Best, l.Slowdown.Rate = grade(0.3, 0.3), grade(0.6, 0.6), 8
 	return &Guard{Exchange: &supply{}, Learner: l, Best: kept(true)}
 }
 
@@ -99,6 +99,33 @@ func TestANodeThatKeepsFallingStops(t *testing.T) {
 	g.Best = kept(false)
 	if _, err := g.Judge(); !errors.Is(err, ErrHarm) {
 		t.Errorf("with nothing to go back to: %v", err)
+	}
+}
+
+func TestARestartAfterAStopGoesBackAndKeepsANewRate(t *testing.T) {
+	g := newGuard()
+	g.Slowdowns, g.Dipped, g.Learner.HeldOut.Now = mostSlowdowns, true, grade(0.5, 0.5)
+	if _, err := g.Judge(); !errors.Is(err, ErrHarm) {
+		t.Fatal(err)
+	}
+	g.Learner.Rate = 3
+	if v := g.see(t, grade(0.5, 0.5)); !v.WentBack || g.Learner.SlowedRate() != 3 {
+		t.Errorf("at a rate of %g: %+v", g.Learner.SlowedRate(), v)
+	}
+}
+
+func TestASmallExamSeesAFallFromTheStartButNotAnExchangeOfQuestions(t *testing.T) {
+	solves := func(first, count int) *learner.Grade {
+		outcomes := slices.Repeat([]learner.Outcome{{Samples: 1}}, 28)
+		for i := range count {
+			outcomes[first+i] = learner.Outcome{Samples: 1, Correct: 1, Reward: 1}
+		}
+		return learner.Average(outcomes)
+	}
+	for now, harmed := range map[*learner.Grade]bool{solves(0, 3): true, solves(0, 6): false, solves(8, 3): false} {
+		if harm := (learner.HeldOut{Before: solves(0, 8), Now: now}).Harm(); (harm.Text != "") != harmed {
+			t.Errorf("%v: %+v", now.Rewards, harm)
+		}
 	}
 }
 

@@ -23,11 +23,12 @@ type Grade struct {
 	Tasks     map[string]float64 `json:"tasks"`
 	Scale     Scale              `json:"scale,omitzero"`
 
-	Reward    *float64 `json:"reward,omitempty"`    // nil in the first release's checkpoints
-	Deviation float64  `json:"deviation,omitempty"` // of the questions' mean rewards
-	Floor     float64  `json:"floor,omitempty"`     // what an answer that was cut off counts as in Reward
-	CutOff    float64  `json:"cut_off,omitempty"`   // the share of such answers
-	Skipped   float64  `json:"skipped,omitempty"`   // the share of finished answers that the reward command skipped
+	Reward    *float64  `json:"reward,omitempty"`    // nil in the first release's checkpoints
+	Deviation float64   `json:"deviation,omitempty"` // of the questions' mean rewards
+	Rewards   []float64 `json:"rewards,omitempty"`   // those means, in the exam's order
+	Floor     float64   `json:"floor,omitempty"`     // what an answer that was cut off counts as in Reward
+	CutOff    float64   `json:"cut_off,omitempty"`   // the share of such answers
+	Skipped   float64   `json:"skipped,omitempty"`   // the share of finished answers that the reward command skipped
 
 	Length float64 `json:"length,omitempty"` // of an answer, in tokens
 	Steps  bool    `json:"steps,omitempty"`  // the answers are long enough to hold reasoning, and the questions may need it
@@ -84,20 +85,25 @@ func (g *Grade) Beats(other *Grade) bool {
 
 // Margin is half of the 95% interval of the mean reward, over the choice of questions.
 func (g *Grade) Margin() float64 {
+	if g.Reward == nil {
+		return g.marginOf(math.Sqrt(g.Accuracy * (1 - g.Accuracy)))
+	}
+	return g.marginOf(g.Deviation)
+}
+
+// marginOf is the margin of a mean over g's questions, of values with that deviation.
+func (g *Grade) marginOf(deviation float64) float64 {
 	const (
 		z       = 1.96
 		unknown = 144 // questions, in a checkpoint that does not say: the smallest default that there has been
 	)
-	n, variance := float64(cmp.Or(g.Questions, unknown)), g.Deviation*g.Deviation
-	if g.Reward == nil {
-		variance = g.Accuracy * (1 - g.Accuracy)
-	}
+	n := float64(cmp.Or(g.Questions, unknown))
 	// A few questions may all earn the same, and yet the next may not. So one more is counted, that earns much less or more.
 	spread := max(math.Abs(*cmp.Or(g.Reward, &g.Accuracy)), -g.Floor, g.Deviation)
 	if g.Scale.KnowsRight() {
 		spread = max(spread, 1)
 	}
-	return z * math.Sqrt((variance+spread*spread/n)/n)
+	return z * math.Sqrt((deviation*deviation+spread*spread/n)/n)
 }
 
 // lead returns how far g is above another grade, in margins of that difference. Beyond ±1, luck does not explain it.
@@ -107,6 +113,21 @@ func (g *Grade) lead(other *Grade) float64 {
 		return 0
 	}
 	return (ours - theirs) / math.Hypot(g.Margin(), other.Margin())
+}
+
+// pairedLead is lead, from the change on each question. That sees a smaller fall, which matters on an exam of a few dozen
+// questions. It is not for comparing with the best grade: that is the luckiest of many, and would raise false alarms.
+func (g *Grade) pairedLead(other *Grade) float64 {
+	ours, theirs := scores(g, other)
+	if ours == theirs || len(g.Rewards) == 0 || len(g.Rewards) != len(other.Rewards) {
+		return g.lead(other)
+	}
+	changes := slices.Clone(g.Rewards)
+	for i, before := range other.Rewards {
+		changes[i] -= before
+	}
+	_, deviation := rule.Moments(changes)
+	return (ours - theirs) / max(g.marginOf(deviation), other.marginOf(deviation))
 }
 
 // stepTokens is the least mean length of answers that hold steps. Below it, they are answers in a sentence.
@@ -159,7 +180,7 @@ func Average(outcomes []Outcome) *Grade {
 		return sum / float64(max(len(judged), 1))
 	}
 	reward, deviation := rule.Moments(rewards)
-	g.Questions, g.Reward, g.Deviation = len(judged), &reward, deviation
+	g.Questions, g.Reward, g.Deviation, g.Rewards = len(judged), &reward, deviation, rewards
 	g.Accuracy = mean(func(o Outcome) int { return o.Correct })
 	g.Lenient = mean(func(o Outcome) int { return o.Lenient })
 	g.CutOff = mean(func(o Outcome) int { return o.CutOff })

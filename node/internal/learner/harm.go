@@ -34,7 +34,7 @@ func (h HeldOut) Harm() Harm {
 			return Harm{h.fallFrom(best), h.Now.lead(best) < -steep && fall > steep*tolerated}
 		}
 	}
-	if h.Before != nil && h.Now.lead(h.Before) < -1 {
+	if h.Before != nil && h.Now.pairedLead(h.Before) < -1 {
 		return Harm{h.fallFrom(h.Before), h.Now.lead(h.Before) < -steep}
 	}
 	return Harm{}

@@ -81,7 +81,7 @@ func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 			l.Tokens += int64(len(own.Prompt) + s.Len())
 		}
 	}
-	l.Round, l.State.State, l.Drafts = b.Round, next, b.Unfinished
+	l.Round, l.State.State, l.Drafts, l.Slowdown = b.Round, next, b.Unfinished, l.slowdown()
 	r.Tokens, r.UpdateTime, r.Time = l.Tokens, time.Since(start), time.Since(b.Started)
 	l.noteWait(r)
 	return r, err

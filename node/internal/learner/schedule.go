@@ -24,24 +24,22 @@ func (s Schedule) Factor(round int) float64 {
 	return 1
 }
 
-// A Slowdown is how often a rate has been halved because it did harm.
+// A Slowdown is the rate that the user gave for the last round, and how often it has been halved because it did harm.
 type Slowdown struct {
 	Rate     float64 `json:"rate"`
 	Halvings int     `json:"halvings"`
 }
 
-// SlowedRate is the rate after any halvings. One that the user has changed since then counts as given.
-func (l *Learner) SlowedRate() float64 {
+// slowdown starts afresh if the user has changed the rate since the last round.
+func (l *Learner) slowdown() Slowdown {
 	if l.Slowdown.Rate != l.Rate {
-		return l.Rate
+		return Slowdown{Rate: l.Rate}
 	}
-	return math.Ldexp(l.Rate, -l.Slowdown.Halvings)
+	return l.Slowdown
 }
 
-// SlowDown halves the rate.
-func (l *Learner) SlowDown() {
-	if l.Slowdown.Rate != l.Rate {
-		l.Slowdown = Slowdown{Rate: l.Rate}
-	}
-	l.Slowdown.Halvings++
-}
+// SlowedRate is the rate after any halvings.
+func (l *Learner) SlowedRate() float64 { return math.Ldexp(l.Rate, -l.slowdown().Halvings) }
+
+// SlowDown halves the rate of the last round. So it leaves alone a rate that the user has given since.
+func (l *Learner) SlowDown() { l.Slowdown.Halvings++ }

@@ -30,6 +30,9 @@ type Source struct {
 	Newest bool // the newest, even if it is harmed
 	Log    *slog.Logger
 
+	// Examine is the most validation questions to put to newest weights that came after the last exam.
+	Examine int
+
 	// Tasks are those that a starting model will be asked. The starter is warmed up as it is for a node on them.
 	Tasks []string
 
@@ -57,7 +60,28 @@ type Model struct {
 }
 
 // Open loads a model. It takes no lock, so it can read the home of a running node.
-func Open(ctx context.Context, s Source) (_ *Model, err error) {
+func Open(ctx context.Context, s Source) (*Model, error) {
+	m, err := load(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	harm := m.examine(ctx)
+	if harm.Text == "" && ctx.Err() == nil {
+		return m, nil
+	}
+	if err := cmp.Or(m.Close(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	s.Best = true
+	best, err := load(ctx, s)
+	if err != nil {
+		return nil, noBest(harm, err)
+	}
+	tellBest(m.origin.Log, m.origin.Home, harm, best.Round(), m.Round())
+	return best, nil
+}
+
+func load(ctx context.Context, s Source) (_ *Model, err error) {
 	m := &Model{origin: setup.Origin{Log: cmp.Or(s.Log, quiet)}, source: s}
 	var found stored.Run
 	if s.Model.Name == "" {
