@@ -87,17 +87,20 @@ func (s *selection) findOptionsInTemplate(head []map[string]any, allowed bool) {
 }
 
 // findUnshownOptions looks for columns, under any name, that hold options which nearly all answers name and
-// that the prompt does not list: a list, or a series such as ans0, ans1 and ans2. It returns nil if there are none.
+// that the prompt does not list: a list, an object, or a series such as ans0, ans1 and ans2. It returns nil if there are none.
 func (s *selection) findUnshownOptions(columns, usual []string, head []map[string]any) []string {
 	candidates := [][]string{usual}
 	for _, column := range columns[:min(len(columns), sampleColumns)] {
-		if _, isList := head[0][column].([]any); isList {
+		if _, err := scalarText(head[0][column]); err != nil {
 			candidates = append(candidates, []string{column})
 		} else if series := seriesFrom(column, columns); len(series) > 1 {
 			candidates = append(candidates, series)
 		}
 	}
-	turns, _, _ := s.prompt.conversation(head[0]) // choose has read it
+	turns, _, err := s.prompt.conversation(head[0])
+	if err != nil { // only a proposed prompt has not been read yet
+		return nil
+	}
 	for i, c := range candidates {
 		o, _ := readOptions(c, head[0], "")
 		if o == nil || s.answer == nil || slices.ContainsFunc(c, s.isAnswer) ||

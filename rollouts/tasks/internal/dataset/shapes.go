@@ -100,7 +100,7 @@ func (f *File) choose(prompts []string, head []map[string]any) (s *selection, er
 	case reply != "", o.Verifier != Command && callsTool(firstOf(first, s.prompt.name)):
 		f.Answer = "the last assistant message"
 	case o.Verifier != Command:
-		return nil, f.noAnswerColumn(first)
+		return nil, f.noAnswerColumn(s, head)
 	}
 	f.chooseAdditions(s, o, head)
 	f.chooseSolution(s, first)
@@ -159,7 +159,7 @@ func (f *File) checkGuess(s *selection, first map[string]any, hasReply bool) err
 }
 
 // chooseUnnamedPrompt takes the only column of text, if no column has a usual name for the prompt but one has for the answer.
-// Otherwise it asks for all that is missing at once, and proposes a whole prompt: the columns of text, and any options that the answers name.
+// Otherwise it asks for all that is missing at once.
 func (f *File) chooseUnnamedPrompt(s *selection, head []map[string]any) (*selection, error) {
 	first, options := head[0], optionColumns(f.Columns, head[0])
 	holdsQuestion := func(value any) bool { return present(promptNames[:4], membersOf(value)) != nil }
@@ -172,41 +172,33 @@ func (f *File) chooseUnnamedPrompt(s *selection, head []map[string]any) (*select
 				"or, if each row has a key of its own, take the rows out, as `jq -c '.[]' FILE` does", column)
 		}
 	}
+	notes := f.Notes
 	s.answer, _ = f.selector("--answer", f.options.Answer, present(slices.Concat(answerNames, doubtfulNames, benchmarkNames), first), first)
-	texts := slices.DeleteFunc(f.textColumns(first), func(column string) bool { return s.isAnswer(column) || slices.Contains(options, column) })
-	what, flags := "prompt", "one by name or by number, as in --prompt 1"
-	switch {
-	case s.answer == nil && f.options.Verifier != Command:
-		what, flags = "prompt or the answer", "them by name or by number, as in --prompt 1 --answer 2"
-	case len(texts) == 1 && s.answer != nil && f.options.Answer == "":
+	f.Notes = notes // choose settles the answer, and notes it
+	texts := slices.DeleteFunc(f.textColumns(head[:1]), func(column string) bool { return s.isAnswer(column) || slices.Contains(options, column) })
+	if len(texts) == 1 && s.answer != nil && f.options.Answer == "" {
 		f.Notef("--prompt is taken to be %.40q, the only column of text", texts[0])
 		return f.choose(texts, head)
-	case len(texts) > 0:
-		s.prompt = &selector{name: texts[0], columns: texts[:1]}
-		options = s.findUnshownOptions(f.Columns, options, head)
-		s.prompt.columns = slices.DeleteFunc(texts, func(column string) bool { return slices.Contains(options, column) })
-		flags = fmt.Sprintf("one by name or by number, or join several, as in --prompt '%s'", f.template(s, nil, options))
 	}
-	return nil, fmt.Errorf("no column has a usual name for the %s among %s; choose %s", what, f.columnList(), flags)
+	what := "prompt"
+	if s.answer == nil && f.options.Verifier != Command {
+		what = "prompt or the answer"
+	}
+	return nil, fmt.Errorf("no column has a usual name for the %s among %s; choose by name or by number, as in %s", what, f.columnList(), f.propose(s, head))
 }
 
-// textColumns lists the columns that hold words in a row, and whose names do not say that they give its answer away.
-func (f *File) textColumns(row map[string]any) []string {
+// textColumns lists the columns that hold words in most rows, and whose names do not say that they give its answer or its origin.
+func (f *File) textColumns(rows []map[string]any) []string {
 	return slices.DeleteFunc(slices.Clone(f.Columns), func(column string) bool {
-		text, _ := row[column].(string)
-		return !hasWords(text) || tellsAnswer(foldName(column))
+		worded := 0
+		for _, row := range rows {
+			text, _ := row[column].(string)
+			worded += int(bit(hasWords(strings.TrimSpace(text))))
+		}
+		return 2*worded <= len(rows) || tellsAnswer(foldName(column)) || aboutRow.MatchString(foldName(column))
 	})
 }
 
 func (s *selection) isAnswer(column string) bool {
 	return s.answer != nil && slices.ContainsFunc(s.answer.columns, func(name string) bool { return foldName(name) == foldName(column) })
-}
-
-func (f *File) noAnswerColumn(first map[string]any) error {
-	size := func(column string) int { return len(linesOf(firstOf(first, column))) }
-	more := ""
-	if longest := slices.MaxFunc(append(f.textColumns(first), f.Prompt), func(a, b string) int { return size(a) - size(b) }); f.options.Prompt == "" && size(longest) > size(f.Prompt) {
-		more = fmt.Sprintf(`, and if the questions need %.40q too, give --prompt '%s\n%s'`, longest, f.placeholder(longest), f.placeholder(f.Prompt))
-	}
-	return fmt.Errorf("no column has a usual name for the answer among %s; choose one with --answer, by name or by number%s", f.columnList(), more)
 }

@@ -113,7 +113,7 @@ func TestAPublishedSetsClassesGetTheirNames(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{cleanCSV, cleanJSONL, `{"nums": [1, 2], "target": 3}`, "question,A,B,answer\nQ,x,y,1\n",
+	for _, seed := range []string{cleanCSV, cleanJSONL, `{"nums": [1, 2], "target": 3}`, "question,A,B,answer\nQ,x,y,1\n", "a b,x,y,z,C\n,x,y,z,A\nc d,x,y,z,C\ne f,x,y,z,B\n",
 		`{"question": {"stem": "Q", "choices": [{"label": "1", "text": "x"}]}, "answerKey": ["1", {}]}`} {
 		f.Add(seed)
 	}

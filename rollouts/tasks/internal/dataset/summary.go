@@ -80,7 +80,7 @@ func (f *File) noteSurprises(first *Row) {
 	if f.Verifier == Number && f.Classes() != nil && !namedAnswer.MatchString(f.Answer) {
 		names := "write their names instead"
 		if column := f.selection.restated; column != "" {
-			names = fmt.Sprintf("give --answer '%s' if that holds their names", strings.Trim(f.placeholder(column), "{}"))
+			names = fmt.Sprintf("give --answer %s if that holds their names", f.flagValue(column))
 		}
 		f.Notef("the answers look like the numbers of classes, which the model cannot know; %s, or explain them with --system", names)
 	}

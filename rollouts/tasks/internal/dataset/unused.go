@@ -14,9 +14,11 @@ import (
 const sampleRows, sampleColumns = 5000, 64
 
 var (
-	// These hold another form of the answer, or say where a row is from. To show one could give the answer away.
+	// These hold another form of the answer. To show one could give the answer away.
 	neverShown = regexp.MustCompile(`answer|solution|response|output|explan|rational|reason|think|thought|steps|proof|derivation|` +
-		`justif|support|evidence|hint|comment|feedback|meta|info|source|url|generat|message|conversation|annotat|(?:^|_)(?:cot|notes?)(?:_|$)`)
+		`justif|support|evidence|hint|comment|feedback|generat|message|conversation|annotat|(?:^|_)(?:cot|notes?)(?:_|$)`)
+	// An object under one of these is about its row. A text may be anything, as "given_info" is, and is judged by what it holds.
+	aboutRow  = regexp.MustCompile(`meta|info|source|url`)
 	rowNumber = regexp.MustCompile(`(?:id|idx|index|^no|^nr|^\d+|^unnamed.*)$`)
 )
 
@@ -94,7 +96,7 @@ func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
 	row := &sampledRow{prompt: maphash.String(s.seed, prompt), answer: maphash.String(s.seed, r.Answer), promptBytes: len(prompt)}
 	row.question = maphash.String(s.seed, r.question())
 	for i := range s.columns {
-		text := showable(fields[s.columns[i].name])
+		text := showable(s.columns[i].name, fields)
 		cell := sampledCell{hash: maphash.String(s.seed, text), bytes: len(text)}
 		isCopy := strings.Contains(prompt, text) || len(prompt) > 20 && strings.Contains(text, r.question())
 		if cell.worded = hasWords(text) && !isCopy; cell.worded {
@@ -105,15 +107,15 @@ func (s *sample) study(r *Row, fields map[string]any) *sampledRow {
 	return row
 }
 
-// showable returns a cell's text, or nothing for an object with a field such as "solution".
-func showable(cell any) string {
-	object, _ := cell.(map[string]any)
+// showable returns a cell's text, or nothing for an object such as "metadata", or one with a field such as "solution".
+func showable(column string, fields map[string]any) string {
+	object, _ := structured(fields[column]).(map[string]any)
 	for name := range object {
-		if neverShown.MatchString(foldName(name)) {
+		if neverShown.MatchString(foldName(name)) || aboutRow.MatchString(foldName(column+" "+name)) {
 			return ""
 		}
 	}
-	return linesOf(cell)
+	return linesOf(fields[column])
 }
 
 // hasWords tells text from a name, a number or a code. Chinese, Japanese and Thai put no spaces between words.
@@ -177,7 +179,7 @@ func (s *sample) why(c unusedColumn, beforeAnswer bool, o Options) string {
 // the two repeat together, in rows that ask different things.
 func (s *sample) restatesAnswer(c unusedColumn) bool {
 	distinct := min(len(c.values), len(s.answers))
-	return distinct > 1 && 10*len(c.pairs) <= 11*distinct && 4*len(c.pairs) <= 3*len(s.first)
+	return distinct > 1 && 10*len(c.pairs) <= 11*distinct && 4*len(c.pairs) <= 3*len(s.first) && len(s.first)-len(c.pairs) >= enoughToFit
 }
 
 func (s *sample) isBulk(c unusedColumn) bool {

@@ -26,6 +26,8 @@ func TestAColumnIsAskedForByWhatItHolds(t *testing.T) {
 		numbered(`{` + question + `, "text": "Shop # had a good week."}`):               `error: the questions seem to need the column "text"`,
 		numbered(`{` + question + `, "text": "one of two hundred shops"}`):              "How many",
 		numbered(`{"other": {"solution": "#: ` + long + `"}, ` + question + `}`):        "How many",
+		numbered(`{"given_info": "#: ` + long + `", ` + question + `}`):                 `error: the questions seem to need the column "given_info"`,
+		numbered(`{"extra_info": {"week": "#: ` + long + `"}, ` + question + `}`):       "How many",
 		numbered(`{"other": {"week": "#: ` + long + `"}, ` + question + `}`):            `error: the questions seem to need the column "other"`,
 		numbered(`{"code": "# `+long+`", "input": "#", "answer": 1}`) + `{"input": ""}`: `error: the questions seem to need the column "code"`,
 	} {
@@ -87,13 +89,44 @@ func TestOneMessageGivesAdviceThatWorks(t *testing.T) {
 			numbered(`{"question": "Is # metal?", "option1": "wax", "option2": "felt", "answer": "tin"}`),
 			`rename them wrong_answer_1`, Options{Prompt: `{question}`}, "Is 0 metal? => tin text",
 		},
-		{numbered(`{"said": ["Add #.", "To what?"], "sum": 1}`), "--prompt 1 --answer 2", Options{Prompt: "1", Answer: "2"}, "Add 0.\nTo what? => 1 number"},
+		{numbered(`{"said": ["Add #.", "To what?"], "sum": 1}`), "--prompt said --answer sum", Options{Prompt: "said", Answer: "sum"}, "Add 0.\nTo what? => 1 number"},
 		{
 			numbered(`{"row": {"question": "Is # odd?", "answer": "no"}}`),
 			"as column.field", Options{Prompt: "row.question", Answer: "row.answer"}, "Is 0 odd? => no text",
 		},
 		{
 			numbered(`{"question": "Is # metal?", "answers": ["tin", "wax"], "label": 0}`),
+			`--prompt '{question}\n{answers}'`, Options{Prompt: `{question}\n{answers}`}, "Is 0 metal?\nA) tin\nB) wax => A choice",
+		},
+		{
+			numbered("Is # metal or not?,#,wax,felt,A") + "And this?,wax,felt,tin,C\n", // the first line is a row
+			`--prompt '{1}\nA) {2}\nB) {3}\nC) {4}' --answer 5`, Options{Prompt: `{1}\nA) {2}\nB) {3}\nC) {4}`, Answer: "5"}, "Is 0 metal or not?\nA) 0\nB) wax\nC) felt => A choice",
+		},
+		{
+			numbered("Shop # shut.\tFor how long?\tyes\tduration"),
+			`--prompt '{1}\n{2}' --answer 3`, Options{Prompt: `{1}\n{2}`, Answer: "3"}, "Shop 0 shut.\nFor how long? => yes text",
+		},
+		{
+			"start,asks,guess1,guess2,valid,labels\n" + numbered("Shop # shut.,cause,It was late.,It was new.,1,0"),
+			`--prompt '{start}\n{asks}\nA) {guess1}\nB) {guess2}' --answer labels`, Options{Prompt: `{start}\n{asks}\nA) {guess1}\nB) {guess2}`, Answer: "labels"},
+			"Shop 0 shut.\ncause\nA) It was late.\nB) It was new. => A choice",
+		},
+		{
+			numbered("x\tShop # sells one thing, and that thing is\ttin\twax\tfelt\t0") + "x\tAnd this\ta\tb\tc\t2\n",
+			`--prompt '{2}\nA) {3}\nB) {4}\nC) {5}' --answer 6`, Options{Prompt: `{2}\nA) {3}\nB) {4}\nC) {5}`, Answer: "6"}, "Shop 0 sells",
+		},
+		{
+			",score,first,second\n" + numbered("#,4,Shop # shut.,It is shut."), // nothing points to the answer
+			`--prompt '{first}\n{second}' --answer COLUMN`, Options{Prompt: `{first}\n{second}`, Answer: "score"}, "Shop 0 shut.\nIt is shut. => 4",
+		},
+		{
+			"contract,question,answer\nYou may copy it as often as you like and may sell the copies.,P?,yes\n" +
+				"You may copy it as often as you like and may sell the copies.,Q?,yes\nYou may do nothing at all with it but look at it.,R?,no\n",
+			`--prompt '{contract}\n{question}'`, Options{Prompt: `{contract}\n{question}`}, "You may copy", // so few rows repeat together by chance
+		},
+		{numbered(`{"grade": 1, "input": "# + 0?", "golden": "#", "steps": 1}`), "as in --answer golden", Options{Answer: "golden"}, "0 + 0? => 0 number"},
+		{
+			numbered(`{"question": "Is # metal?", "answers": {"A": "tin", "B": "wax"}, "solution": "A"}`),
 			`--prompt '{question}\n{answers}'`, Options{Prompt: `{question}\n{answers}`}, "Is 0 metal?\nA) tin\nB) wax => A choice",
 		},
 		{numbered(`{"question": "Path #?", "answer": [4, 1]}`), "--verifier math", Options{Verifier: Math}, "Path 0? => [4, 1] text"},
@@ -118,7 +151,7 @@ func TestAnotherFormOfTheAnswerIsNeverAskedFor(t *testing.T) {
 		content += numbered(`{"named": "` + long + class + `", "question": "What is ` + class + `#?", "class": ` + class + `}`)
 	}
 	f := must(readContent(t, content, Options{Answer: "class"}))
-	if notes := fmt.Sprint(f.Notes); !strings.Contains(notes, "give --answer 'named'") || strings.Contains(notes, "--prompt") {
+	if notes := fmt.Sprint(f.Notes); !strings.Contains(notes, "give --answer named") || strings.Contains(notes, "--prompt") {
 		t.Error(notes)
 	}
 }
@@ -145,6 +178,10 @@ func TestFilesAsTheyArePublished(t *testing.T) {
 		if got := outcome(t, content, Options{}); !strings.HasPrefix(got, want) {
 			t.Errorf("%s\n got %q", content, got)
 		}
+	}
+	nested := `{"data": {"maths": [` + strings.Repeat(`{"question": "Q", "answer": 1},`, 40_000) + `{}]}}`
+	if got := outcome(t, nested, Options{}); !strings.Contains(got, "take the rows out") {
+		t.Errorf("rows deep in a large object: %.200q", got)
 	}
 	const chat = `{"prompt": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}], "more": "M", "answer": 1}`
 	if got := outcome(t, chat, Options{Prompt: "{prompt} {more}"}); got != "Q M => 1 number" {

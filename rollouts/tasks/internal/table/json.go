@@ -72,6 +72,8 @@ func (r *jsonRows) find(t *Table, hints Hints) error {
 	case o.members > 1 && o.objects == o.members && !o.hasColumn:
 		r.depth = 1
 		t.notef("the file is one object, whose values are the rows")
+	case rowErr != nil && !o.hasColumn && j.skip(gap) == nil && j.rest == "":
+		return errors.New("it is one object, with no array of rows directly in it; take the rows out, as `jq -c '.KEY[][]' FILE` does")
 	case rowErr != nil:
 		return start.Wrap(rowErr)
 	}
