@@ -18,6 +18,8 @@ func Math(reference string) (Verifier, error) {
 		return nil, errors.New("the answer is empty")
 	case len(reference) > maxAnswer:
 		return nil, fmt.Errorf("the answer is longer than %d bytes", maxAnswer)
+	case date.MatchString(reference):
+		return Text(reference), nil
 	}
 	// A verifier is built for every row that is read, but few are ever asked.
 	want := sync.OnceValue(func() formula.Formula { return formula.Parse(withoutLabel(keepingDollars(reference))) })
@@ -32,6 +34,9 @@ func Math(reference string) (Verifier, error) {
 		return !IsFormula(reference) && len(Plain(reference)) > 1 && fold(answer) == fold(reference)
 	}, nil
 }
+
+// As a formula, 2024-11-12 would equal 2024-12-11 and 2001.
+var date = regexp.MustCompile(`^\d+(?:-\d+-|/\d+/)\d+$`)
 
 // keepingDollars is Plain for a reference, in which "$2 m$" is a product and "2 m" may be a length.
 func keepingDollars(reference string) string {

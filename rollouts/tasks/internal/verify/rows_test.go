@@ -201,3 +201,8 @@ func FuzzRow(f *testing.F) {
 		}
 	})
 }
+
+func TestADateAmongFormulasIsNoSum(t *testing.T) {
+	check(t, Strict, mustMath(t, "2024-11-12"), []string{"2024-11-12", `\boxed{2024-11-12}`}, []string{"2024-12-11", "2001"})
+	check(t, Strict, mustMath(t, "11/12/2024"), []string{"11/12/2024"}, []string{"22/24/2024"})
+}
