@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 
 	"starling/node/internal/exchange"
 	"starling/rollouts"
@@ -180,5 +181,5 @@ func (i *importer) rowsAsking(asked []Message) (refs []string) {
 }
 
 func (i *importer) hash(m Message) uint64 {
-	return maphash.String(i.seed, strings.Join(strings.Fields(m.Content), " "))
+	return maphash.String(i.seed, strings.Join(strings.Fields(norm.NFC.String(m.Content)), " "))
 }
