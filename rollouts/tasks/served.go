@@ -36,7 +36,10 @@ type served struct {
 }
 
 func openServed(ctx context.Context, c Config) (*served, error) {
-	server, err := openenv.Open(ctx, openenv.Config{Address: c.Env, Reset: c.EnvReset, Timeout: cmp.Or(c.RewardTimeout, defaultStepTimeout)})
+	full := func(sessions int) {
+		c.Log.Warn("the server takes few episodes at once, so they wait their turn and sampling is slow: raise its max_concurrent_envs to 64", "at_once", sessions)
+	}
+	server, err := openenv.Open(ctx, openenv.Config{Address: c.Env, Reset: c.EnvReset, Timeout: cmp.Or(c.RewardTimeout, defaultStepTimeout), Full: full})
 	if err != nil {
 		return nil, fmt.Errorf("--env: %w", err)
 	}

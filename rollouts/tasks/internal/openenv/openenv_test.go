@@ -145,13 +145,21 @@ func TestAHungServerKeepsNobodyWaiting(t *testing.T) {
 
 func TestAFullServerHasRoomOnceASessionIsClosed(t *testing.T) {
 	s := serve(t, textSchema, nil)
-	for range 20 {
+	var told []int
+	s.full = func(sessions int) { told = append(told, sessions) }
+	for round := range 20 {
+		if round == 10 {
+			s.capacity = 0 // so that the server itself refuses once more
+		}
 		first, second := reset(t, s), s.Session(1)
 		if _, err := second.Reset(t.Context()); !errors.Is(err, env.ErrFull) {
 			t.Fatalf("a second session gave %v", err)
 		}
 		second.Close()
 		first.Close()
+	}
+	if fmt.Sprint(told) != "[1]" {
+		t.Errorf("the user was told of %v sessions", told)
 	}
 }
 

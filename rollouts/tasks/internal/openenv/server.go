@@ -25,8 +25,9 @@ var errTooLarge = fmt.Errorf("it sent more than the limit of %d MiB at once", ma
 // A Config says how to reach a server.
 type Config struct {
 	Address string
-	Reset   string        // a JSON object of further arguments for each reset; may be empty
-	Timeout time.Duration // for each exchange but those of an episode, which its player limits
+	Reset   string             // a JSON object of further arguments for each reset; may be empty
+	Timeout time.Duration      // for each exchange but those of an episode, which its player limits
+	Full    func(sessions int) // is told how many sessions the server takes, when it first refuses one; may be nil
 }
 
 // A Server is safe for concurrent use.
@@ -39,6 +40,7 @@ type Server struct {
 	actions actions
 	reset   map[string]any
 	timeout time.Duration
+	full    func(sessions int)
 
 	mu       sync.Mutex
 	sessions int       // open here
@@ -52,7 +54,7 @@ func Open(ctx context.Context, c Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{base: base, timeout: c.Timeout}
+	s := &Server{base: base, timeout: c.Timeout, full: c.Full}
 	if s.reset, err = parseReset(c.Reset); err != nil {
 		return nil, err
 	}
@@ -166,5 +168,8 @@ func (s *Server) leave() {
 func (s *Server) setCapacity(sessions int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.told.IsZero() && s.full != nil {
+		s.full(sessions)
+	}
 	s.capacity, s.told = sessions, time.Now()
 }
