@@ -13,6 +13,7 @@ import (
 
 	"starling/engine"
 	"starling/node/internal/learner"
+	"starling/node/internal/rule"
 	"starling/node/internal/settings"
 	"starling/rollouts/tasks"
 )
@@ -95,7 +96,7 @@ func teach(t *testing.T, l *learner.Learner, worked map[string]string, steps int
 	for range steps {
 		groups := make([]engine.Group, 16)
 		for i := range groups {
-			p := must(l.Questions.Draw(nil, random))
+			p := must(l.Questions.Draw(&rule.Round{}, random))
 			tokens := l.Completion(worked[p.Text()], true)
 			groups[i] = engine.Group{Prompt: must(l.Prompt(p)), Completions: [][]int32{tokens}, Weights: [][]float32{slices.Repeat([]float32{0.01}, len(tokens))}}
 		}
