@@ -240,6 +240,16 @@ func TestAJudgeIsAskedAboutAWholeRoundAtOnceAndOnlyOnce(t *testing.T) {
 	}
 }
 
+func TestAnEmptyRubricIsToldOf(t *testing.T) {
+	for rubric, want := range map[string]bool{"": true, "Give 1 to a polite reply.": false} {
+		var log strings.Builder
+		open(t, Config{Data: doubles(t, 1, 1), Judge: serveJudge(t, nil), JudgePrompt: rubric, Log: slog.New(slog.NewTextHandler(&log, nil))})
+		if strings.Contains(log.String(), "--judge-prompt is empty") != want {
+			t.Errorf("the rubric %q logs %q", rubric, log.String())
+		}
+	}
+}
+
 func TestAnUnreadableVerdictLeavesItsCompletionOut(t *testing.T) {
 	var log strings.Builder
 	c := withFunctions(t, `{"prompt": "Go."}`, "def one(completions, **_): return [1] * len(completions)", "one")

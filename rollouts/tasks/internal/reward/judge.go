@@ -41,6 +41,9 @@ func NewJudge(server endpoint.Config, rubric string, log *slog.Logger) (*Judge, 
 	if err != nil {
 		return nil, fmt.Errorf("--judge: %w", err)
 	}
+	if rubric == "" { // as "$(cat FILE)" is if the file is empty or missing
+		log.Info("--judge-prompt is empty, so the judge is asked how correct, complete and helpful each completion is")
+	}
 	j := &Judge{client: client, rubric: cmp.Or(rubric, defaultRubric), log: log}
 	j.verdicts, _ = lru.New[string, float64](cachedVerdicts) // fails only for a size below 1
 	j.life, j.end = context.WithCancel(context.Background())
