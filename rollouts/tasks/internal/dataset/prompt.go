@@ -57,13 +57,8 @@ func (r *Row) addContext(s *selection, fields map[string]any) error {
 // conversation reads a prompt: a string or a list of chat messages. A closing
 // message of the assistant's is the reply, and no part of the prompt.
 func conversation(value any) (turns []Turn, reply string, err error) {
-	list, isList := value.([]any)
-	if inner, ok := structured(value).([]any); ok && !isList && len(inner) > 0 {
-		if _, err := readTurn(inner[0]); err == nil || isNestedChat(inner) {
-			list, isList = inner, true
-		}
-	}
-	if !isList {
+	list, isChat := chatOf(value)
+	if !isChat {
 		text, err := scalarText(value)
 		if err == nil && text == "" {
 			err = errEmpty
@@ -93,6 +88,17 @@ func conversation(value any) (turns []Turn, reply string, err error) {
 		return nil, "", errors.New("does not end with a message from the user or a tool")
 	}
 	return turns, reply, nil
+}
+
+// chatOf returns a prompt that is a list, or a text that spells a list of messages. A text such as "[1, 2]" is neither.
+func chatOf(value any) (list []any, ok bool) {
+	if list, ok = value.([]any); ok {
+		return list, true
+	} else if list, _ = structured(value).([]any); len(list) == 0 {
+		return nil, false
+	}
+	_, err := readTurn(list[0])
+	return list, err == nil || isNestedChat(list)
 }
 
 var chatMLTurn = regexp.MustCompile(`(?s)^<\|im_start\|>(system|user|assistant)\n(.*?)<\|im_end\|>\s*`)

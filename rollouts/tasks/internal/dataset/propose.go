@@ -22,8 +22,10 @@ func (f *File) propose(s *selection, head []map[string]any) string {
 		f, head = f.numbered(head)
 	}
 	texts, answerFlag := f.textColumns(head), ""
-	if len(texts) == 0 && len(f.Columns) == 2 && s.answer == nil {
+	if len(texts) == 0 && len(f.Columns) == 2 {
 		texts = slices.Clone(f.Columns)
+	} else if len(texts) == 0 {
+		texts = f.wordedColumns(head)
 	}
 	texts = slices.DeleteFunc(texts, func(column string) bool { return hintsAtAnswer.MatchString(foldName(column)) })
 	if s.answer == nil && f.options.Verifier != Command {
@@ -33,11 +35,16 @@ func (f *File) propose(s *selection, head []map[string]any) string {
 	if texts = slices.DeleteFunc(texts, s.isAnswer); len(texts) == 0 {
 		return "--prompt " + unknownColumn + answerFlag
 	}
+	// Where several texts lead up to the answer, those that follow it explain or translate it.
+	answerAt := slices.IndexFunc(f.Columns, s.isAnswer)
+	if before := slices.IndexFunc(texts, func(column string) bool { return slices.Index(f.Columns, column) > answerAt }); before > 1 {
+		texts = texts[:before]
+	}
 
 	s.prompt = &selector{name: texts[0], columns: texts[:1]}
 	usual := optionColumns(f.Columns, head[0])
 	if usual == nil {
-		usual = f.optionsBetween(slices.Index(f.Columns, texts[0]), slices.IndexFunc(f.Columns, s.isAnswer), head)
+		usual = f.optionsBetween(slices.Index(f.Columns, texts[0]), answerAt, head)
 	}
 	options := s.findUnshownOptions(f.Columns, usual, head)
 	// A short column among the texts is most likely a part of the question too, as "cause" or "effect" is.

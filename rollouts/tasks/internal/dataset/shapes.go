@@ -119,7 +119,7 @@ func (f *File) chooseAdditions(s *selection, o Options, head []map[string]any) {
 		}
 		return
 	}
-	_, s.isChat = structured(firstOf(first, s.prompt.name)).([]any)
+	_, s.isChat = chatOf(firstOf(first, s.prompt.name))
 	contexts, options := present(contextNames, first), optionColumns(f.Columns, first)
 	if o.Prompt == "" && !s.isChat {
 		if _, err := scalarText(firstOf(first, contexts...)); contexts != nil && err == nil && o.Verifier != Command {
@@ -189,13 +189,18 @@ func (f *File) chooseUnnamedPrompt(s *selection, head []map[string]any) (*select
 
 // textColumns lists the columns that hold words in most rows, and whose names do not say that they give its answer or its origin.
 func (f *File) textColumns(rows []map[string]any) []string {
+	return slices.DeleteFunc(f.wordedColumns(rows), func(column string) bool { return aboutRow.MatchString(foldName(column)) })
+}
+
+// wordedColumns also has those such as "source", which is the text to translate if there is no other.
+func (f *File) wordedColumns(rows []map[string]any) []string {
 	return slices.DeleteFunc(slices.Clone(f.Columns), func(column string) bool {
 		worded := 0
 		for _, row := range rows {
 			text, _ := row[column].(string)
 			worded += int(bit(hasWords(strings.TrimSpace(text))))
 		}
-		return 2*worded <= len(rows) || tellsAnswer(foldName(column)) || aboutRow.MatchString(foldName(column))
+		return 2*worded <= len(rows) || tellsAnswer(foldName(column))
 	})
 }
 

@@ -28,6 +28,8 @@ func TestAColumnIsAskedForByWhatItHolds(t *testing.T) {
 		numbered(`{"other": {"solution": "#: ` + long + `"}, ` + question + `}`):        "How many",
 		numbered(`{"given_info": "#: ` + long + `", ` + question + `}`):                 `error: the questions seem to need the column "given_info"`,
 		numbered(`{"extra_info": {"week": "#: ` + long + `"}, ` + question + `}`):       "How many",
+		numbered(`{"code": "# ` + long + `", "input": "[#, 1]", "answer": 1}`):          `error: the questions seem to need the column "code"`,
+		numbered(`{"context": "Sort these.", "input": "[#, 1]", "answer": 1}`):          "Sort these.\n[0, 1]",
 		numbered(`{"other": {"week": "#: ` + long + `"}, ` + question + `}`):            `error: the questions seem to need the column "other"`,
 		numbered(`{"code": "# `+long+`", "input": "#", "answer": 1}`) + `{"input": ""}`: `error: the questions seem to need the column "code"`,
 	} {
@@ -128,6 +130,12 @@ func TestOneMessageGivesAdviceThatWorks(t *testing.T) {
 		{
 			numbered(`{"question": "Is # metal?", "answers": {"A": "tin", "B": "wax"}, "solution": "A"}`),
 			`--prompt '{question}\n{answers}'`, Options{Prompt: `{question}\n{answers}`}, "Is 0 metal?\nA) tin\nB) wax => A choice",
+		},
+		{"id,source,target\n" + numbered("#,Shop # shut.,Laden # schloss."), "--prompt source", Options{Prompt: "source"}, "Shop 0 shut. => Laden 0 schloss."},
+		{"word,target\n" + numbered("shop#,Laden#"), "--prompt word", Options{Prompt: "word"}, "shop0 => Laden0"},
+		{
+			"first,second,label,likeness,why\n" + numbered("Shop # shut.,It is shut.,follows,4.5,It follows from the verb."),
+			`--prompt '{first}\n{second}'`, Options{Prompt: `{first}\n{second}`}, "Shop 0 shut.\nIt is shut. => follows",
 		},
 		{numbered(`{"question": "Path #?", "answer": [4, 1]}`), "--verifier math", Options{Verifier: Math}, "Path 0? => [4, 1] text"},
 		{
