@@ -144,7 +144,7 @@ func (d *data) checkVerifier(ctx context.Context, f *file) (note string, err err
 func (f *file) advice(common flaw) string {
 	switch {
 	case common == referenceFails || common == unanswered:
-		return "choose a column of short final answers with --answer, or judge with --reward-command"
+		return "choose a column of short final answers with --answer, or judge with --reward"
 	case f.Verifier == dataset.Regexp:
 		return "write patterns that only a right answer matches"
 	case f.Verifier == dataset.Text && !f.exact && !f.guessed:

@@ -40,7 +40,7 @@ func TestSurprisesAreNoted(t *testing.T) {
 		{"Why?,x,y,B\n", "Why? A) x B) y,x,y,B\n", Config{Prompt: "1", Answer: "4"}, "line 1 shows no options"},
 		{"text,label\na,0\nb,0\nc,0\n", "text,label\na,no\nb,no\nc,no\n", Config{}, "the numbers of classes"},
 		{"question,answer\n<|im_start|>a,1\n", "question,answer\na,1\n", Config{}, "a chat template's marker"},
-		{"question,answer\na," + strings.Repeat("word ", 12), "question,answer\na,word", Config{}, "word for word"},
+		{"question,answer\na," + strings.Repeat("word ", 12), "question,answer\na,word", Config{}, "word for word; choose a column of final answers with --answer, or have a model score them with --judge"},
 		{"question,answer\ndouble 1,2\n", "question,answer\nDouble 2,4\n", Config{EvalData: doubles(t, 1, 1)}, "a prompt that is in --eval-data"},
 		{"question,answer\na,-1\nb,-1\nc,-1\nd,-1\ne,-1\n", "question,answer\na,-1\nb,-1\nc,-1\nd,-1\ne,0\n", Config{}, "were withheld"},
 		{`{"question": "a", "answer": "[\"7\"]"}`, `{"question": "a", "answer": ["7"]}`, Config{}, "saved as text"},

@@ -133,7 +133,7 @@ func (d *data) studySolutions(f *file, sample []*dataset.Row, c Config) {
 		f.Notef("no verifier can judge these replies, so they are measured by their loss")
 	case f.Verifier == dataset.Text && (f.LongestAnswer > paragraph || f.AnswerBytes > sentence*len(f.Keys)):
 		f.Notef("answers of up to %d bytes must be matched word for word; "+
-			"choose a column of final answers with --answer, or judge with --reward-command", f.LongestAnswer)
+			"choose a column of final answers with --answer, or have a model score them with --judge", f.LongestAnswer)
 	}
 	if c.Worked || f.unjudged {
 		const bytesPerToken, mostTokens = 3, 2048

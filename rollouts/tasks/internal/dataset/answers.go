@@ -59,9 +59,9 @@ func (r *Row) setAnswer(value any, verifier Verifier) error {
 	}
 	const unclear = "is a list whose items may each be right, or only together; "
 	if len(r.Aliases) > 0 && r.typed {
-		return errors.New(unclear + "give --verifier math if the whole list is the answer, in its order, or else judge with --reward-command")
+		return errors.New(unclear + "give --verifier math if the whole list is the answer, in its order, or else judge with --reward")
 	} else if len(r.Aliases) > 0 && !slices.ContainsFunc(texts, isNoLetter) {
-		return errors.New(unclear + "write it as one text, or judge with --reward-command")
+		return errors.New(unclear + "write it as one text, or judge with --reward")
 	}
 	if verifier != Regexp && strings.ContainsAny(r.Answer, `#\<`) {
 		if final, ok := verify.Marked(r.Answer); ok {

@@ -221,7 +221,7 @@ func (f *File) planOptions(s optionSurvey) (optionPlan, error) {
 		f.noteUnused(columns)
 		return optionPlan{}, nil
 	case s.most > maxOptions:
-		return optionPlan{}, fmt.Errorf("a row has %d options, past the limit of %d; remove such rows, or judge with --reward-command", s.most, maxOptions)
+		return optionPlan{}, fmt.Errorf("a row has %d options, past the limit of %d; remove such rows, or judge with --reward", s.most, maxOptions)
 	case named && way == fromZero && s.fits[fromOne] == s.rows:
 		return optionPlan{}, s.first.Wrap(errors.New("the answers look like positions among the options, but may count from 0 or from 1; write them as letters"))
 	case way == byText && s.fits[fromZero] == s.rows && s.twofold:

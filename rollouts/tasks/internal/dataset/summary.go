@@ -105,6 +105,6 @@ func (f *File) noteOddAnswers(first *Row) {
 	}
 	if encodedList.MatchString(first.Answer) {
 		f.Notef("the answer of %s is a list or an object saved as text, and a completion must copy its brackets and quotes; "+
-			"save it as a real list, or judge with --reward-command", first.Place)
+			"save it as a real list, or judge with --reward", first.Place)
 	}
 }
