@@ -115,8 +115,9 @@ func TestShardsAreFetchedInTurnAndTheirTotalIsShown(t *testing.T) {
 	for range Dataset(t.Context(), "owner/set", "train", func(file string, _, _ int64) { shown = file }) {
 		break
 	}
-	if asked := fmt.Sprint(h.take()); strings.Contains(asked, "0001") || shown != "default/train/0000.parquet (1 of 2, 3.0 MB in all)" {
-		t.Errorf("asked for %s, and showed %q", asked, shown)
+	early := slices.ContainsFunc(h.take(), func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "0001.parquet") })
+	if early || shown != "default/train/0000.parquet (1 of 2, 3.0 MB in all)" {
+		t.Errorf("asked for the second shard: %v; showed %q", early, shown)
 	}
 	h.serveDataset("default/train/0002.parquet")
 	if got := datasetOutcome(t, "owner/set", "train"); !strings.Contains(got, "run again") {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"starling/node/internal/home"
 	"starling/node/internal/model"
 	"starling/node/internal/report"
+	"starling/swarm"
 )
 
 func TestAResumedNodeMatchesAnUninterruptedOne(t *testing.T) {
@@ -101,7 +103,8 @@ func runVictim(dir string) {
 	c.OnRound = func(r report.Round) { fmt.Println(r.Round) } // fatal once the test has gone
 	n, err := Open(context.Background(), c)
 	if err == nil {
-		fmt.Println("resumed", n.Status().Round, n.Status().Warnings)
+		dip := func(w swarm.Warning) bool { return w.Code == string(health.Collapsed) } // which no kill causes
+		fmt.Println("resumed", n.Status().Round, slices.DeleteFunc(n.Status().Warnings, dip))
 		err = n.Run(context.Background())
 	}
 	panic(err)
