@@ -209,7 +209,7 @@ func (d *data) noteFewHeldOut() {
 	case f.use == Validation:
 		f.Notef("the curve and the best checkpoint rest on only %d rows; add more", rows)
 	case rows == 0:
-		f.Notef("too few rows for any to be held out for validation (about 1 in 20 is); give a file of them as --valid-data")
+		f.Notef("no row is held out for validation (about 1 in 20 is, but none of an export of solutions); give a file of them as --valid-data")
 	default:
 		f.Notef("the curve and the best checkpoint rest on only %d validation rows (about 1 in 20 of --data, "+
 			"and none of --eval-data); give a file of more as --valid-data", rows)

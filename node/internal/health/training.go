@@ -39,7 +39,7 @@ func (t *Training) Round(r Round) {
 	}
 	t.clipped = streak(t.clipped, r.Clipped > 0.5)
 	if t.clipped >= Window {
-		t.Raise(Truncated, "most completions are cut off at the token limit and earn nothing: raise --max-tokens")
+		t.Raise(Truncated, "most completions are cut off at the token limit, before they can give their answer: raise --max-tokens")
 	} else {
 		t.Clear(Truncated)
 	}
@@ -87,6 +87,6 @@ func (t *Training) CutOffs(start, now float64, maxTokens int, thinks bool) {
 	if thinks {
 		remedy += ", or give --thinking off"
 	}
-	t.Raise(CutOff, "%.0f%% of the held-out answers are cut off at the limit of %d tokens and earn nothing, "+
-		"so the model will mostly learn to be brief: %s", 100*now, maxTokens, remedy)
+	t.Raise(CutOff, "%.0f%% of the held-out answers are cut off at the limit of %d tokens, "+
+		"so the model may only learn to be brief: %s", 100*now, maxTokens, remedy)
 }

@@ -127,13 +127,15 @@ func (o *Outcome) add(q tasks.Question, c sample.Completion) {
 	if o.Reward += c.Reward; !q.GradesGroups() { // whose reward judges cut-offs too, so that they need no floor
 		o.Floor = min(o.Floor, c.Reward)
 	}
-	if c.Ended {
-		o.Scale = o.Scale.with(q, c.Grade)
-	} else {
+	if !c.Ended {
 		o.CutOff++
 	}
+	judged := c.Ended || q.GradesGroups()
+	if judged {
+		o.Scale = o.Scale.with(q, c.Grade)
+	}
 	least, _ := q.RightAt()
-	right := c.Reward >= least && (c.Ended || q.GradesGroups())
+	right := judged && c.Reward >= least
 	if right {
 		o.Correct++
 	}

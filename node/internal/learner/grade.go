@@ -50,7 +50,7 @@ func (s Scale) Join(other Scale) Scale {
 	return Scale{s.Zero || other.Zero, s.One || other.One, s.Other || other.Other}
 }
 
-// with returns the scale once a finished answer to q has earned a grade.
+// with returns the scale once an answer to q has earned a grade.
 func (s Scale) with(q tasks.Question, g tasks.Grade) Scale {
 	if _, stated := q.RightAt(); stated {
 		return s
@@ -149,8 +149,8 @@ func (e Exam) Grade(ctx context.Context, model sample.Model) (*Grade, error) {
 	}
 	switch {
 	case len(e.Questions) == 0:
-		return nil, fmt.Errorf("%w: there is no held-out question; about one row in twenty is held out, "+
-			"so give --data more rows, or give --valid-data", ErrUnmeasured)
+		return nil, fmt.Errorf("%w: there is no held-out question, as in a very small file or an export of solutions; "+
+			"give other questions as --valid-data", ErrUnmeasured)
 	case skipped > 0 && skipped == finished:
 		return nil, fmt.Errorf("%w: the reward skipped all %d answers, with null, None or no verdict; "+
 			"give a wrong answer a low reward, such as 0", ErrUnmeasured, skipped)

@@ -75,7 +75,7 @@ func (l *Learner) Learn(ctx context.Context, b *Batch) (Result, error) {
 
 	for _, own := range b.Own {
 		for i, s := range own.Samples {
-			if c := own.Completions[i]; c.Ended {
+			if c := own.Completions[i]; c.Ended || own.Question.GradesGroups() {
 				l.HeldOut.Scale = l.HeldOut.Scale.with(own.Question, tasks.Grade{Reward: c.Reward})
 			}
 			l.Tokens += int64(len(own.Prompt) + s.Len())

@@ -71,6 +71,9 @@ func TestARewardForWholeGroupsJudgesCutOffsToo(t *testing.T) {
 	if grade := r.evaluate("a", "b…"); *grade.Reward != -2 {
 		t.Errorf("the exam's mean is %v", *grade.Reward)
 	}
+	if r.evaluate("a…", "b…").Scale.KnowsRight() {
+		t.Error("rewards of -3 and -1 are taken for an accuracy")
+	}
 	if got := fmt.Sprint(r.round().Own[0].Rewards()); got != "[-3 -1]" {
 		t.Error(got)
 	}

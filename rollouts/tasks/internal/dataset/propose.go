@@ -149,5 +149,5 @@ func (f *File) noAnswerColumn(s *selection, head []map[string]any) error {
 	if longest := slices.MaxFunc(append(f.textColumns(head), f.Prompt), func(a, b string) int { return size(a) - size(b) }); f.options.Prompt == "" && size(longest) > size(f.Prompt) {
 		example += fmt.Sprintf(`, and if the questions need %.40q too, give --prompt '%s\n%s'`, longest, f.placeholder(longest), f.placeholder(f.Prompt))
 	}
-	return fmt.Errorf("no column has a usual name for the answer among %s; choose one with --answer, by name or by number%s", f.columnList(), example)
+	return fmt.Errorf("no column has a usual name for the answer among %s; choose one with --answer, by name or by number%s (a --reward of your own needs none)", f.columnList(), example)
 }
