@@ -65,6 +65,8 @@ var advice = map[group.Cause]string{
 	tooManyTurns:      "Some of peers' episodes have more turns than this node allows, and were left out. Raise --max-turns to use them.",
 	ownUnrepeatable: "Your environment answered the same seed and actions differently when an episode was replayed, so its episodes " +
 		"are trained on but not shared. Draw all of its randomness from the seed that reset is given.",
+	group.SkipsSteps: "Most of the solutions from trusted peers are far shorter than this model's own answers. Imitating them would teach it to stop reasoning, " +
+		"so they are left out. Give the teacher a --system that asks for the steps or, if you want bare answers, give this node --supervised-steps.",
 	ownOversized: "Some of this node's groups are over 256 KiB, so they are trained on but not shared. Lower --completions or --max-tokens.",
 	ownDataWithheld: "Groups on your data or environment are not published, because anyone can join this swarm and read them. " +
 		"Use a private swarm (--swarm-key), or publish them anyway with --share-data.",

@@ -19,6 +19,7 @@ import (
 const (
 	maxClockSkew    = time.Hour
 	manyRefused     = 50 // groups, by the allow-list
+	fewGuesses      = 16 // solutions that skip their steps
 	maxContributors = 256
 	maxRecent       = 12 // of the node's own groups, and again of its peers'
 )
@@ -77,10 +78,25 @@ func (l *Ledger) add(cause group.Cause, n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.dropped[string(cause)] += int64(n)
-	// An allow-list is meant to refuse some groups, but not all.
-	expected := cause == notAllowed && (l.dropped[string(cause)] < manyRefused || l.received.Load() > 0)
-	if message, ok := advice[cause]; ok && !expected {
+	if message, ok := advice[cause]; ok && !l.expected(cause) {
 		l.health.Note(health.Code(cause), "%s", message)
+	}
+}
+
+// expected reports whether a healthy swarm has as many drops for a cause as there have been. The caller holds the lock.
+func (l *Ledger) expected(cause group.Cause) bool {
+	dropped := l.dropped[string(cause)]
+	switch cause {
+	case notAllowed: // an allow-list is meant to refuse some groups, but not all
+		return dropped < manyRefused || l.received.Load() > 0
+	case group.SkipsSteps: // any peer has a lucky guess now and then
+		var used int64
+		for _, c := range l.contributors.Values() {
+			used += c.Groups
+		}
+		return dropped <= max(used, fewGuesses)
+	default:
+		return false
 	}
 }
 

@@ -133,6 +133,16 @@ func TestAllowAndBlockListsNameAuthorsNotNeighbours(t *testing.T) {
 	r.expect(via(2, from(1, r.honest(1))), none)
 }
 
+func TestAPupilIsToldWhenMostSolutionsSkipTheirSteps(t *testing.T) {
+	r := newRig(t, nil)
+	r.Recall(Contributor{ID: key(1).ID().String(), Groups: 40})
+	for skipped := 1; skipped <= 41; skipped++ {
+		if r.Count(group.SkipsSteps); r.warns("skips_steps") != (skipped > 40) {
+			t.Fatalf("with %d left out and 40 trained on, it warns %v", skipped, r.health.Warnings())
+		}
+	}
+}
+
 func TestAnAllowListThatMatchesNobodyIsToldOnce(t *testing.T) {
 	r := newRig(t, func(c *Config) { c.Allow = []identity.ID{key(1).ID()} })
 	for seed := range manyRefused {
