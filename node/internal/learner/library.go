@@ -51,7 +51,7 @@ func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 		}
 		b.Unfit = cmp.Or(unfit, b.Unfit)
 		lookups++
-		if solved := open() && lookups <= mostLookups && inherit(solutionTo(drawn[0])); !solved && plan.Tries(random) {
+		if solved := open() && lookups <= mostLookups && inherit(solutionTo(drawn[0])); !solved && plan.Tries(drawn[0].Source, random) {
 			b.unsolved = append(b.unsolved, drawn[0])
 		}
 	}

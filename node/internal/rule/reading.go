@@ -12,9 +12,9 @@ const (
 	// groupsSaved is how many own groups one peer's solution stands in for. Most groups have no
 	// solution, so a node samples less and still learns from more.
 	groupsSaved = 2
-	// A member tries one in so many of the listed questions that are unsolved. If every member tried them all, the swarm
-	// would spend most of its search on the few that nobody can solve.
-	triesOneIn = 3
+	// fewestTries is the least share of the list's unsolved questions that a member tries. If every member tried them all,
+	// the swarm would spend most of its search on the few that nobody can solve.
+	fewestTries = 1.0 / 3
 	// lanes is how many interleaved parts a swarm's list has. A node reads each in order, and picks the lane at
 	// random. So by chance each member is ahead in some lanes, where it searches, and behind in others, where it is helped.
 	lanes = 64
@@ -59,7 +59,11 @@ type Bookmark struct {
 func (r *Round) listed() bool { return r.Swarm != "" && r.Imitates() }
 
 // Tries reports whether the node samples an unsolved question that it has drawn, or leaves it to other members.
-func (r *Round) Tries(random *rand.Rand) bool { return !r.listed() || random.IntN(triesOneIn) == 0 }
+// It tries as many as it usually gets right. Otherwise the questions that a stranger chose to solve, which are
+// never passed over, would outweigh those that the node could have solved itself.
+func (r *Round) Tries(source tasks.Source, random *rand.Rand) bool {
+	return !r.listed() || random.Float64() < max(fewestTries, r.Record.Of(source).Reward)
+}
 
 // Next returns the seed of a source's next question, and moves the bookmark past it.
 func (r *Round) Next(source tasks.Source, random *rand.Rand) (seed uint64) {

@@ -121,6 +121,22 @@ func TestMembersReadOneListInOrdersOfTheirOwn(t *testing.T) {
 	}
 }
 
+func TestAMemberTriesAsManyUnsolvedQuestionsAsItGetsRight(t *testing.T) {
+	source := question(t, "countdown", 1).Source
+	for reward, want := range map[float64]float64{0: 1.0 / 3, 0.2: 1.0 / 3, 0.8: 0.8, 1: 1} {
+		r, random, share := newRound("replay"), seeded(), 0.0
+		r.Swarm, r.Record = "lab", Record{source.String(): {Groups: 1, Reward: reward}}
+		for range 2000 {
+			if r.Tries(source, random) {
+				share += 1.0 / 2000
+			}
+		}
+		if share < want-0.04 || share > want+0.04 {
+			t.Errorf("with a mean reward of %v it tries %.2f of them", reward, share)
+		}
+	}
+}
+
 func TestABookmarkMovesOnlyPastWhatIsTaken(t *testing.T) {
 	r, source := newRound(Default), tasks.Source{Task: "maze", Level: 1}
 	r.Swarm = "lab"
