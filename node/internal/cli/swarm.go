@@ -102,7 +102,7 @@ func describeCounts(groups map[string]int) string {
 	names := slices.SortedFunc(maps.Keys(groups), func(a, b string) int { return cmp.Or(groups[b]-groups[a], cmp.Compare(a, b)) })
 	var parts []string
 	for _, name := range names[:min(len(names), most)] {
-		parts = append(parts, fmt.Sprintf("%s (%d)", terminal.Clip(name, 60), groups[name]))
+		parts = append(parts, fmt.Sprintf("%s (groups: %d)", terminal.Clip(name, 60), groups[name]))
 	}
 	if len(names) > most {
 		parts = append(parts, fmt.Sprintf("and %d more", len(names)-most))

@@ -66,7 +66,8 @@ var advice = map[group.Cause]string{
 	ownUnrepeatable: "Your environment answered the same seed and actions differently when an episode was replayed, so its episodes " +
 		"are trained on but not shared. Draw all of its randomness from the seed that reset is given.",
 	group.SkipsSteps: "Most of the solutions from trusted peers are far shorter than this model's own answers. Imitating them would teach it to stop reasoning, " +
-		"so they are left out. Give the teacher a --system that asks for the steps or, if you want bare answers, give this node --supervised-steps.",
+		"so they are left out. For steps, start the teacher again under a new --swarm name, with a --system that asks for them. " +
+		"Bare answers need no teacher: --supervised-steps 20 teaches them from your file.",
 	ownOversized: "Some of this node's groups are over 256 KiB, so they are trained on but not shared. Lower --completions or --max-tokens.",
 	ownDataWithheld: "Groups on your data or environment are not published, because anyone can join this swarm and read them. " +
 		"Use a private swarm (--swarm-key), or publish them anyway with --share-data.",
