@@ -191,7 +191,7 @@ func TestThePromptTravelsWithTheWeights(t *testing.T) {
 
 func TestAnAgentsToolTravelsWithItsWeights(t *testing.T) {
 	c, out := loneStarter(t.TempDir(), 1), t.TempDir()
-	c.Questions.Tasks, c.Training.SupervisedSteps, c.EvalQuestions = []string{"calculator:1"}, 150, 2 // enough to learn the form of a call
+	c.Questions.Tasks, c.Training.SupervisedSteps, c.EvalQuestions = []string{"calculator:1"}, 300, 2 // enough to learn the form of a call
 	runNode(t, c)
 	var record map[string]any
 	noError(t, home.At(c.Home).ReadRecord(&record))

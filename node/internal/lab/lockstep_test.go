@@ -51,10 +51,17 @@ func allTensors(t *testing.T, l Lockstep) []byte {
 func TestALockstepRepeatsItselfAndResumesExactly(t *testing.T) {
 	members, dir := slices.Repeat([]Experiment{starterMember(4, 4)}, 3), t.TempDir()
 	whole := openLockstep(t, 1, members...)
-	for _, turn := range advance(t, whole, 8) {
-		if len(turn.Foreign) == 0 || turn.Compute <= 0 {
-			t.Errorf("a node's last turn was %+v", turn)
+	advance(t, whole, 5)
+	foreign := make([]int, len(members)) // trained on in the rounds that the resumed swarm takes
+	for range 3 {
+		for i, turn := range advance(t, whole, 1) {
+			if foreign[i] += len(turn.Foreign); turn.Compute <= 0 {
+				t.Errorf("a node's turn was %+v", turn)
+			}
 		}
+	}
+	if slices.Contains(foreign, 0) {
+		t.Errorf("the nodes trained on %v foreign groups", foreign)
 	}
 
 	first, second := openLockstep(t, 1, members...), openLockstep(t, 1, members...)

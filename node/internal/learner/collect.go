@@ -110,7 +110,7 @@ func (l *Learner) Explore(ctx context.Context, b *Batch, n int, random *rand.Ran
 		s.Ahead = len(requests) + wanted - n
 	}
 	drawn := b.unsolved[:min(len(b.unsolved), max(wanted, 0))]
-	further, unfit, err := l.draw(b.plan, wanted-len(drawn), random)
+	further, unfit, err := l.draw(l.Questions, b.plan, wanted-len(drawn), random)
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ var ErrWrongSolution = errors.New("its solution ends in another answer than the 
 
 // Imitate takes the next supervised step, on the known answers of this many questions. Target gives the text to imitate, or "".
 func (l *Learner) Imitate(ctx context.Context, questions int, rate float64, target func(tasks.Question, tasks.Style) string) (Imitation, error) {
-	drawn, _, err := l.draw(l.unlisted(), questions, Stream(l.Seed, "imitation", l.Imitated))
+	drawn, _, err := l.draw(l.Questions, l.unlisted(), questions, Stream(l.Seed, "imitation", l.Imitated))
 	if err != nil {
 		return Imitation{}, err
 	}

@@ -90,7 +90,7 @@ func (l *Learner) Check() error {
 	if len(l.Questions.Sources) == 0 { // its files are only imitated
 		return nil
 	}
-	_, _, err := l.draw(l.unlisted(), 1, Stream(l.Seed, "check", 0))
+	_, _, err := l.draw(l.Questions, l.unlisted(), 1, Stream(l.Seed, "check", 0))
 	return err
 }
 

@@ -43,16 +43,22 @@ func (l *Learner) read(ctx context.Context, b *Batch, random *rand.Rand) error {
 		}
 	}
 
-	lookups := 0
+	lookups, from := 0, l.Questions
 	for len(b.unsolved) < plan.Questions(len(b.Foreign)+len(plan.Foreign)-admitted) {
-		drawn, unfit, err := l.draw(plan, 1, random)
+		drawn, unfit, err := l.draw(from, plan, 1, random)
 		if err != nil {
 			return err
 		}
 		b.Unfit = cmp.Or(unfit, b.Unfit)
 		lookups++
-		if solved := open() && lookups <= mostLookups && inherit(solutionTo(drawn[0])); !solved && plan.Tries(drawn[0].Source, random) {
-			b.unsolved = append(b.unsolved, drawn[0])
+		from = l.Questions
+		switch q := drawn[0]; {
+		case open() && lookups <= mostLookups && inherit(solutionTo(q)):
+		case plan.Tries(q.Source, random):
+			b.unsolved = append(b.unsolved, q)
+		default:
+			// More questions are left to others where the node is weak. That task must not lose its turn by it.
+			from = l.Questions.only(q.Source)
 		}
 	}
 	// A node that samples nothing passes over what is unsolved. It reads past a solution that it cannot use, as past any other.

@@ -39,6 +39,11 @@ func (s Questions) Draw(round *rule.Round, random *rand.Rand) (tasks.Question, e
 	return s.Set.Draw(source, round.Next(source, random))
 }
 
+// only returns Questions that draw from one source.
+func (s Questions) only(source tasks.Source) Questions {
+	return Questions{Set: s.Set, Sources: []tasks.Source{source}}
+}
+
 // All lists the sources that Draw may give questions of.
 func (s Questions) All() []tasks.Source {
 	if s.ladders == nil {
@@ -59,9 +64,10 @@ func (l *Learner) unlisted() *rule.Round { return &rule.Round{State: l.State.Sta
 const maxUnfit = 1000
 
 // draw returns n questions that fit the policy, and why the last that did not was passed over.
-func (l *Learner) draw(round *rule.Round, n int, random *rand.Rand) (questions []tasks.Question, passedOver, err error) {
+// After one that does not fit, it draws from all of the learner's sources.
+func (l *Learner) draw(from Questions, round *rule.Round, n int, random *rand.Rand) (questions []tasks.Question, passedOver, err error) {
 	for misses := 0; len(questions) < n; {
-		q, err := l.Questions.Draw(round, random)
+		q, err := from.Draw(round, random)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -71,7 +77,7 @@ func (l *Learner) draw(round *rule.Round, n int, random *rand.Rand) (questions [
 		case misses == maxUnfit:
 			return nil, nil, fmt.Errorf("%w; no question fits, so change them or the model", unfit)
 		default:
-			passedOver, misses = unfit, misses+1
+			from, passedOver, misses = l.Questions, unfit, misses+1
 		}
 	}
 	return questions, passedOver, nil

@@ -102,6 +102,22 @@ func TestAStrangersSolutionsSpareOnlyTheQuestionsThatANodeDrew(t *testing.T) {
 	}
 }
 
+func TestAHardTaskKeepsItsShareOfAMembersRound(t *testing.T) {
+	r := newMember(t, rule.Default, 600)
+	r.ask(tasks.Config{Tasks: []string{"reverse", "sort"}})
+	easy := r.set.Sources()[0]
+	r.Record = rule.Record{easy.String(): {Groups: 1, Reward: 1}}
+	own, share := r.round().Own, 0.0
+	for _, g := range own {
+		if g.Question.Source == easy {
+			share += 1 / float64(len(own))
+		}
+	}
+	if share < 0.43 || share > 0.57 {
+		t.Errorf("%.2f of its %d questions were of the task that it always gets right", share, len(own))
+	}
+}
+
 func TestAListenerReadsTheLibraryOnceAndThenWaits(t *testing.T) {
 	r := newMember(t, "solved", 0)
 	r.offerStrangers("lab", 100, "", "")

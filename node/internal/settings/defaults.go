@@ -67,11 +67,12 @@ func (r Record) DefaultsFor(m Model, info engine.Info) Config {
 func (r Record) rate(m Model, info engine.Info) float64 {
 	lora := info.Plan.LoRARank > 0
 	if IsStarter(m.Name) {
-		// On the search and agent tasks the starter has all to learn. On the short ones it mostly sharpens what it knows.
+		// On the search and agent tasks the starter has all to learn. On the short ones it mostly sharpens what it knows,
+		// and at twice this rate it is often still below its start at the first exam.
 		if lora || r.WarmUp == catalog.Search || r.WarmUp == catalog.Agent {
 			return 1e-3
 		}
-		return 3e-4
+		return 1.5e-4
 	}
 	size := 0
 	for info.Parameters > rates[size].parameters {

@@ -54,7 +54,7 @@ func TestTheRateFollowsTheModelAndNotTheDevice(t *testing.T) {
 		parameters int64
 		full, lora float64
 	}{
-		{engine.Starter, 176_000, 3e-4, 1e-3}, {"a/135M", 134_515_008, 2e-5, 2e-4}, {"a/360M", 361_821_120, 2e-5, 2e-4},
+		{engine.Starter, 176_000, 1.5e-4, 1e-3}, {"a/135M", 134_515_008, 2e-5, 2e-4}, {"a/360M", 361_821_120, 2e-5, 2e-4},
 		{"a/0.5B", 494_032_768, 5e-6, 5e-5}, {"a/1.5B", 1_543_714_304, 2e-6, 2e-5}, {"a/8B", 8_190_735_360, 1e-6, 1e-5},
 	} {
 		for _, device := range []string{"cpu", "cuda"} {
