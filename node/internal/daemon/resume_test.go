@@ -94,12 +94,15 @@ func TestPausesAndSignalsChangeNothing(t *testing.T) {
 
 var kills = flag.Int("kills", 8, "how many times TestAKilledNodeResumes kills it")
 
-const victimHome = "STARLING_TEST_VICTIM"
+const (
+	victimHome      = "STARLING_TEST_VICTIM"
+	victimEvalEvery = 5
+)
 
 // runVictim trains until it is killed, and spends most of that time saving.
 func runVictim(dir string) {
 	c := loneStarter(dir, 0)
-	c.CheckpointEvery, c.EvalEvery = time.Nanosecond, 5
+	c.CheckpointEvery, c.EvalEvery = time.Nanosecond, victimEvalEvery
 	c.OnRound = func(r report.Round) { fmt.Println(r.Round) } // fatal once the test has gone
 	n, err := Open(context.Background(), c)
 	if err == nil {
@@ -143,9 +146,10 @@ func TestAKilledNodeResumes(t *testing.T) {
 	}
 	t.Logf("%d kills, %d of them in mid-checkpoint, over %d rounds", killed, torn, round)
 
-	straight := loneStarter(t.TempDir(), round+3)
+	straight, resumed := loneStarter(t.TempDir(), round+3), loneStarter(dir, round+3)
+	straight.EvalEvery, resumed.EvalEvery = victimEvalEvery, victimEvalEvery // an exam may send a node back
 	runNode(t, straight)
-	runNode(t, loneStarter(dir, round+3))
+	runNode(t, resumed)
 	wantSameTraining(t, dir, straight.Home)
 }
 

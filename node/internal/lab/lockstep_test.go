@@ -131,6 +131,7 @@ func TestForeignGroupsHelp(t *testing.T) {
 	sharing, alone := starterMember(2, 6), starterMember(8, 0)
 	sharing.Config.Swarm = &settings.Swarm{Trust: []string{"all"}}
 	sharing.Config.Training.Rule, alone.Config.Training.Rule = "solved", "solved"
+	sharing.Config.Rate, alone.Config.Rate = new(3e-4), new(3e-4) // at the default, 100 rounds are too few to tell them apart
 	l := openLockstep(t, 1, slices.Concat(slices.Repeat([]Experiment{sharing}, nodes), slices.Repeat([]Experiment{alone}, nodes))...)
 	var generated [2]float64
 	for range 100 {
